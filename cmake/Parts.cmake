@@ -44,6 +44,8 @@ function(millrace_part name)
     target_compile_options(millrace_${name} PRIVATE -O0)
   elseif(NOT CMAKE_BUILD_TYPE)
     target_compile_options(millrace_${name} PRIVATE $<IF:$<BOOL:${part_HOT}>,-O2,-O1>)
+    # Copying two words as one vector stalls the processor when they have just been written one by one.
+    target_compile_options(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:-fno-tree-slp-vectorize>)
     # Abseil's assertions hash a key again at each lookup.
     target_compile_definitions(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:NDEBUG>)
   endif()

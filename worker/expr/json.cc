@@ -14,6 +14,13 @@
 namespace millrace::expr {
 namespace {
 
+// By byte: whether it stands for itself in a string.
+constexpr auto kPlainBytes = [] {
+  std::array<bool, 256> plain{};
+  for (std::size_t c = ' '; c < 0x80; ++c) plain[c] = c != '"' && c != '\\';
+  return plain;
+}();
+
 template <typename Integer>
 void append_integer(std::string& out, Integer number) {
   const fmt::format_int digits(number);
@@ -57,21 +64,6 @@ void append_json_list(std::string& out, const Value& list) {
   out += ']';
 }
 
-void append_json_map(std::string& out, const Value& map) {
-  out += '{';
-  for (const MapEntry& entry : map.entries()) {
-    if (&entry != map.entries().data()) out += ',';
-    if (entry.key.is(Kind::kString)) {
-      append_json_string(out, entry.key.text());
-    } else {
-      append_quoted_text(out, entry.key);
-    }
-    out += ':';
-    append_json(out, entry.value);
-  }
-  out += '}';
-}
-
 void append_escape(std::string& out, char c) {
   constexpr std::string_view kChars = "\"\\\b\f\n\r\t";
   constexpr std::string_view kLetters = "\"\\bfnrt";
@@ -88,15 +80,9 @@ bool skip_character(std::string_view text, std::size_t& at) {
   return point >= 0;
 }
 
-}  // namespace
-
-void append_json_string(std::string& out, std::string_view text) {
-  out += '"';
-  std::uint64_t passed_bits = 0;
-  const char* const end = text.data() + text.size();
-  const bool is_plain = first_to_escape(text.data(), end, passed_bits) == end && (passed_bits & kHighBits) == 0;
+void append_escaped(std::string& out, std::string_view text) {
   std::size_t copied = 0;
-  for (std::size_t at = 0; !is_plain && at < text.size();) {
+  for (std::size_t at = 0; at < text.size();) {
     const std::size_t start = at;
     const auto byte = static_cast<unsigned char>(text[at]);
     if (byte < 0x80) {
@@ -114,6 +100,87 @@ void append_json_string(std::string& out, std::string_view text) {
     }
   }
   out.append(text.substr(copied));
+}
+
+// Writes the text and its quotes at `to`, and returns where they end. Null if it is not plain ASCII.
+char* copy_quoted(char* to, std::string_view text) {
+  *to++ = '"';
+  bool is_plain = true;
+  for (const char c : text) {
+    is_plain &= kPlainBytes[static_cast<unsigned char>(c)];
+    *to++ = c;
+  }
+  *to++ = '"';
+  return is_plain ? to : nullptr;
+}
+
+// Most entries have a short name and an integer or a short string. These are gathered, and appended in one piece.
+class SmallEntries {
+ public:
+  explicit SmallEntries(std::string& out) : out_(out) {}  // NOLINT(*-member-init)
+
+  // Returns false, and adds nothing, for an entry of any other kind.
+  bool add(char lead, const MapEntry& entry) {
+    if (!is_short_string(entry.key) || !(entry.value.is(Kind::kInt) || is_short_string(entry.value))) return false;
+    if (size_ + kLongestEntry > text_.size()) flush();
+    text_[size_] = lead;
+    char* at = copy_quoted(&text_[size_ + 1], entry.key.text());
+    if (at == nullptr) return false;
+    *at++ = ':';
+    at = entry.value.is(Kind::kInt) ? std::to_chars(at, at + kLongestString, entry.value.as_int()).ptr
+                                    : copy_quoted(at, entry.value.text());
+    if (at != nullptr) size_ = static_cast<std::size_t>(at - text_.data());
+    return at != nullptr;
+  }
+
+  void flush() { out_.append(text_.data(), std::exchange(size_, 0)); }
+
+ private:
+  static constexpr std::size_t kLongestString = 32;
+  static constexpr std::size_t kLongestEntry = 2 * (kLongestString + 3);
+
+  static bool is_short_string(const Value& value) {
+    return value.is(Kind::kString) && value.text().size() <= kLongestString;
+  }
+
+  std::string& out_;
+  std::size_t size_ = 0;
+  std::array<char, 4 * kLongestEntry> text_;
+};
+
+void append_json_map(std::string& out, const Value& map) {
+  SmallEntries small(out);
+  char lead = '{';
+  for (const MapEntry& entry : map.entries()) {
+    if (!small.add(lead, entry)) {
+      small.flush();
+      out += lead;
+      if (entry.key.is(Kind::kString)) {
+        append_json_string(out, entry.key.text());
+      } else {
+        append_quoted_text(out, entry.key);
+      }
+      out += ':';
+      append_json(out, entry.value);
+    }
+    lead = ',';
+  }
+  small.flush();
+  if (map.entries().empty()) out += '{';
+  out += '}';
+}
+
+}  // namespace
+
+void append_json_string(std::string& out, std::string_view text) {
+  std::uint64_t passed_bits = 0;
+  const char* const end = text.data() + text.size();
+  out += '"';
+  if (first_to_escape(text.data(), end, passed_bits) == end && (passed_bits & kHighBits) == 0) {
+    out += text;
+  } else {
+    append_escaped(out, text);
+  }
   out += '"';
 }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
+#include <optional>
 
 #include "worker/expr/text.h"
 
@@ -49,6 +51,18 @@ std::string_view without_prefix(std::string_view bytes) {
 
 bool is_integer(std::string_view number) {
   return std::all_of(number.begin() + 1, number.end(), [](char c) { return is_digit(c); });
+}
+
+// `number` has passed the scanner. Nothing unless it is whole, and too short to overflow.
+std::optional<std::int64_t> short_integer(std::string_view number) {
+  if (number.size() > std::numeric_limits<std::int64_t>::digits10) return std::nullopt;
+  const bool negative = number[0] == '-';
+  std::int64_t size = 0;
+  for (const char c : number.substr(negative ? 1 : 0)) {
+    if (!is_digit(c)) return std::nullopt;
+    size = (size * 10) + (c - '0');
+  }
+  return negative ? -size : size;
 }
 
 double nearest_double(std::string_view number) {
@@ -131,6 +145,7 @@ Value JsonDocument::read(std::string_view token) const {
     default:
       break;
   }
+  if (const auto number = short_integer(token)) return Value::integer(*number);
   if (const auto number = parse_number<std::int64_t>(token)) return Value::integer(*number);
   if (is_integer(token)) {
     const auto number = parse_number<std::uint64_t>(token);

@@ -17,7 +17,7 @@ class JsonDocument : public Node {
   // `bytes` is a kBytes value. If it borrows, so does what is read from the document.
   static Value make(Value bytes);
   static void release(JsonDocument* document) noexcept;
-  static JsonDocument& of(const Value& json) { return *static_cast<JsonDocument*>(json.raw_.node); }
+  static JsonDocument& of(const Value& json) { return *static_cast<JsonDocument*>(json.body_.node); }
 
   [[nodiscard]] std::string_view arrived() const { return arrived_.text(); }
   [[nodiscard]] std::string_view text() const { return text_; }

@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <charconv>
 
@@ -18,12 +22,73 @@ constexpr std::string_view kEscapedChars = "\"\\/\b\f\n\r\t";
 
 bool is_space(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
 
+bool is_ascii(std::string_view bytes) {
+  std::uint64_t bits = 0;
+  if (bytes.size() < sizeof(bits))
+    return std::all_of(bytes.begin(), bytes.end(), [](char c) { return (c & 0x80) == 0; });
+  // The last word may overlap the one before it.
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(bits)) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes.data() + std::min(at, bytes.size() - sizeof(word)), sizeof(word));
+    bits |= word;
+  }
+  return (bits & kHighBits) == 0;
+}
+
 // The four hex digits that `text` starts with, or -1.
 int code_unit(std::string_view text) {
   if (text.size() < 4) return -1;
   std::uint16_t unit = 0;
   return std::from_chars(text.data(), text.data() + 4, unit, 16).ptr == text.data() + 4 ? unit : -1;
 }
+
+// Finds where strings end. It marks 64 bytes at a time, so that the search for one end need not wait for the last.
+class StringEnds {
+ public:
+  explicit StringEnds(std::string_view text) : text_(text) {}
+
+  // As `first_to_escape`.
+  [[gnu::always_inline]] const char* first_from(const char* at) {
+    const char* const end = text_.data() + text_.size();
+#ifdef __SSE2__
+    for (; text_.size() >= kBlockBytes && at != end; at = block_end_) {
+      if (block_end_ <= at) mark_block(std::min(at, end - kBlockBytes));
+      const std::uint64_t ahead = marks_ >> (kBlockBytes - static_cast<std::size_t>(block_end_ - at));
+      if (ahead != 0) return at + std::countr_zero(ahead);
+    }
+#endif
+    return first_to_escape(at, end, passed_bits_);
+  }
+
+  [[nodiscard]] bool passed_only_ascii() const { return (passed_bits_ & kHighBits) == 0; }
+
+ private:
+#ifdef __SSE2__
+  static constexpr std::size_t kBlockBytes = 64;
+
+  void mark_block(const char* block) {
+    const auto bits = [](__m128i matches) { return static_cast<std::uint64_t>(_mm_movemask_epi8(matches)); };
+    std::uint64_t marks = 0;
+    __m128i any = _mm_setzero_si128();
+#pragma GCC unroll 4
+    for (std::size_t at = 0; at < kBlockBytes; at += sizeof(__m128i)) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(block + at));
+      const auto equal = [&](char c) { return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(c)); };
+      const __m128i controls = _mm_cmpeq_epi8(bytes & _mm_set1_epi8(~0x1F), _mm_setzero_si128());
+      marks |= bits(equal('"') | equal('\\') | controls) << at;
+      any |= bytes;
+    }
+    if (bits(any) != 0) passed_bits_ = kHighBits;
+    marks_ = marks;
+    block_end_ = block + kBlockBytes;
+  }
+#endif
+
+  std::string_view text_;
+  const char* block_end_ = text_.data();
+  std::uint64_t marks_ = 0;  // A bit for each byte of the block.
+  std::uint64_t passed_bits_ = 0;
+};
 
 // Checks a text in one pass, where it lies. On records of a few hundred bytes that takes a third of the time of
 // simdjson, which needs a padded copy and two passes.
@@ -37,7 +102,7 @@ class Scanner {
     const char* const start = past_space(text_.data());
     if (start == end_) fail("it is empty");
     if (past_space(past_value(start, 0)) != end_) fail("more follows the value");
-    if ((passed_bits_ & kHighBits) != 0 && !is_utf8(text_)) fail("it is not UTF-8");
+    if (!string_ends_.passed_only_ascii() && !is_utf8(text_)) fail("it is not UTF-8");
     return has_escapes_;
   }
 
@@ -73,7 +138,7 @@ class Scanner {
   // `at` follows the opening quote.
   [[gnu::always_inline]] const char* past_string(const char* at) {
     for (;;) {
-      at = first_to_escape(at, end_, passed_bits_);
+      at = string_ends_.first_from(at);
       if (peek(at) == '"') return at + 1;
       at = past_escape(at);
     }
@@ -88,13 +153,20 @@ class Scanner {
     return at + 2;
   }
 
-  [[nodiscard]] const char* past_digits(const char* at, const char* number) const {
+  [[nodiscard, gnu::always_inline]] const char* past_digits(const char* at, const char* number) const {
     if (!is_digit(peek(at))) fail_on_word(number);
-    while (is_digit(peek(++at))) continue;
+    // Eight at a time, since a loop over a number of unforeseen length ends in a wrong guess by the processor.
+    for (std::uint64_t word = 0; end_ - at >= 8; at += 8) {
+      std::memcpy(&word, at, sizeof(word));
+      const std::uint64_t from_zero = word ^ 0x3030'3030'3030'3030U;
+      const std::uint64_t above_nine = (from_zero | (from_zero + 0x7676'7676'7676'7676U)) & kHighBits;
+      if (above_nine != 0) return at + (std::countr_zero(above_nine) / 8);
+    }
+    while (is_digit(peek(at))) ++at;
     return at;
   }
 
-  [[nodiscard]] const char* past_number(const char* number) const {
+  [[nodiscard, gnu::always_inline]] const char* past_number(const char* number) const {
     const char* at = number + (peek(number) == '-' ? 1 : 0);
     at = peek(at) == '0' ? at + 1 : past_digits(at, number);
     if (peek(at) == '.') at = past_digits(at + 1, number);
@@ -150,7 +222,7 @@ class Scanner {
   std::string_view text_;
   const char* end_;
   std::vector<JsonMember>& members_;
-  std::uint64_t passed_bits_ = 0;
+  StringEnds string_ends_{text_};
   bool has_escapes_ = false;
 };
 
@@ -191,8 +263,7 @@ std::string_view trim_json_space(std::string_view text) {
 
 bool is_utf8(std::string_view bytes) {
   constexpr std::size_t kShort = 32;
-  const auto is_ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
-  if (bytes.size() <= kShort && std::all_of(bytes.begin(), bytes.end(), is_ascii)) return true;
+  if (bytes.size() <= kShort && is_ascii(bytes)) return true;
   return simdjson::validate_utf8(bytes.data(), bytes.size());
 }
 

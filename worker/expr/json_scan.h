@@ -28,6 +28,7 @@ std::string_view trim_json_space(std::string_view text);
 
 bool is_utf8(std::string_view bytes);
 
+static_assert(std::endian::native == std::endian::little);
 inline constexpr std::uint64_t kHighBits = 0x8080'8080'8080'8080;
 
 // The first quote, backslash or control character from `at` on, or else `end`. It looks at 8 bytes at a time, and sets
@@ -38,7 +39,7 @@ inline const char* first_to_escape(const char* at, const char* end, std::uint64_
   const auto below = [](std::uint64_t word, std::uint64_t bound) {
     return (word - (kOnes * bound)) & ~word & kHighBits;
   };
-  for (; std::endian::native == std::endian::little && end - at >= 8; at += 8) {
+  for (; end - at >= 8; at += 8) {
     std::uint64_t word = 0;
     std::memcpy(&word, at, sizeof(word));
     passed_bits |= word;

@@ -104,18 +104,11 @@ Value rebuilt(const Value& value, const Change& change) {
 
 static_assert(sizeof(Value) == 16 && sizeof(Node) % alignof(Value) == 0);
 
-Value Value::adopt(Kind kind, Node* node, std::size_t size) {
-  Value value(kind, 0, static_cast<std::uint32_t>(size));
-  value.raw_.storage = Storage::kCounted;
-  value.raw_.node = node;
-  return value;
-}
-
 Value Value::copy_of(Kind kind, std::string_view text) {
   if (text.size() <= kInlineCapacity) {
     Value value(kind, 0);
-    value.raw_.inline_size = static_cast<std::uint8_t>(text.size());
-    std::copy(text.begin(), text.end(), reinterpret_cast<char*>(&value.raw_) + kInlineOffset);
+    value.head_ |= text.size() << 16U;
+    std::copy(text.begin(), text.end(), reinterpret_cast<char*>(&value) + kInlineOffset);
     return value;
   }
   Node* node = allocate(text.size());
@@ -123,12 +116,11 @@ Value Value::copy_of(Kind kind, std::string_view text) {
   return adopt(kind, node, text.size());
 }
 
-void Value::count_part(const Value& part) {
-  if (part.raw_.storage == Storage::kInline) return;
-  Node& node = *raw_.node;
+void Value::count_stored_part(const Value& part) {
+  Node& node = *body_.node;
   node.borrows = node.borrows || part.borrows();
   node.bytes = counted(node.bytes + part.memory_bytes());
-  if (!holds_text(part.kind())) node.depth = std::max<std::uint16_t>(node.depth, part.raw_.node->depth + 1);
+  if (!holds_text(part.kind())) node.depth = std::max<std::uint16_t>(node.depth, part.body_.node->depth + 1);
   if (node.depth >= kMaxValueDepth) throw ValueError(fmt::format("a value nests over {} deep", kMaxValueDepth));
 }
 
@@ -141,6 +133,16 @@ Value Value::take_items(Kind kind, std::span<Value> items) {
   return list;
 }
 
+Value Value::adopt_entries(Node* node, std::size_t size) {
+  node->parts = static_cast<std::uint32_t>(size);
+  Value map = adopt(Kind::kMap, node, size);
+  for (const MapEntry& entry : map.entries()) {
+    map.count_part(entry.key);
+    map.count_part(entry.value);
+  }
+  return map;
+}
+
 Value Value::take_map(std::span<MapEntry> entries) {
   std::vector<std::uint32_t> slots(slot_count(entries.size()));
   const std::span<MapEntry> unique = merge_equal_keys(entries, slots);
@@ -148,13 +150,17 @@ Value Value::take_map(std::span<MapEntry> entries) {
   Node* node = allocate(unique.size_bytes() + std::span(slots).size_bytes());
   MapEntry* end = std::uninitialized_move(unique.begin(), unique.end(), payload<MapEntry>(node));
   std::copy(slots.begin(), slots.end(), reinterpret_cast<std::uint32_t*>(end));
-  node->parts = static_cast<std::uint32_t>(unique.size());
-  Value map = adopt(Kind::kMap, node, unique.size());
-  for (const MapEntry& entry : map.entries()) {
-    map.count_part(entry.key);
-    map.count_part(entry.value);
-  }
-  return map;
+  return adopt_entries(node, unique.size());
+}
+
+Value Value::take_map_like(const Value& keys, std::span<Value> values) {
+  const std::span<const MapEntry> named = keys.entries();
+  const std::span slots(reinterpret_cast<const std::uint32_t*>(named.data() + named.size()), slot_count(named.size()));
+  Node* node = allocate(named.size_bytes() + slots.size_bytes());
+  auto* const entries = payload<MapEntry>(node);
+  for (std::size_t i = 0; i < named.size(); ++i) new (entries + i) MapEntry{named[i].key, std::move(values[i])};
+  std::copy(slots.begin(), slots.end(), reinterpret_cast<std::uint32_t*>(entries + named.size()));
+  return adopt_entries(node, named.size());
 }
 
 Value Value::take_list(std::span<Value> items) { return take_items(Kind::kList, items); }
@@ -188,19 +194,18 @@ double Value::to_double() const {
 }
 
 const Value* Value::find(const Value& key) const {
-  if (raw_.size <= kLargestUnindexedMap) {
+  if (size() <= kLargestUnindexedMap) {
     for (const MapEntry& entry : entries()) {
       if (same_key(entry.key, key)) return &entry.value;
     }
     return nullptr;
   }
-  auto* first = payload<MapEntry>(raw_.node);
-  const std::uint32_t slot =
-      probe({reinterpret_cast<std::uint32_t*>(first + raw_.size), slot_count(raw_.size)}, first, key);
+  auto* first = payload<MapEntry>(body_.node);
+  const std::uint32_t slot = probe({reinterpret_cast<std::uint32_t*>(first + size()), slot_count(size())}, first, key);
   return slot == 0 ? nullptr : &first[slot - 1].value;
 }
 
-const Opaque& Value::as_opaque() const { return *static_cast<const OpaqueNode*>(raw_.node)->object; }
+const Opaque& Value::as_opaque() const { return *static_cast<const OpaqueNode*>(body_.node)->object; }
 std::string_view Value::json_text() const { return JsonDocument::of(*this).text(); }
 std::string_view Value::json_bytes() const { return JsonDocument::of(*this).arrived(); }
 Value Value::resolve_json() const { return JsonDocument::of(*this).resolved(); }
@@ -224,9 +229,9 @@ Value Value::owning_copy() const {
 }
 
 std::size_t Value::memory_bytes() const {
-  if (raw_.storage == Storage::kInline) return 0;
-  if (holds_text(kind())) return raw_.size <= kInlineCapacity ? 0 : sizeof(Node) + raw_.size;
-  return raw_.node->bytes;
+  if (storage() == Storage::kInline) return 0;
+  if (holds_text(kind())) return size() <= kInlineCapacity ? 0 : sizeof(Node) + size();
+  return body_.node->bytes;
 }
 
 std::string_view Value::type_name() const {
@@ -282,16 +287,13 @@ Value with_fields(const Value& object, std::span<MapEntry> changes) {
 }
 
 Value ConstantPool::share(const Value& value) {
-  if (value.raw_.storage == Value::Storage::kInline) return value;
+  if (value.storage() == Value::Storage::kInline) return value;
   const bool is_text = holds_text(value.kind());
   Value kept = is_text ? value.owned() : rebuilt(value, [this](const Value& part) { return share(part); });
-  if (kept.raw_.storage == Value::Storage::kInline) return kept;
+  if (kept.storage() == Value::Storage::kInline) return kept;
   kept_.push_back(std::move(kept));
   if (is_text) return Value::view_of(value.kind(), kept_.back().text());
-  Value view;
-  view.raw_ = kept_.back().raw_;
-  view.raw_.storage = Value::Storage::kBorrowed;
-  return view;
+  return {value.kind(), Value::Storage::kBorrowed, kept_.back().size(), kept_.back().body_};
 }
 
 }  // namespace millrace::expr

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -80,22 +81,22 @@ class JsonDocument;
 class Value {
  public:
   Value() = default;  // Null, which is also the tombstone.
-  Value(const Value& other) noexcept : raw_(other.raw_) {
-    if (raw_.storage == Storage::kCounted) ++raw_.node->references;
+  Value(const Value& other) noexcept : head_(other.head_), body_(other.body_) {
+    if (storage() == Storage::kCounted) ++body_.node->references;
   }
-  Value(Value&& other) noexcept : raw_(std::exchange(other.raw_, Raw{})) {}
+  Value(Value&& other) noexcept : head_(std::exchange(other.head_, 0)), body_(other.body_) {}
   Value& operator=(const Value& other) noexcept {
     Value copy(other);
-    std::swap(raw_, copy.raw_);
+    swap(copy);
     return *this;
   }
   Value& operator=(Value&& other) noexcept {
     Value taken(std::move(other));
-    std::swap(raw_, taken.raw_);
+    swap(taken);
     return *this;
   }
   ~Value() {
-    if (raw_.storage == Storage::kCounted && --raw_.node->references == 0) destroy(raw_.kind, raw_.node);
+    if (storage() == Storage::kCounted && --body_.node->references == 0) destroy(kind(), body_.node);
   }
 
   static Value boolean(bool truth) { return {Kind::kBool, truth ? 1U : 0U}; }
@@ -125,30 +126,32 @@ class Value {
   // The same with one allocation: they move out of the span.
   static Value take_list(std::span<Value> items);
   static Value take_map(std::span<MapEntry> entries);
+  // With the keys of the map `keys`, which need no check, and a value for each of them in turn.
+  static Value take_map_like(const Value& keys, std::span<Value> values);
 
   static Value optional(Value content);
   static Value empty_optional();
   static Value opaque(std::unique_ptr<const Opaque> object);
 
-  [[nodiscard]] Kind kind() const { return raw_.kind; }
-  [[nodiscard]] bool is(Kind kind) const { return raw_.kind == kind; }
+  [[nodiscard]] Kind kind() const { return static_cast<Kind>(head_); }
+  [[nodiscard]] bool is(Kind wanted) const { return kind() == wanted; }
   [[nodiscard]] bool is_null() const { return is(Kind::kNull); }
   [[nodiscard]] bool is_number() const { return is(Kind::kInt) || is(Kind::kUint) || is(Kind::kDouble); }
 
   // Each needs the right kind. Views are valid while this very object lives and is not assigned to or moved.
-  [[nodiscard]] bool as_bool() const { return raw_.bits != 0; }
-  [[nodiscard]] std::int64_t as_int() const { return static_cast<std::int64_t>(raw_.bits); }
-  [[nodiscard]] std::uint64_t as_uint() const { return raw_.bits; }
-  [[nodiscard]] double as_double() const { return __builtin_bit_cast(double, raw_.bits); }
+  [[nodiscard]] bool as_bool() const { return body_.bits != 0; }
+  [[nodiscard]] std::int64_t as_int() const { return static_cast<std::int64_t>(body_.bits); }
+  [[nodiscard]] std::uint64_t as_uint() const { return body_.bits; }
+  [[nodiscard]] double as_double() const { return __builtin_bit_cast(double, body_.bits); }
   [[nodiscard]] double to_double() const;  // Of any number.
-  [[nodiscard]] Timestamp as_timestamp() const { return {as_int(), static_cast<std::int32_t>(raw_.size)}; }
+  [[nodiscard]] Timestamp as_timestamp() const { return {as_int(), static_cast<std::int32_t>(size())}; }
   [[nodiscard]] std::int64_t as_duration() const { return as_int(); }  // Nanoseconds.
   [[nodiscard]] std::string_view text() const {                        // Of a string, bytes, type or error.
-    if (raw_.storage == Storage::kInline) return {inline_text(), raw_.inline_size};
-    return {raw_.storage == Storage::kCounted ? reinterpret_cast<const char*>(raw_.node + 1) : raw_.text, raw_.size};
+    if (storage() == Storage::kInline) return {inline_text(), inline_size()};
+    return {storage() == Storage::kCounted ? reinterpret_cast<const char*>(body_.node + 1) : body_.text, size()};
   }
   [[nodiscard]] std::span<const Value> items() const {  // Of a list; of an optional, none or one.
-    return {reinterpret_cast<const Value*>(raw_.node + 1), raw_.size};
+    return {reinterpret_cast<const Value*>(body_.node + 1), size()};
   }
   [[nodiscard]] std::span<const MapEntry> entries() const;
   [[nodiscard]] const Value* find(const Value& key) const;  // In a map; null when absent.
@@ -167,7 +170,7 @@ class Value {
   // An equal value that borrows nothing. It costs nothing where that is so already.
   [[nodiscard]] Value owned() const { return borrows() ? owning_copy() : *this; }
   [[nodiscard]] bool borrows() const {
-    return raw_.storage == Storage::kBorrowed || (raw_.storage == Storage::kCounted && raw_.node->borrows);
+    return storage() == Storage::kBorrowed || (storage() == Storage::kCounted && body_.node->borrows);
   }
   // An estimate, in constant time, of the heap memory that `owned` holds. A part counts as often as it appears.
   [[nodiscard]] std::size_t memory_bytes() const;
@@ -179,43 +182,49 @@ class Value {
   friend class detail::JsonDocument;
 
   enum class Storage : std::uint8_t { kInline, kBorrowed, kCounted };
-  // Short text takes the place of everything after `inline_size`.
-  struct Raw {
-    Kind kind = Kind::kNull;
-    Storage storage = Storage::kInline;
-    std::uint8_t inline_size = 0;
-    char first_char = 0;
-    std::uint32_t size = 0;
-    union {
-      std::uint64_t bits = 0;
-      const char* text;
-      detail::Node* node;
-    };
+  union Body {
+    std::uint64_t bits = 0;
+    const char* text;
+    detail::Node* node;
   };
+  // From its lowest byte up, `head_` holds the kind, the storage, the size of short text, a spare byte and a size.
+  // Short text takes the place of everything after its size.
+  static_assert(std::endian::native == std::endian::little);
   static constexpr std::size_t kInlineOffset = 3;
-  static constexpr std::size_t kInlineCapacity = sizeof(Raw) - kInlineOffset;
+  static constexpr std::size_t kInlineCapacity = sizeof(std::uint64_t) + sizeof(Body) - kInlineOffset;
 
-  Value(Kind kind, std::uint64_t bits, std::uint32_t size = 0) {
-    raw_.kind = kind;
-    raw_.size = size;
-    raw_.bits = bits;
-  }
+  Value(Kind kind, Storage storage, std::size_t size, Body body)
+      : head_(static_cast<std::uint64_t>(kind) | (static_cast<std::uint64_t>(storage) << 8U) | (size << 32U)),
+        body_(body) {}
+  Value(Kind kind, std::uint64_t bits, std::uint32_t size = 0) : Value(kind, Storage::kInline, size, {.bits = bits}) {}
   static Value view_of(Kind kind, std::string_view text) {
-    Value value(kind, 0, static_cast<std::uint32_t>(text.size()));
-    value.raw_.storage = Storage::kBorrowed;
-    value.raw_.text = text.data();
-    return value;
+    return {kind, Storage::kBorrowed, text.size(), {.text = text.data()}};
   }
+  static Value adopt(Kind kind, detail::Node* node, std::size_t size) {
+    return {kind, Storage::kCounted, size, {.node = node}};
+  }
+  void swap(Value& other) noexcept {
+    std::swap(head_, other.head_);
+    std::swap(body_, other.body_);
+  }
+  [[nodiscard]] Storage storage() const { return static_cast<Storage>(head_ >> 8U); }
+  [[nodiscard]] std::uint8_t inline_size() const { return static_cast<std::uint8_t>(head_ >> 16U); }
+  [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(head_ >> 32U); }
   static Value copy_of(Kind kind, std::string_view text);
-  static Value adopt(Kind kind, detail::Node* node, std::size_t size);
+  static Value adopt_entries(detail::Node* node, std::size_t size);
   static Value take_items(Kind kind, std::span<Value> items);
-  void count_part(const Value& part);
+  void count_part(const Value& part) {
+    if (part.storage() != Storage::kInline) count_stored_part(part);
+  }
+  void count_stored_part(const Value& part);
   static void destroy(Kind kind, detail::Node* node) noexcept;
-  [[nodiscard]] const char* inline_text() const { return reinterpret_cast<const char*>(&raw_) + kInlineOffset; }
+  [[nodiscard]] const char* inline_text() const { return reinterpret_cast<const char*>(this) + kInlineOffset; }
   [[nodiscard]] Value resolve_json() const;
   [[nodiscard]] Value owning_copy() const;
 
-  Raw raw_;
+  // Each is written and read whole: a processor stalls on a load that spans several recent stores.
+  std::uint64_t head_ = 0;
+  Body body_;
 };
 
 struct MapEntry {
@@ -224,7 +233,7 @@ struct MapEntry {
 };
 
 inline std::span<const MapEntry> Value::entries() const {
-  return {reinterpret_cast<const MapEntry*>(raw_.node + 1), raw_.size};
+  return {reinterpret_cast<const MapEntry*>(body_.node + 1), size()};
 }
 
 // CEL's equality: 1 == 1.0, maps in any order, JSON text by its content, opaque objects by `to_value`.

@@ -32,7 +32,7 @@ inline expr::Value decode(const Format& format, NullableBytes bytes) {
 // The result points into `value` or `scratch`, which is overwritten.
 inline NullableBytes encode(const Format& format, const expr::Value& value, std::string& scratch) {
   if (value.is_null()) return std::nullopt;
-  if (const NullableBytes view = format.encoded_view(value)) return view;
+  if (const NullableBytes view = format.encoded_view(value)) return std::string_view(view->data(), view->size());
   scratch.clear();
   format.encode(value, scratch);
   return scratch;

@@ -30,20 +30,16 @@ class SinkWriter final : public processors::Processor {
     }
     if (record.timestamp < 0) throw expr::ValueError(fmt::format("the timestamp {} is negative", record.timestamp));
     OutputRecord out{.key = serde::encode(*node_.sink.key_format, record.key, key_),
+                     .value = encoded_value(record),
                      .timestamp = record.timestamp,
                      .headers = record.header_list()};
     if (node_.sink.partitioner) out.partition = chosen_partition(record);
     if (node_.role == Role::kRepartitionSink) {
-      encode_payload(record, value_);
-      out.value = value_;
       if (record.partition) out.partition = record.partition;
-    } else {
-      out.value = serde::encode(*node_.sink.value_format, record.value, value_);
-      if (record.window && node_.sink.windowed_key) {
-        put_window_in_key(*record.window, out);
-      } else if (record.window) {
-        put_window_in_headers(*record.window, out);
-      }
+    } else if (record.window && node_.sink.windowed_key) {
+      put_window_in_key(*record.window, out);
+    } else if (record.window) {
+      put_window_in_headers(*record.window, out);
     }
     try {
       output_.send(index_, out);
@@ -53,6 +49,12 @@ class SinkWriter final : public processors::Processor {
   }
 
  private:
+  NullableBytes encoded_value(const Record& record) {
+    if (node_.role != Role::kRepartitionSink) return serde::encode(*node_.sink.value_format, record.value, value_);
+    encode_payload(record, value_);
+    return value_;
+  }
+
   std::optional<int> chosen_partition(const Record& record) const {
     const int partitions = output_.partitions(index_);
     const std::optional<int> partition = node_.sink.partitioner(record, partitions);

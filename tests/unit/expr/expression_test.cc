@@ -64,6 +64,19 @@ TEST(Expression, PromotesOnlyWhatARecordGave) {
   });
 }
 
+TEST(Expression, BuildsMapsWhoseKeysAreKnown) {
+  std::string wide = "'a name too long to be held in a value': value.n";
+  for (int i = 0; i < 20; ++i) wide += ", 'k" + std::to_string(i) + "': value.n + " + std::to_string(i);
+  expect_results({
+      {"{'b': value.n, 'a': [value.n]}", R"({"b":10,"a":[10]})"},
+      {"{'a': value.n, 'a': 1}", "!same key twice"},
+      {"{'a': 1, 'b': value.n / 0}", "!zero"},
+      {"{'a': value.n, ?'b': value.?gone, 3: 4}", R"({"a":10,"3":4})"},
+      {"{" + wide + "}.k19", "29"},
+      {"{" + wide + "}['a name too long to be held in a value']", "10"},
+  });
+}
+
 TEST(Expression, AMissingFieldOfARecordIsNull) {
   expect_results({
       {"[value.gone, value['gone'], value.none.a.b, value.gone.a, value.o.p.q]", "[null,null,null,null,1]"},

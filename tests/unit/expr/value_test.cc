@@ -51,6 +51,8 @@ TEST(Json, AgreesWithTheGrammarOnMutatedText) {
   const std::vector<std::string> seeds{
       R"({"a":[1,-2.5e+3,{"b":null}],"c\n":"\u00e9\\", "d" : {} ,"e":[[],true,false] })",
       R"(["a","b",{"c":"d"},[0]])",
+      R"({"id":1234567890123,"a name that is longer than the sixty-four bytes which are marked at once":"\"\\",)"
+      R"("at":-12345678.12345678e12345678,"more":["x","","yy",100000000],"last":"of several blocks"})",
       "\"text\"",
       "-10.5",
       "null",
@@ -74,6 +76,33 @@ TEST(Json, AgreesWithTheGrammarOnMutatedText) {
   EXPECT_GT(valid, 5'000);
 }
 
+TEST(Json, FindsWhatIsSpecialAtEveryPlaceInALongString) {
+  constexpr std::size_t kLength = 140;
+  for (std::size_t place = 0; place <= kLength; ++place) {
+    const auto with = [&](std::string_view special) { return std::string(kLength, 'x').insert(place, special); };
+    for (const std::string_view damage : {"\"", "\\x", "\x1f", "\xff", "\xc3"}) {
+      EXPECT_FALSE(is_valid('"' + with(damage) + '"')) << place;
+    }
+    EXPECT_EQ(Value::json('"' + with("\\\"é") + '"').resolved().text(), with("\"é")) << place;
+  }
+}
+
+TEST(Json, WritesEntriesOfEverySizeAlike) {
+  std::vector<MapEntry> entries;
+  std::string want;
+  for (std::size_t size = 0; size < 40; ++size) {
+    for (const std::string_view end : {"", "\"", "\n", "é"}) {
+      const Value text = Value::string(std::string(size, 'x').append(end));
+      const Value number = Value::integer(size % 2 == 0 ? INT64_MIN : 7);
+      entries.push_back({text, number});
+      entries.push_back({Value::string(std::to_string(entries.size())), text});
+    }
+  }
+  for (const auto& [key, value] : entries) want += (want.empty() ? "{" : ",") + to_json(key) + ":" + to_json(value);
+  EXPECT_EQ(to_json(Value::map(entries)), want + "}");
+  EXPECT_EQ(to_json(Value::map({})), "{}");
+}
+
 TEST(Json, ReadsFields) {
   const struct {
     std::string json;
@@ -84,6 +113,10 @@ TEST(Json, ReadsFields) {
       {R"({"a": "\ud83d\ude00 \ud83d \/"})", "\"😀 \uFFFD /\""},
       {R"({"a" : [ 1 ] , "b": 0})", "[ 1 ]"},
       {R"({"a": 1e999})", "1e999"},
+      {R"({"a": -99999999999999999})", "-99999999999999999"},
+      {R"({"a": 999999999999999999})", "999999999999999999"},
+      {R"({"a": 9999999999999999999})", "9999999999999999999"},
+      {R"({"a": -9223372036854775808})", "-9223372036854775808"},
       {R"({"b": 1})", "null"},
       {"\xEF\xBB\xBF {\"a\": 4}\n", "4"},
       {std::string("\0\0\0\0\x07", 5) + "{\"a\": 5}", "5"},

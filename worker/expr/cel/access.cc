@@ -209,6 +209,24 @@ class Map final : public Operation {
   std::vector<Element> elements_;
 };
 
+// `{'name': ...}`, whose keys were checked when compiling.
+class Object final : public Operation {
+ public:
+  Object(Value keys, std::vector<Element> elements) : keys_(std::move(keys)), elements_(std::move(elements)) {}
+  Value evaluate(Frame& frame) const override {
+    absl::InlinedVector<Value, 8> values;
+    for (const Element& element : elements_) {
+      frame.budget.spend_on(keys_.entries()[values.size()].key);
+      if (failed(values.emplace_back(element.value->evaluate(frame)))) return values.back();
+    }
+    return Value::take_map_like(keys_, {values.data(), values.size()});
+  }
+
+ private:
+  Value keys_;
+  std::vector<Element> elements_;
+};
+
 }  // namespace
 
 Value checked_key(Value key) {
@@ -228,6 +246,10 @@ OperationPtr make_argument(std::size_t slot) { return std::make_unique<Argument>
 OperationPtr make_local(std::size_t slot) { return std::make_unique<Local>(slot); }
 OperationPtr make_list(std::vector<Element> elements) { return std::make_unique<List>(std::move(elements)); }
 OperationPtr make_map(std::vector<Element> elements) { return std::make_unique<Map>(std::move(elements)); }
+
+OperationPtr make_object(Value keys, std::vector<Element> elements) {
+  return std::make_unique<Object>(std::move(keys), std::move(elements));
+}
 
 OperationPtr make_select(OperationPtr operand, std::string_view field, Access access) {
   return std::make_unique<Select>(std::move(operand), FieldReader(field, std::move(access)));

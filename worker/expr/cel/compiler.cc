@@ -242,12 +242,18 @@ class Compiler {
     const bool is_map = syntax.type == Type::kMap;
     Operands operands = compile_all(syntax.children);
     std::vector<Element> elements;
+    std::vector<MapEntry> names;
     for (std::size_t i = 0; i < syntax.children.size();) {
       Element& element = elements.emplace_back(Element{.optional = syntax.children[i].optional_element});
+      const std::optional<Value>& first = operands.constants[i];
+      if (is_map && !element.optional && first && first->is(Kind::kString)) names.push_back({.key = *first});
       if (is_map) element.key = std::move(operands.operations[i++]);
       element.value = std::move(operands.operations[i++]);
     }
-    return folded(is_map ? make_map(std::move(elements)) : make_list(std::move(elements)), operands);
+    if (!is_map) return folded(make_list(std::move(elements)), operands);
+    const Value keys = Value::map(std::move(names));
+    if (keys.entries().size() != elements.size()) return folded(make_map(std::move(elements)), operands);
+    return folded(make_object(tree_.constants.share(keys), std::move(elements)), operands);
   }
 
   Compiled call(const Syntax& syntax) {

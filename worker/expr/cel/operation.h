@@ -63,6 +63,9 @@ struct Element {
 };
 OperationPtr make_list(std::vector<Element> elements);
 OperationPtr make_map(std::vector<Element> elements);
+// A quicker map, where no element is optional. `keys` is a shared constant: a map with the elements' keys in their
+// order.
+OperationPtr make_object(Value keys, std::vector<Element> elements);
 // An error unless `key` may be a map's key.
 Value checked_key(Value key);
 // An error if two keys are equal.
