@@ -112,11 +112,16 @@ void Aggregator::save_and_hold(const Record& record, Update& update) {
 // In the order of their last changes: a window's last update then comes before any update that closes it downstream.
 void Aggregator::flush() {
   if (held_.empty()) return;
+  constexpr std::size_t kPrefetchAhead = 4;
   std::vector<std::pair<std::uint64_t, HeldUpdate*>> order;
   order.reserve(held_.size());
   for (HeldUpdate& held : held_) order.emplace_back(held.last_change, &held);
   std::sort(order.begin(), order.end());
-  for (const auto& [last_change, held] : order) {
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    // Most have left the processor's cache, and an entry can be fetched only once its update has come.
+    __builtin_prefetch(order[std::min(i + 2 * kPrefetchAhead, order.size() - 1)].second);
+    __builtin_prefetch(&order[std::min(i + kPrefetchAhead, order.size() - 1)].second->slot.value());
+    HeldUpdate* const held = order[i].second;
     held->slot.value().held_update = 0;
     if (!held->existed && !held->slot.exists()) continue;
     context_.forward({std::move(held->key), held->slot.value().visible(), std::move(held->old_value), held->timestamp,

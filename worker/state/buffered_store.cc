@@ -16,6 +16,18 @@ void release_memory(Container& container) {
   Container().swap(container);
 }
 
+// A commit's entries have mostly left the processor's cache, so this fetches them a little ahead of their turn.
+template <typename Visit>
+void for_each_entry(const std::vector<Entry*>& entries, const Visit& visit) {
+  constexpr std::size_t kAhead = 8;
+  constexpr std::size_t kCacheLine = 64;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    const char* const coming = reinterpret_cast<const char*>(entries[std::min(index + kAhead, entries.size() - 1)]);
+    for (std::size_t at = 0; at < sizeof(Entry) + kCacheLine; at += kCacheLine) __builtin_prefetch(coming + at);
+    visit(*entries[index], index);
+  }
+}
+
 }  // namespace
 
 BufferedStore::BufferedStore(std::shared_ptr<CommittedStore> committed, std::shared_ptr<DecodedBudget> budget,
@@ -169,10 +181,10 @@ void BufferedStore::encode_writes() {
   encoded_.clear();
   encoded_ends_.clear();
   encoded_ends_.reserve(written_.size());
-  for (const Entry* entry : written_) {
-    if (entry->present) codec_->encode(*entry, encoded_);
+  for_each_entry(written_, [&](const Entry& entry, std::size_t /*index*/) {
+    if (entry.present) codec_->encode(entry, encoded_);
     encoded_ends_.push_back(encoded_.size());
-  }
+  });
 }
 
 NullableBytes BufferedStore::encoded_value(std::size_t index) const {
@@ -192,11 +204,10 @@ void BufferedStore::write_changelog(std::size_t store, ChangelogWriter& writer) 
   logged_ = true;
   wrote_since_logged_ = false;
   if (!definition().logged) return;
-  for (std::size_t i = 0; i < written_.size(); ++i) {
-    const Entry& entry = *written_[i];
-    if (leaves_no_trace(entry)) continue;
-    writer.write(store, {format_.changelog_key(entry.id(), key_scratch_), encoded_value(i), entry.timestamp});
-  }
+  for_each_entry(written_, [&](const Entry& entry, std::size_t index) {
+    if (leaves_no_trace(entry)) return;
+    writer.write(store, {format_.changelog_key(entry.id(), key_scratch_), encoded_value(index), entry.timestamp});
+  });
 }
 
 Batch BufferedStore::make_batch(const StorePosition& position) {
@@ -206,22 +217,21 @@ Batch BufferedStore::make_batch(const StorePosition& position) {
   if (!logged_) encode_writes();
   Batch batch(format_, {position, newest_, sequence_});
   batch.reserve(written_.size(), encoded_.size());
-  for (std::size_t i = 0; i < written_.size(); ++i) {
-    const Entry& entry = *written_[i];
-    batch.add(entry.id(), encoded_value(i), entry.timestamp, entry.in_engine);
-  }
+  for_each_entry(written_, [&](const Entry& entry, std::size_t index) {
+    batch.add(entry.id(), encoded_value(index), entry.timestamp, entry.in_engine);
+  });
   batch.sort();
   return batch;
 }
 
 void BufferedStore::finish_commit() {
-  for (Entry* entry : written_) {
-    if (entry->writes > 1) weigh(*entry);
-    entry->writes = 0;
-    entry->in_engine = entry->present ? Entry::InEngine::kYes : Entry::InEngine::kNo;
+  for_each_entry(written_, [&](Entry& entry, std::size_t /*index*/) {
+    if (entry.writes > 1) weigh(entry);
+    entry.writes = 0;
+    entry.in_engine = entry.present ? Entry::InEngine::kYes : Entry::InEngine::kNo;
     // Sessions and queues erase an entry for each that they add, and those would crowd out the live ones.
-    if (!entry->present) cache_.erase(*entry);
-  }
+    if (!entry.present) cache_.erase(entry);
+  });
   clear_buffer();
   const std::size_t share = budget_->bytes / budget_->stores / (session_lists_ ? 2 : 1);
   all_cached_after_ = std::max(all_cached_after_, cache_.trim(share, expired_before_));

@@ -78,6 +78,7 @@ class Database {
     options.disableWAL = true;
     rocksdb::WriteBatch batch = std::exchange(batch_, rocksdb::WriteBatch());
     unflushed_ = true;
+    rocksdb::SetPerfLevel(rocksdb::kDisable);  // Its counters cost a lookup of a thread's variable at each comparison.
     check(db_->Write(options, &batch));
   }
 
@@ -196,6 +197,7 @@ class Scanner {
 
   rocksdb::Status scan(std::string_view from, std::string_view to, Direction direction,
                        const ByteStore::Visitor& visit) {
+    rocksdb::SetPerfLevel(rocksdb::kEnableCount);  // For `erased_keys_passed`.
     lower_ = from;
     upper_ = to;
     const bool forward = direction == Direction::kForward;
@@ -223,6 +225,7 @@ class RocksDbEngine final : public ByteStore {
   }
 
   bool get(std::string_view key, std::string& value) const override {
+    rocksdb::SetPerfLevel(rocksdb::kDisable);
     const auto status = key == kSummaryKey
                             ? database_->db().Get(read_options_, database_->summaries(), family_->GetName(), &value)
                             : database_->db().Get(read_options_, family_, key, &value);
