@@ -15,9 +15,9 @@ MEASURED_SECONDS = 8
 def measure(
     comparison: Comparison, engine: str, exactly_once: bool, per_second: int, seconds: float = MEASURED_SECONDS
 ) -> tool.Delays:
-    job = replace(comparison.job, exactly_once=exactly_once)
-    if not exactly_once:  # Results then show before the commit, so the peer must wait no longer than a worker does.
-        job = replace(job, peer_settings={**job.peer_settings, "producer.linger.ms": 5})
+    # The peer must wait no longer than a worker does: for fetches, and for results that show before their commit.
+    waits = {"consumer.fetch.max.wait.ms": 50, **({} if exactly_once else {"producer.linger.ms": 5})}
+    job = replace(comparison.job, exactly_once=exactly_once, peer_settings={**comparison.job.peer_settings, **waits})
     with comparison.new_app() as app:
         app.create_topics(comparison.workload.input.partitions, *job.inputs)
         ENGINES[engine](job, app, app.topic(""), "a")
