@@ -3,13 +3,25 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "common/log.h"
 
 namespace millrace::kafka {
+namespace {
+
+// librdkafka allocates a reader just to find that there are none. A value lies in its batch as it was fetched, where
+// the number of headers comes next. Only the formats before that one, which had no headers, lack a leader epoch.
+bool surely_has_no_headers(const rd_kafka_message_t& message) {
+  return message.len > 0 && rd_kafka_message_leader_epoch(&message) >= 0 &&
+         static_cast<const char*>(message.payload)[message.len] == 0;
+}
+
+}  // namespace
 
 void Message::read_headers(std::vector<HeaderView>& out) const {
   out.clear();
+  if (surely_has_no_headers(*message_)) return;
   rd_kafka_headers_t* headers = nullptr;
   if (rd_kafka_message_headers(message_.get(), &headers) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
   const char* name = nullptr;
@@ -40,6 +52,15 @@ void Queue::take(std::size_t most, std::vector<Message>& out) {
     const char* topic = message->rkt != nullptr ? rd_kafka_topic_name(message->rkt) : "";
     throw Error(message->err, fmt::format("read topic {} partition {}", topic, message->partition),
                 rd_kafka_message_errstr(message));
+  }
+}
+
+void set_fetch_wait(Client& consumer, Millis wait_ms) {
+  auto* running = const_cast<rd_kafka_conf_t*>(rd_kafka_conf(consumer.handle()));  // NOLINT(*-const-cast)
+  std::array<char, 128> problem{};
+  if (rd_kafka_conf_set(running, kFetchWaitSetting, std::to_string(wait_ms).c_str(), problem.data(), problem.size()) !=
+      RD_KAFKA_CONF_OK) {
+    throw std::invalid_argument(problem.data());
   }
 }
 

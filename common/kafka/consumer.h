@@ -69,6 +69,12 @@ class Queue {
   std::vector<rd_kafka_message_t*> batch_;
 };
 
+inline constexpr const char* kFetchWaitSetting = "fetch.wait.max.ms";
+
+// Changes that setting for the fetches to come. librdkafka promises nothing of changes to a running client, but it
+// reads this number anew for each request, and a unit test checks that it still does.
+void set_fetch_wait(Client& consumer, Millis wait_ms);
+
 // Reads one partition into a queue for as long as it lives. It needs no group, so it starts at once, and a change of
 // membership never interrupts it. A consumer may have only one at a time for each partition.
 class PartitionReader {

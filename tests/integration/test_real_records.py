@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from tests.harness.kafka import Row
+
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]  # As Kafka numbers them.
 
 
@@ -18,6 +20,18 @@ def codecs_in_log(broker, topic):
             codecs.add(CODECS[attributes & 7])
         log = log[12 + int.from_bytes(log[8:12]) :]
     return codecs
+
+
+@pytest.mark.parametrize("codec", ["uncompressed", "zstd"])
+def test_headers_pass_whatever_the_value(app, codec):
+    app.create_topics(1, "in", config={"compression.type": codec})
+    app.create_topics(1, "copies")
+    app.define("[{name: copy, stream: {topic: $in, value: bytes}, steps: [{to: {topic: $copies, value: bytes}}]}]")
+    rows = [(value, headers) for value in (b"text", b"\0", b"", None) for headers in ({}, {"": ""}, {"trace": "1"})]
+    app.produce("in", [Row("key", value, headers=headers) for value, headers in rows])
+    app.start()
+    app.wait_until_consumed("in")
+    assert [(copy.raw_value, copy.headers) for copy in app.read("copies")] == rows
 
 
 @pytest.mark.parametrize("codec", CODECS[1:])

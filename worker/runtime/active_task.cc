@@ -94,6 +94,10 @@ void ActiveTask::note_first_timestamp() {
   if (next != nullptr && next->input->front()->timestamp() >= 0) first_timestamp_ = next->input->front()->timestamp();
 }
 
+bool ActiveTask::caught_up() const {
+  return std::all_of(inputs_.begin(), inputs_.end(), [](const Input& input) { return input.input->caught_up(); });
+}
+
 bool ActiveTask::work(Millis deadline, std::size_t room) {
   for (Input& input : inputs_) input.idle = false;
   if (!engine_->busy() && next_input() == nullptr) return false;
@@ -122,8 +126,7 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
 void ActiveTask::flush() {
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
-  const auto caught_up = [](const Input& input) { return input.input->caught_up(); };
-  engine_->tick(wall_clock_ms(), std::all_of(inputs_.begin(), inputs_.end(), caught_up));
+  engine_->tick(wall_clock_ms(), caught_up());
   engine_->flush();
 }
 

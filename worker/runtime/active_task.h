@@ -37,6 +37,9 @@ class ActiveTask {
   [[nodiscard]] bool shares_queue() const { return inputs_.front().input->shares_queue(); }
   [[nodiscard]] bool holds_shared_records() const { return inputs_.front().input->holds_shared_records(); }
 
+  // Whether the broker is not known to hold more of any input.
+  [[nodiscard]] bool caught_up() const;
+
   // Processes about a batch, but stops at `deadline` and when the write buffer has grown by `room`. Says whether it did
   // anything.
   bool work(Millis deadline, std::size_t room);

@@ -22,22 +22,23 @@ constexpr Millis kLingerMs = 5000;
 
 Restorer::Restorer(const Context& context, const StateFolder& folder, std::shared_ptr<state::Resources> resources)
     : context_(context),
-      consumer_(RD_KAFKA_CONSUMER, data_consumer_config(context.options, context.memory, kMaxColdReplays)),
-      tools_{context, folder, std::move(resources), consumer_, wakeup_},
+      consumer_(context, kMaxColdReplays),
+      tools_{context, folder, std::move(resources), consumer_.client(), wakeup_},
       globals_(open_globals()),
       thread_("restore", wakeup_, [this] { return step(); }, context.on_failure()) {}
 
 std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
-  for (const auto& [changelog, id] : context_.topics.changelog_ids) consumer_.look_up(changelog, kRequestTimeoutMs);
+  for (const auto& [changelog, id] : context_.topics.changelog_ids)
+    consumer_.client().look_up(changelog, kRequestTimeoutMs);
   std::vector<std::unique_ptr<Follower>> globals;
   for (const topology::GlobalTable& table : context_.topology.layout().global_tables) {
-    consumer_.look_up(table.topic, kRequestTimeoutMs);
+    consumer_.client().look_up(table.topic, kRequestTimeoutMs);
     auto replica = std::make_unique<Replica>(tools_.resources, tools_.folder.of_global(table.store.name),
                                              std::vector{table.store});
     global_states_.push_back(&replica->state());
     std::vector<int> partitions(static_cast<std::size_t>(context_.partitions(table.topic)));
     std::iota(partitions.begin(), partitions.end(), 0);
-    globals.push_back(std::make_unique<Follower>(context_, consumer_, wakeup_, std::move(replica),
+    globals.push_back(std::make_unique<Follower>(context_, consumer_.client(), wakeup_, std::move(replica),
                                                  std::vector<Follower::Source>{{0, table.topic, partitions}},
                                                  context_.topology.make_loader(globals.size())));
   }
@@ -55,7 +56,14 @@ Millis Restorer::step() {
     shelve_unwanted(now);
     remove_unused(now);
   }
+  consumer_.pace_fetches(now, sleep_ms_ > kRetryMs && has_backlog());
   return sleep_ms_;
+}
+
+bool Restorer::has_backlog() const {
+  return !globals_loaded_ || std::ranges::any_of(held_, [](const auto& task) {
+    return !task.second.unwanted_since && task.second.copy->far_behind();
+  });
 }
 
 void Restorer::pace(Turn turn) {

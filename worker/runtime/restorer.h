@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/loop_thread.h"
+#include "worker/runtime/data_consumer.h"
 #include "worker/runtime/task_copy.h"
 
 namespace millrace::runtime {
@@ -62,11 +63,12 @@ class Restorer {
   void note_claims();
   void count_restore(const assignment::TaskId& task);
   void pace(Follower::Turn turn);
+  [[nodiscard]] bool has_backlog() const;
 
   const Context& context_;
   Wakeup wakeup_;
   Mailbox<std::variant<Wishes, Returned>> commands_{wakeup_};
-  kafka::Client consumer_;
+  DataConsumer consumer_;
   RestoreTools tools_;
   std::vector<state::TaskState*> global_states_;
   std::vector<std::unique_ptr<Follower>> globals_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "common/kafka/consumer.h"
 #include "worker/assignment/control_record.h"
+#include "worker/runtime/fetch_wait.h"
 
 namespace millrace::runtime {
 namespace {
@@ -50,14 +52,14 @@ kafka::Config transactions(const WorkerOptions& options, const std::string& id) 
 
 }  // namespace
 
-MemoryBudget plan_memory(std::size_t limit_bytes, int threads) {
+MemoryBudget plan_memory(std::size_t limit_bytes, int threads, bool has_stores) {
   // The shares leave about a third for the allocator's slack, compactions and fetched records.
   const std::size_t spare = std::max(limit_bytes, kCodeAndThreads + 16 * kMiB) - kCodeAndThreads;
   const std::size_t per_thread = spare / static_cast<std::size_t>(threads);
   return {.stores = spare * 2 / 5,
           .write_buffers = std::clamp(per_thread / 6, kMiB, 64 * kMiB),
           .fetch = std::clamp(per_thread / 256, 64 * kKiB, kMiB),
-          .produce_queue = std::clamp(per_thread / 32, kMiB, 8 * kMiB)};
+          .produce_queue = std::clamp(per_thread / (has_stores ? 32 : 8), kMiB, 8 * kMiB)};
 }
 
 Millis transaction_timeout_ms(const WorkerOptions& options) { return 10'000 + 2 * options.commit_interval_ms; }
@@ -129,17 +131,20 @@ kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics
 }
 
 kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBudget& memory, int queues) {
-  const std::size_t per_queue = std::max(memory.fetch * 2 / static_cast<std::size_t>(std::max(queues, 2)), 32 * kKiB);
+  constexpr std::size_t kLeastPerQueue = 32 * kKiB;
+  const std::size_t share = memory.fetch * 2 / static_cast<std::size_t>(std::max(queues, 2));
+  const std::size_t per_queue = std::max(share, kLeastPerQueue);
+  // Large records are quickly used up, so several fetches of them may wait. The count is what limits small ones.
+  const std::size_t queued_bytes = std::max(share * 4, kLeastPerQueue);
   constexpr std::size_t kBytesPerSmallRecord = 100;
   return layered({connection(options),
-                  // A partition that is added waits for the fetch in flight, so this is part of each hand-over.
-                  {{"fetch.wait.max.ms", "50"},
+                  {{kafka::kFetchWaitSetting, std::to_string(FetchWait::kLongestMs)},
                    {"fetch.queue.backoff.ms", "2"},
                    // The broker sends a batch that is larger than these all the same.
                    {"message.max.bytes", "1000"},
                    {"fetch.max.bytes", std::to_string(memory.fetch)},
                    {"max.partition.fetch.bytes", std::to_string(per_queue)},
-                   {"queued.max.messages.kbytes", std::to_string(per_queue / kKiB)},
+                   {"queued.max.messages.kbytes", std::to_string(queued_bytes / kKiB)},
                    {"queued.min.messages", std::to_string(per_queue / kBytesPerSmallRecord)},
                    {"receive.message.max.bytes", "1000000000"}},
                   options.consumer_config,

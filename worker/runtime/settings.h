@@ -21,7 +21,8 @@ struct MemoryBudget {
   std::size_t produce_queue = 0;
 };
 
-MemoryBudget plan_memory(std::size_t limit_bytes, int threads);
+// Without stores, which leave their share unused, more goes to the produce queue.
+MemoryBudget plan_memory(std::size_t limit_bytes, int threads, bool has_stores);
 
 Millis transaction_timeout_ms(const WorkerOptions& options);
 

@@ -49,11 +49,11 @@ StreamThread::StreamThread(const Context& context, const std::string& transactio
                            std::span<state::TaskState* const> globals)
     : context_(context),
       globals_(globals),
-      consumer_(RD_KAFKA_CONSUMER, data_consumer_config(context.options, context.memory, most_queues(context))),
-      shared_queue_(consumer_, wakeup_),
+      consumer_(context, most_queues(context)),
+      shared_queue_(consumer_.client(), wakeup_),
       producers_(context, transactional_id) {
   for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
-    for (const topology::InputTopic& input : part.inputs) consumer_.look_up(input.topic, kRequestTimeoutMs);
+    for (const topology::InputTopic& input : part.inputs) consumer_.client().look_up(input.topic, kRequestTimeoutMs);
     for (const std::string& output : part.outputs) producers_.results().client().look_up(output, kRequestTimeoutMs);
   }
   for (const auto& [changelog, id] : context.topics.changelog_ids) {
@@ -84,13 +84,14 @@ Millis StreamThread::step() {
   if (worked) producers_.transactional.poll();
 
   const Millis now = steady_clock_ms();
+  const bool idle = !worked && !shared_queue_.has_more();
+  consumer_.pace_fetches(now, idle && !std::ranges::all_of(tasks_, &ActiveTask::caught_up));
   if (counting_.due(now)) publish_counters();
   if (now >= timer_.due_at(worked) || buffered >= limit) {
     commit();
     return 0;
   }
-  if (worked || shared_queue_.has_more()) return 0;
-  return std::min(timer_.due_at(false) - now, kLongestTurnMs);
+  return idle ? std::min(timer_.due_at(false) - now, kLongestTurnMs) : 0;
 }
 
 void StreamThread::take_commands() {
@@ -112,7 +113,8 @@ void StreamThread::take_commands() {
         std::count_if(tasks_.begin(), tasks_.end(), [](const auto& task) { return !task->shares_queue(); });
     kafka::Queue* const shared = own_queues < kTasksWithOwnQueues ? nullptr : &shared_queue_;
     tasks_.push_back(std::make_unique<ActiveTask>(
-        context_, ThreadClients{consumer_, shared, wakeup_, producers_.results(), producers_.transactional, globals_},
+        context_,
+        ThreadClients{consumer_.client(), shared, wakeup_, producers_.results(), producers_.transactional, globals_},
         std::move(*restored)));
     tasks_.back()->publish();
   }

@@ -8,6 +8,7 @@
 #include "common/loop_thread.h"
 #include "worker/runtime/active_task.h"
 #include "worker/runtime/commit_timer.h"
+#include "worker/runtime/data_consumer.h"
 
 namespace millrace::runtime {
 
@@ -45,7 +46,7 @@ class StreamThread {
   std::span<state::TaskState* const> globals_;
   Wakeup wakeup_;
   Mailbox<std::variant<Restored, assignment::TaskId>> commands_{wakeup_};
-  kafka::Client consumer_;
+  DataConsumer consumer_;
   kafka::Queue shared_queue_;
   std::vector<kafka::Message> batch_;
   std::vector<std::unique_ptr<ActiveTask>> tasks_;  // Before the producers, whose deliveries write to them.

@@ -53,6 +53,11 @@ std::optional<StorePlace> find_store(const topology::Layout& layout, std::string
   return std::nullopt;
 }
 
+bool has_stores(const topology::Layout& layout) {
+  return !layout.global_tables.empty() ||
+         std::ranges::any_of(layout.subtopologies, [](const auto& part) { return !part.stores.empty(); });
+}
+
 }  // namespace
 
 // Runs one incarnation after another, on the worker's main thread.
@@ -61,7 +66,7 @@ class Worker::Impl {
   Impl(std::shared_ptr<const topology::Topology> app, WorkerOptions given)
       : topology(std::move(app)),
         options(with_defaults(std::move(given))),
-        memory(plan_memory(options.memory_limit_bytes, options.threads)) {
+        memory(plan_memory(options.memory_limit_bytes, options.threads, has_stores(topology->layout()))) {
     orders.lock()->standbys = {options.standbys, wall_clock_ms()};
   }
 

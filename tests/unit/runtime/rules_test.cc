@@ -129,7 +129,7 @@ TEST(ChangelogTrimmer, TrimsCloseBehindExpiryAndNeverPastIt) {
 TEST(MemoryBudget, LeavesRoomForWhatItCannotCount) {
   for (const std::size_t limit : {std::size_t{128} << 20U, std::size_t{512} << 20U, std::size_t{16} << 30U}) {
     for (const int threads : {1, 4}) {
-      const MemoryBudget budget = plan_memory(limit, threads);
+      const MemoryBudget budget = plan_memory(limit, threads, true);
       const std::size_t per_thread = budget.write_buffers + budget.fetch + budget.produce_queue;
       EXPECT_LE(budget.stores + per_thread * static_cast<std::size_t>(threads), limit * 6 / 10) << limit;
     }
