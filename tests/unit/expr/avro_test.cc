@@ -84,6 +84,34 @@ TEST(AvroWrite, ConvertsWhatFits) {
               ThrowsMessage<ValueError>(HasSubstr("A and B equally well")));
 }
 
+TEST(AvroWrite, KeepsTheDigitsThatADoubleLacks) {
+  const std::string decimal = R"({"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2})";
+  const struct {
+    std::string schema;
+    const char* given;
+    const char* read;
+  } cases[] = {
+      {array_of(decimal), "[1, 12345678901234567890.12 ]", "[1.00,12345678901234567890.12]"},
+      {array_of(array_of(R"(["null",)" + decimal + "]")), "[[null, 90071992547409.93]]", "[[null,90071992547409.93]]"},
+      {array_of(R"("string")"), "[123456789012345678901, 1234567890123456789.10]",
+       R"(["123456789012345678901","1234567890123456789.10"])"},
+      {record("R", R"("long")", R"(["null", "long"])"), R"({"a": 9223372036854775807.00, "b": -9007199254740993.0})",
+       R"({"a":9223372036854775807,"b":-9007199254740993})"},
+      {array_of(R"("long")"), "[-0.0, 1.5e1]", "[0,15]"},
+      {array_of(R"("double")"), "[0.1, 2.0]", "[0.1,2.0]"},
+  };
+  for (const auto& [text, given, expected] : cases) {
+    const Schema schema(text);
+    EXPECT_EQ(expr::to_json(read(schema, written(schema, given))), expected) << text;
+  }
+}
+
+TEST(AvroWrite, AUnionPrefersTheEnumThatHasTheSymbolToOneWithADefault) {
+  const Schema schema(array_of(R"([{"type": "enum", "name": "Card", "symbols": ["OTHER", "VISA"], "default": "OTHER"},
+                                   {"type": "enum", "name": "Bank", "symbols": ["SEPA"]}])"));
+  EXPECT_EQ(expr::to_json(read(schema, written(schema, R"(["VISA", "SEPA", "CASH"])"))), R"(["VISA","SEPA","OTHER"])");
+}
+
 TEST(AvroWrite, NamesWhatDoesNotFit) {
   const struct {
     std::string schema;

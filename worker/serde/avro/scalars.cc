@@ -51,7 +51,17 @@ std::optional<Timestamp> time_in(const Type& type, const Value& value) {
   return Timestamp{parsed->local.seconds - parsed->offset_seconds.value_or(0), parsed->local.nanos};
 }
 
-std::optional<std::int64_t> to_number(const Type& type, const Value& value, Origin origin) {
+// A number that is still JSON text gives its own digits, which a double may not hold. Empty for any other value.
+std::string_view digits_of(const Value& written, const Value& value) {
+  return value.is_number() && written.is(Kind::kJson) ? written.json_text() : std::string_view();
+}
+
+std::optional<std::int64_t> to_number(const Type& type, const Value& written, const Value& value, Origin origin) {
+  const std::string_view digits = digits_of(written, value);
+  if (const std::size_t point = digits.find('.');
+      point != std::string_view::npos && digits.find_first_not_of('0', point + 1) == std::string_view::npos) {
+    return expr::parse_number<std::int64_t>(digits.substr(0, point));
+  }
   if (const std::optional<std::int64_t> number = whole_number(value)) return number;
   if (type.logical == Logical::kNone) {
     // Another schema's time may have been in another unit.
@@ -69,8 +79,9 @@ std::optional<std::int64_t> to_number(const Type& type, const Value& value, Orig
   return type.logical == Logical::kDate ? divide_down(time->seconds, kSecondsPerDay) : count_of(*time, type.unit_nanos);
 }
 
-std::optional<Value> to_text(const Value& value) {
+std::optional<Value> to_text(const Value& written, const Value& value) {
   if (value.is(Kind::kString)) return value;
+  if (const std::string_view digits = digits_of(written, value); !digits.empty()) return Value::string(digits);
   if (value.is(Kind::kBytes)) return expr::is_utf8(value.text()) ? std::optional(value) : std::nullopt;
   if (value.is_null() || value.is(Kind::kList) || value.is(Kind::kMap)) return std::nullopt;
   std::string text;
@@ -99,14 +110,9 @@ std::optional<std::string> bytes_in(std::string_view text, Origin origin) {
   return bytes;
 }
 
-// JSON text gives its own digits, which a double may not hold.
 std::optional<std::string> to_decimal(const Type& type, const Value& written, const Value& value) {
-  std::string text;
-  if (value.is_number() && written.is(Kind::kJson)) {
-    text = expr::trim_json_space(written.json_text());
-  } else if (value.is_number() || value.is(Kind::kString)) {
-    expr::append_text(text, value);
-  }
+  std::string text(digits_of(written, value));
+  if (text.empty() && (value.is_number() || value.is(Kind::kString))) expr::append_text(text, value);
   std::optional<std::string> bytes = decimal_bytes(text, type.precision, type.scale);
   if (bytes && bytes->size() < type.size) {
     bytes->insert(0, type.size - bytes->size(), static_cast<std::int8_t>(bytes->front()) < 0 ? '\xff' : '\0');
@@ -156,7 +162,7 @@ std::optional<Value> to_scalar(const Type& type, const Value& value, Origin orig
       return plain.is(Kind::kBool) ? std::optional(plain) : std::nullopt;
     case Base::kInt:
     case Base::kLong: {
-      const std::optional<std::int64_t> number = to_number(type, plain, origin);
+      const std::optional<std::int64_t> number = to_number(type, value, plain, origin);
       if (!number || (type.base == Base::kInt && !std::in_range<std::int32_t>(*number))) return std::nullopt;
       return Value::integer(*number);
     }
@@ -169,7 +175,7 @@ std::optional<Value> to_scalar(const Type& type, const Value& value, Origin orig
       return Value::real(*number);
     }
     case Base::kString:
-      return to_text(plain);
+      return to_text(value, plain);
     case Base::kEnum:
       return to_symbol(type, plain);
     case Base::kBytes:

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <memory>
 #include <new>
+#include <vector>
 
 #include "worker/expr/json.h"
+#include "worker/expr/json_scan.h"
 #include "worker/serde/avro/codec.h"
 #include "worker/serde/avro/datum.h"
 #include "worker/serde/conversions.h"
@@ -81,7 +83,12 @@ Fit fit_of_record(const Type& record, const Value& map) {
 Fit fit_of_scalar(const Type& type, const Value& value) {
   const auto exact_for = [&](Kind kind, Fit otherwise) { return value.is(kind) ? Fit::kExact : otherwise; };
   if (type.logical == Logical::kTimestamp) return exact_for(Kind::kTimestamp, Fit::kClose);
-  if (type.logical != Logical::kNone || type.base == Base::kEnum) return Fit::kClose;
+  if (type.logical != Logical::kNone) return Fit::kClose;
+  if (type.base == Base::kEnum) {
+    // An enum with a default takes any text, but must not take it from one that has the symbol.
+    const bool has_symbol = std::find(type.symbols.begin(), type.symbols.end(), value.text()) != type.symbols.end();
+    return has_symbol ? Fit::kClose : Fit::kLoose;
+  }
   const Fit as_number = value.is_number() ? Fit::kClose : Fit::kLoose;
   switch (type.base) {
     case Base::kInt:
@@ -182,7 +189,7 @@ class Writer {
     } else if (type.base == Base::kMap) {
       put_entries(*type.parts.front(), expect(Kind::kMap, type, value, at), datum, at);
     } else if (type.base == Base::kArray) {
-      put_items(*type.parts.front(), expect(Kind::kList, type, value, at), datum, at);
+      put_items(type, value, datum, at);
     } else if (const std::optional<Value> scalar = to_scalar(type, value, at.origin)) {
       must(put_scalar(type, *scalar, datum));
     } else {
@@ -224,8 +231,17 @@ class Writer {
     }
   }
 
-  void put_items(const Type& item_type, const Value& list, avro_value_t* datum, const Place& at) {
-    for (const Value& item : list.items()) {
+  void put_items(const Type& array, const Value& value, avro_value_t* datum, const Place& at) {
+    const Type& item_type = *array.parts.front();
+    const Value list = expect(Kind::kList, array, value, at);
+    std::vector<expr::JsonMember> members;
+    for (std::size_t index = 0; index < list.items().size(); ++index) {
+      Value item = list.items()[index];
+      // A JSON array's text has the digits that its doubles have lost.
+      if (item.is(Kind::kDouble) && value.is(Kind::kJson)) {
+        if (members.empty()) expr::scan_json(value.json_text(), members);
+        item = Value::borrowed_json(value.json_text().substr(members[index].value_offset, members[index].value_size));
+      }
       budget_.pay_for(item_type);
       avro_value_t part{};
       must(avro_value_append(datum, &part, nullptr));
