@@ -113,7 +113,9 @@ class TaskStore final : public AnyStore {
     while (const processors::CellItem* item = use_.faults.in_engine([&] { return scan.next(); })) {
       const Window window = holds_sessions() ? Window{item->tail, item->time}
                                              : Window{item->time, item->time + use_.spec.definition.window_size_ms};
-      const Datum key = Access::datum(use_.spec.key_format->decode(item->key).owned());
+      // Reading an Avro key may need the schema registry.
+      const Datum key =
+          use_.faults.in_engine([&] { return Access::datum(use_.spec.key_format->decode(item->key).owned()); });
       if (!visit(key, window, Access::datum(item->value.visible()))) return;
     }
   }
