@@ -108,12 +108,14 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const std::size_t length = character_length(text);
     const unsigned lead = byte_at(text, 0);
-    if (length == 0 || lead < 0x20 || lead == 0x7F) {
+    // Terminals obey U+0080 to U+009F too. The second byte of one is then left over, and so is escaped in its turn.
+    if (length == 0 || lead < 0x20 || lead == 0x7F || (lead == 0xC2 && byte_at(text, 1) < 0xA0)) {
       out += {'\\', 'x', kHex[lead >> 4U], kHex[lead & 0xFU]};
+      text.remove_prefix(1);
     } else {
       out += text.substr(0, length);
+      text.remove_prefix(length);
     }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return out;
 }

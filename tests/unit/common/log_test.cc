@@ -34,6 +34,7 @@ TEST(Log, JsonHasTheFieldsThatAreKnown) {
 TEST(Log, TextNamesWhatDiffersBetweenLinesAndCannotForgeOne) {
   EXPECT_EQ(text_body({"orders", "a", "counts_3"}, "orders", "runs"), "task counts_3: runs");
   EXPECT_EQ(text_body({.app = "shop/\n"}, "", "a\r\n\x1b\xff"), R"(shop/\x0a: a\x0d\x0a\x1b\xff)");
+  EXPECT_EQ(text_body({}, "", "\u0085\u009b2J£é"), R"(\xc2\x85\xc2\x9b2J£é)");
 }
 
 TEST(Log, ScopesNestAndEnd) {
