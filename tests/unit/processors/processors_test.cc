@@ -471,6 +471,25 @@ TEST(LargeEntries, NeverReachAChangelog) {
   sweep(join);
 }
 
+TEST(LargeEntries, AreMeasuredWithTheEscapesOfTheirFormat) {
+  const Function controls = [](const Record& record) {
+    const auto count = static_cast<std::size_t>(record.value.resolved().as_int());
+    return Value::list({Value::string(std::string(count, '\x01'))});
+  };
+  const Function whole = [](const Record& record) { return record.value; };
+  for (const serde::FormatPtr& format : {serde::json_format(), string_format(), exact_format()}) {
+    for (const AggregationPtr& aggregation : {by_fields({{"last", FieldKind::kLast, whole}}), concatenating()}) {
+      const StoreSpec store = key_value_store("notes", string_format(), format);
+      Rig rig({map_values(controls), aggregate_stream({aggregation, store})}, {store}, kSmallEntries);
+      for (int count = 1; count < 520; ++count) {
+        rig.send(std::to_string(count), std::to_string(count), 1);
+        rig.commit();
+      }
+      EXPECT_THAT(rig.failures, testing::Contains(testing::HasSubstr("but its changelog allows 500")));
+    }
+  }
+}
+
 TEST(LargeEntries, ARecordTooLargeToWaitIsWorkedOffInItsTurn) {
   const auto play = [](RigOptions options) {
     Rig rig = stream_join(JoinType::kInner, options);
