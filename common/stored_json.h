@@ -1,8 +1,11 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <concepts>
 #include <cstdint>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -59,6 +62,20 @@ inline StoredJson parse_stored_json(std::string_view text, int max_depth) {
 // On one line. Bytes that are not UTF-8 become U+FFFD.
 inline std::string compact(const StoredJson& value) {
   return value.dump(-1, ' ', false, StoredJson::error_handler_t::replace);
+}
+
+// An object, with the number of its format as one more member.
+inline std::string encode_versioned(StoredJson object, int format) {
+  object["format"] = format;
+  return compact(object);
+}
+
+// For a format above `newest`, throws `Newer` with `refusal`, which is given that format's number and then `newest`.
+template <typename Newer = std::invalid_argument>
+StoredJson decode_versioned(std::string_view text, int max_depth, int newest, fmt::format_string<int&, int&> refusal) {
+  StoredJson object = parse_stored_json(text, max_depth);
+  if (int format = object.at("format").get<int>(); format > newest) throw Newer(fmt::format(refusal, format, newest));
+  return object;
 }
 
 }  // namespace millrace

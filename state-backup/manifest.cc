@@ -50,17 +50,14 @@ bool is_plain_name(std::string_view name) {
 
 std::string encode_manifest(const Manifest& manifest) {
   const json snapshot = manifest;
-  return compact(
-      {{"format", kManifestFormat}, {"checksum", Checksum().add(compact(snapshot)).finish()}, {"snapshot", snapshot}});
+  return encode_versioned({{"checksum", Checksum().add(compact(snapshot)).finish()}, {"snapshot", snapshot}},
+                          kManifestFormat);
 }
 
 Manifest decode_manifest(std::string_view text) {
   try {
-    const json whole = parse_stored_json(text, kMaxDepth);
-    if (const int format = whole.at("format").get<int>(); format > kManifestFormat) {
-      throw NewerFormat(
-          fmt::format("it has the newer format {}, and this version reads up to {}", format, kManifestFormat));
-    }
+    const json whole = decode_versioned<NewerFormat>(text, kMaxDepth, kManifestFormat,
+                                                     "it has the newer format {}, and this version reads up to {}");
     if (whole.at("format") != kManifestFormat) throw Error("it has no format that Millrace ever wrote");
     auto manifest = whole.at("snapshot").get<Manifest>();
     check_names(manifest);

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <stdexcept>
 
 #include "common/outline/policy.h"
@@ -20,23 +18,14 @@ namespace {
 
 constexpr int kMaxDepth = 8;
 
-std::string encode(json body) {
-  body["format"] = kFormat;
-  return compact(body);
-}
-
 json decode(std::string_view text) {
   if (text.size() > kMaxTextBytes) throw std::invalid_argument("it is larger than 1 MiB");
-  json body = parse_stored_json(text, kMaxDepth);
-  if (const int format = body.at("format").get<int>(); format > kFormat) {
-    throw std::invalid_argument(fmt::format("it has format {} and this version reads up to {}", format, kFormat));
-  }
-  return body;
+  return decode_versioned(text, kMaxDepth, kFormat, "it has format {} and this version reads up to {}");
 }
 
 }  // namespace
 
-std::string to_text(const Outline& outline) { return encode(outline); }
+std::string to_text(const Outline& outline) { return encode_versioned(outline, kFormat); }
 
 std::optional<Outline> parse_outline(std::string_view text) {
   try {
@@ -46,7 +35,7 @@ std::optional<Outline> parse_outline(std::string_view text) {
   }
 }
 
-std::string to_text(const Policies& policies) { return encode({{"policies", policies}}); }
+std::string to_text(const Policies& policies) { return encode_versioned({{"policies", policies}}, kFormat); }
 
 Policies parse_policies(std::string_view text) {
   try {

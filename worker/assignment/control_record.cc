@@ -46,19 +46,12 @@ constexpr std::string_view kSnapshotPrefix = "snapshot/";
 constexpr std::string_view kRequestPrefix = "request/";
 constexpr int kMaxDepth = 16;
 
-std::string encode(json body) {
-  body["format"] = kControlFormat;
-  return compact(body);
-}
+std::string encode(json body) { return encode_versioned(std::move(body), kControlFormat); }
 
 json decode(std::string_view value) {
   if (value.size() > kMaxControlRecordBytes) throw std::invalid_argument("it is too large");
-  json body = parse_stored_json(value, kMaxDepth);
-  if (const int format = body.at("format").get<int>(); format > kControlFormat) {
-    throw std::invalid_argument(
-        fmt::format("it has format {} and this version reads up to {}; upgrade this worker", format, kControlFormat));
-  }
-  return body;
+  return decode_versioned(value, kMaxDepth, kControlFormat,
+                          "it has format {} and this version reads up to {}; upgrade this worker");
 }
 
 AppRecord read_app_record(const json& body) {
