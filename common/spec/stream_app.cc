@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "common/spec/reader.h"
+#include "common/spec/replicas.h"
 #include "common/spec/sections.h"
 #include "common/spec/text.h"
 #include "common/spec/units.h"
@@ -15,7 +16,6 @@ namespace millrace::spec {
 namespace {
 
 constexpr std::size_t kMaxApplicationId = 180;  // Leaves room for the rest of an internal topic's name.
-constexpr int kMaxReplicas = 1000;
 
 void check_duplicates(Reader& reader, const Node& node) {
   std::map<std::string_view, int> first_lines;

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include "common/spec/replicas.h"
 #include "common/spec/units.h"
 
 namespace millrace::op {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr std::int64_t kMaxWorkers = 1000;
 
 std::optional<int> workers_at(const Json& object, std::string_view path) {
   const std::optional<std::int64_t> count = count_at(object, path);
-  return count ? std::optional(static_cast<int>(std::min(*count, kMaxWorkers))) : std::nullopt;
+  return count ? std::optional(static_cast<int>(std::min<std::int64_t>(*count, spec::kMaxReplicas))) : std::nullopt;
 }
 
 void put_time(Json& object, const char* name, std::optional<Millis> time) {

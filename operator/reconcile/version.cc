@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/spec/replicas.h"
 #include "operator/kube/encoding.h"
 #include "worker/topology/manifest/compile.h"
 #include "worker/topology/outline.h"
@@ -93,11 +94,10 @@ std::optional<Version> earlier_version(Json manifest, const Json& object) {
 
   std::optional<Version> version = check_app(manifest).version;
   if (!version) return std::nullopt;
-  constexpr std::int64_t kMaxReplicas = 1000;
   version->holds_count = !at(object, "spec.autoscaling").is_null();
   if (version->holds_count) version->app.autoscaling.emplace();
-  version->app.replicas =
-      static_cast<int>(std::clamp<std::int64_t>(integer_at(object, "spec.replicas").value_or(1), 0, kMaxReplicas));
+  version->app.replicas = static_cast<int>(
+      std::clamp<std::int64_t>(integer_at(object, "spec.replicas").value_or(1), 0, spec::kMaxReplicas));
   version->app.suspend = at(object, "spec.suspend") == true;
   return version;
 }
