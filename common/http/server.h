@@ -15,7 +15,7 @@ struct Request {
   std::vector<std::string> path;             // Decoded segments: /a/b%2Fc is {"a", "b/c"}.
   std::map<std::string, std::string> query;  // Decoded.
   std::string authorization;
-  std::string body;  // Only a POST has one.
+  std::string body;  // Only a POST or a PUT has one.
 };
 
 struct Response {

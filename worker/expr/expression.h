@@ -54,8 +54,8 @@ class Expression {
   }
   // For a condition: also throws unless the result is a bool.
   [[nodiscard]] bool test(Arguments arguments) const;
-  // Gives a kError value in place of throwing, which is cheaper where failure is routine, as on tombstones. Damaged
-  // JSON and a broken limit still throw.
+  // Gives a kError value in place of throwing, so that CEL's own errors can be told from damaged JSON and a broken
+  // limit, which still throw.
   [[nodiscard]] Value try_evaluate(Arguments arguments) const;
 
   [[nodiscard]] const std::string& source() const;
