@@ -7,9 +7,9 @@
 #include <set>
 
 #include "worker/topology/engine.h"
+#include "worker/topology/global_loader.h"
 #include "worker/topology/names.h"
 #include "worker/topology/progress.h"
-#include "worker/topology/source_reader.h"
 
 namespace millrace::topology {
 namespace {

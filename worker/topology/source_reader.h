@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 
@@ -47,8 +46,5 @@ class SourceReader {
   std::optional<Peeked> peeked_;
   bool checked_unit_ = false;
 };
-
-std::unique_ptr<GlobalTableLoader> make_global_loader(const GlobalSource& global, const processors::StoreSpec& store,
-                                                      const ErrorPolicy& policy);
 
 }  // namespace millrace::topology
