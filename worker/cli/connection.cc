@@ -101,11 +101,6 @@ std::optional<Millis> start_flag(std::string_view flag, const std::string& text)
   return time;
 }
 
-bool is_address(const std::string& text) {
-  const bool has_port = text.find(':') != std::string::npos && !text.ends_with(']');
-  return has_port && text.find_first_of(",/") == std::string::npos && spec::is_server_list(text);
-}
-
 void refuse_flag(std::string_view flag, std::string_view text, const std::string& fault) {
   throw UsageError(spec::printable(std::string(flag) + ": " + spec::excerpt(text) + " " + fault));
 }

@@ -16,9 +16,6 @@ Millis duration_flag(std::string_view flag, const std::string& text);
 // Where a reset starts: a time, or nothing for `earliest`.
 std::optional<Millis> start_flag(std::string_view flag, const std::string& text);
 
-// Whether it is one host:port.
-bool is_address(const std::string& text);
-
 [[noreturn]] void refuse_flag(std::string_view flag, std::string_view text, const std::string& fault);
 
 }  // namespace millrace::cli

@@ -11,8 +11,8 @@
 #include "common/spec/text.h"
 #include "common/spec/units.h"
 #include "worker/cli/connection.h"
-#include "worker/cli/hosted_worker.h"
 #include "worker/cli/schema_registry.h"
+#include "worker/server/hosted_worker.h"
 
 namespace millrace::cli {
 namespace {
@@ -83,7 +83,7 @@ void worker(const WorkerFlags& flags, const Program& program) {
 
   const sigset_t signals = block_stop_signals();
   const auto graph = with_schema_registry(loaded, flags.schema_registry_dir, program);
-  std::optional<HostedWorker> hosted;
+  std::optional<server::HostedWorker> hosted;
   try {
     hosted.emplace(graph, std::move(options), flags.listen, token);
   } catch (const std::invalid_argument& error) {

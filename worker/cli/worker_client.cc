@@ -6,6 +6,7 @@
 
 #include "worker/cli/connection.h"
 #include "worker/expr/value.h"
+#include "worker/server/address.h"
 
 namespace millrace::cli {
 namespace {
@@ -29,7 +30,8 @@ std::string error_in(const std::string& body) {
 WorkerClient::Target WorkerClient::from_flag(const std::string& address) {
   // A worker's log gives its address as a URL.
   const std::string plain = address.starts_with("http://") ? address.substr(address.find("//") + 2) : address;
-  if (!is_address(plain)) refuse_flag("--worker", address, "is not an address; write host:port, as in 127.0.0.1:8080");
+  if (!server::is_address(plain))
+    refuse_flag("--worker", address, "is not an address; write host:port, as in 127.0.0.1:8080");
   const char* variable = std::getenv("MILLRACE_TOKEN");  // NOLINT(concurrency-mt-unsafe): nothing changes it.
   const std::string token = variable == nullptr ? "" : variable;
   return {.address = plain,

@@ -12,7 +12,7 @@
 #include "millrace/app.h"
 #include "worker/topology/builder.h"
 
-namespace millrace::cli {
+namespace millrace::server {
 class HostedWorker;
 }
 
@@ -20,7 +20,7 @@ namespace millrace::detail {
 
 // An app's present worker. A restart makes another.
 struct Hosted {
-  std::shared_ptr<cli::HostedWorker> worker;  // Null before the start, and once it has ended.
+  std::shared_ptr<server::HostedWorker> worker;  // Null before the start, and once it has ended.
   std::shared_ptr<const topology::Graph> graph;
 };
 

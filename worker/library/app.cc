@@ -5,8 +5,8 @@
 #include <mutex>
 #include <thread>
 
-#include "worker/cli/hosted_worker.h"
 #include "worker/library/access.h"
+#include "worker/server/hosted_worker.h"
 #include "worker/topology/graph.h"
 #include "worker/topology/names.h"
 
@@ -128,14 +128,14 @@ class App::Impl {
       state_ = state_of(state);
       if (config_.on_state) config_.on_state(state_of(state));
     };
-    hosted_ = std::make_shared<cli::HostedWorker>(graph_, std::move(options),
-                                                  address_.empty() ? config_.listen : address_, config_.token);
+    hosted_ = std::make_shared<server::HostedWorker>(graph_, std::move(options),
+                                                     address_.empty() ? config_.listen : address_, config_.token);
     address_ = hosted_->address();
     hosted_->worker().start();
   }
 
   std::optional<runtime::Problem> outlast_worker() {
-    const std::shared_ptr<cli::HostedWorker> ending = hosted().worker;
+    const std::shared_ptr<server::HostedWorker> ending = hosted().worker;
     std::optional<runtime::Problem> problem = ending->worker().wait();
     const std::scoped_lock lock(mutex_);
     hosted_.reset();
@@ -171,7 +171,7 @@ class App::Impl {
 
   mutable std::mutex mutex_;  // For all below.
   std::condition_variable changed_;
-  std::shared_ptr<cli::HostedWorker> hosted_;
+  std::shared_ptr<server::HostedWorker> hosted_;
   std::string address_;
   bool closing_ = false;
   bool ended_ = true;

@@ -1,7 +1,7 @@
 #include "millrace/queries.h"
 
-#include "worker/cli/hosted_worker.h"
 #include "worker/library/access.h"
+#include "worker/server/hosted_worker.h"
 #include "worker/topology/graph.h"
 
 namespace millrace::detail {

@@ -1,4 +1,4 @@
-#include "worker/cli/hosted_worker.h"
+#include "worker/server/hosted_worker.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -10,10 +10,10 @@
 
 #include "common/host.h"
 #include "common/spec/text.h"
-#include "worker/cli/connection.h"
+#include "worker/server/address.h"
 #include "worker/topology/graph.h"
 
-namespace millrace::cli {
+namespace millrace::server {
 namespace {
 
 // The worker must know its endpoint before the server can be made, so the port is chosen first.
@@ -60,4 +60,4 @@ HostedWorker::HostedWorker(const std::shared_ptr<const topology::Graph>& graph, 
       worker_(graph, with_endpoint(std::move(options), address_)),
       server_(worker_, graph, address_, std::move(token)) {}
 
-}  // namespace millrace::cli
+}  // namespace millrace::server

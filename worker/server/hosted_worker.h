@@ -6,7 +6,7 @@
 #include "worker/runtime/worker.h"
 #include "worker/server/worker_server.h"
 
-namespace millrace::cli {
+namespace millrace::server {
 
 // A worker that has not started yet, and the server of its routes, which already listens.
 class HostedWorker {
@@ -17,13 +17,13 @@ class HostedWorker {
                const std::string& listen, std::string token);
 
   [[nodiscard]] runtime::Worker& worker() { return worker_; }
-  [[nodiscard]] server::Queries& queries() { return server_.queries(); }
+  [[nodiscard]] Queries& queries() { return server_.queries(); }
   [[nodiscard]] const std::string& address() const { return address_; }  // With the port that was chosen.
 
  private:
   std::string address_;
   runtime::Worker worker_;
-  server::WorkerServer server_;
+  WorkerServer server_;
 };
 
-}  // namespace millrace::cli
+}  // namespace millrace::server
