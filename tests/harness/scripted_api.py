@@ -4,7 +4,6 @@ import contextlib
 import json
 import queue
 import ssl
-import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,27 +12,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from tests.harness.certificates import issue_certificate
 from tests.harness.paths import BUILD
 from tests.harness.process import Process
 
 OPERATOR = BUILD / "bin/millrace-operator"
-
-
-def certificate(folder: Path, name: str, address: str = "127.0.0.1") -> tuple[Path, Path]:
-    command: list[str | Path] = [
-        "openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "ec",
-        "-pkeyopt",
-        "ec_paramgen_curve:P-256",
-        "-nodes",
-    ]
-    command += ["-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}"]
-    command += ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt"]
-    subprocess.run(command, check=True, capture_output=True)
-    return folder / f"{name}.crt", folder / f"{name}.key"
 
 
 def app(name: str, version: str) -> dict[str, Any]:
@@ -145,7 +128,8 @@ def running_operator(
     env: Mapping[str, str] | None = None,
 ) -> Iterator[tuple[Api, Process]]:
     """`identity` is the server's certificate and key, and `trusted` the file that the operator checks it by."""
-    with contextlib.closing(Api(identity or certificate(folder, "server"), certificate(folder, "client")[0])) as api:
+    identity = identity or issue_certificate(folder, "server", address="127.0.0.1")
+    with contextlib.closing(Api(identity, issue_certificate(folder, "client")[0])) as api:
         (folder / "token").write_text("first\n")
         cluster = {"server": f"https://127.0.0.1:{api.server_port}", "certificate-authority": trusted}
         user = {"tokenFile": "token", "client-certificate": "client.crt", "client-key": "client.key"}

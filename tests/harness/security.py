@@ -1,7 +1,6 @@
 """Users, certificates and ACLs for a secured broker. The ACLs are those that docs/security.md gives."""
 
 import re
-import subprocess
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from tests.harness.certificates import issue_certificate
 from tests.harness.kafka import Kafka
 from tests.harness.paths import ROOT
 from tests.harness.wait import wait_for
@@ -64,13 +64,8 @@ def grant_documented_acls(
 
 
 def make_key_pair(folder: Path, name: str, authority: Path | None = None) -> tuple[str, str]:
-    """A certificate for CN=`name` and its key, as PEM. `authority` has ca.crt and ca.key; else it signs itself."""
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    command = f"openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN={name}".split()
-    command += ["-out", str(certificate), "-keyout", str(key)]
-    if authority:
-        command += ["-CA", str(authority / "ca.crt"), "-CAkey", str(authority / "ca.key")]
-    subprocess.run(command, check=True, capture_output=True)
+    """An RSA certificate and its key as PEM, as a Secret holds them."""
+    certificate, key = issue_certificate(folder, name, authority=authority, rsa=True)
     return certificate.read_text(), key.read_text()
 
 

@@ -11,6 +11,7 @@ from typing import Self
 
 from minio import Minio
 
+from tests.harness.certificates import issue_certificate
 from tests.harness.paths import TOOLS
 
 
@@ -96,9 +97,9 @@ class Broker(Server):
 def make_certificate(folder: Path, host: str = "127.0.0.1") -> Path:
     """Makes the `certificates` of an ObjectStore at that IP address. public.crt is its own authority."""
     folder.mkdir()
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=minio -days 1"
-    files = f"-addext subjectAltName=IP:{host} -keyout private.key -out public.crt"
-    subprocess.run(["openssl", *request.split(), *files.split()], cwd=folder, check=True, capture_output=True)
+    certificate, key = issue_certificate(folder, "minio", address=host)
+    certificate.rename(folder / "public.crt")
+    key.rename(folder / "private.key")
     return folder
 
 

@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from tests.chaos.network import Network
-from tests.harness.scripted_api import app, certificate, running_operator
+from tests.harness.certificates import issue_certificate
+from tests.harness.scripted_api import app, running_operator
 from tests.harness.wait import wait_for
 
 
@@ -68,8 +69,8 @@ def test_a_leader_stands_down_for_another_and_takes_over_when_that_one_stops_ren
 
 @pytest.mark.parametrize(("address", "trusted"), [("127.0.0.1", "other.crt"), ("127.0.0.2", "server.crt")])
 def test_a_server_that_cannot_be_verified_gets_no_token(start, tmp_path, address, trusted):
-    certificate(tmp_path, "other")
-    api, operator = start(certificate(tmp_path, "server", address), trusted)
+    issue_certificate(tmp_path, "other", address="127.0.0.1")
+    api, operator = start(issue_certificate(tmp_path, "server", address=address), trusted)
     wait_for("the refusal", lambda: "certificate verify failed" in operator.log(), explain=operator.log_tail)
     assert not api.tokens
 
