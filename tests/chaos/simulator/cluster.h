@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <map>
 #include <memory>
 #include <random>
@@ -52,7 +53,9 @@ struct Cluster {
     return all;
   }
 
-  void note(const std::string& who, const std::string& what) const;
+  void note(const std::string& who, const std::string& what) const {
+    if (tracing) std::fprintf(stderr, "%7.1f s  %-6s %s\n", static_cast<double>(now) / 1000, who.c_str(), what.c_str());
+  }
 
   std::mt19937_64 random;
   Millis now = 0;

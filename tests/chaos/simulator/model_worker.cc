@@ -1,7 +1,6 @@
 #include "tests/chaos/simulator/model_worker.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <utility>
 
 namespace millrace::simulator {
@@ -11,10 +10,6 @@ constexpr std::int64_t kReplayPerTick = 6;
 constexpr std::int64_t kWarmLag = 3;
 
 }  // namespace
-
-void Cluster::note(const std::string& who, const std::string& what) const {
-  if (tracing) std::fprintf(stderr, "%7.1f s  %-6s %s\n", static_cast<double>(now) / 1000, who.c_str(), what.c_str());
-}
 
 ModelWorker::ModelWorker(Cluster& cluster, std::string name, assignment::Shape shape, int standbys)
     : cluster_(cluster) {

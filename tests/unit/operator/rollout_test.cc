@@ -23,6 +23,14 @@ class Rollout : public Reconcile {
     ASSERT_THAT(step(), Contains("delete Pod app-1"));
   }
 
+  // Both pods go, and come back with the current template.
+  void replace_pods() {
+    seen_.pods.clear();
+    step();
+    start_pod(0);
+    start_pod(1);
+  }
+
   void roll_back() {
     begin_change();
     stop_container(start_pod(1), kCrashed);
@@ -120,10 +128,7 @@ TEST_F(Rollout, StopsEveryPodBeforeStartingOtherTasks) {
 TEST_F(Rollout, TakesASnapshotBeforeARestartOrASuspensionUnlessThatFails) {
   edit("/snapshots", {{"url", "s3://state"}});
   for (const bool suspend : {false, true}) {
-    seen_.pods.clear();
-    step();
-    start_pod(0);
-    start_pod(1);
+    replace_pods();
     seen_.snapshot_report = SnapshotReport{.tasks = 4};
     step();
     suspend ? edit("/suspend", true) : edit(kStore, "other");
@@ -141,10 +146,7 @@ TEST_F(Rollout, TakesASnapshotBeforeARestartOrASuspensionUnlessThatFails) {
 TEST_F(Rollout, ReplacesAllAtOnceWhenANewImageSaysThatItHasOtherTasks) {
   edit("/image", "mine:1");
   step();
-  seen_.pods.clear();
-  step();
-  start_pod(0);
-  start_pod(1);
+  replace_pods();
   step();
   edit("/image", "mine:2");
   begin_change();
@@ -222,10 +224,7 @@ TEST_F(Rollout, TimeSpentWaitingForANodeDoesNotCountAgainstAnImagePull) {
 
 TEST_F(Rollout, TakesASnapshotBeforeOthersScaleItOutOrToZero) {
   edit("/snapshots", {{"url", "s3://state"}});
-  seen_.pods.clear();
-  step();
-  start_pod(0);
-  start_pod(1);
+  replace_pods();
   seen_.snapshot_report = SnapshotReport{.tasks = 4};
   step();
   for (const int count : {3, 0}) {

@@ -271,7 +271,9 @@ TEST(Windows, GiveTheSameWithARestartAfterEveryRecord) {
       play_bursts(whole, seed, false, [] {});
       Rig restarted = windowed(windows, summing());
       play_bursts(restarted, seed, false, [&] { restarted.restart(); });
-      EXPECT_EQ(restarted.take_output(), whole.take_output()) << "seed " << seed;
+      const Lines wanted = whole.take_output();
+      EXPECT_NE(wanted, Lines{});
+      EXPECT_EQ(restarted.take_output(), wanted) << "seed " << seed;
     }
   }
 }

@@ -32,8 +32,6 @@ class Rig {
   void send(const std::string& key, const std::string& value, Millis timestamp);
   void send_right(const std::string& key, const std::string& value, Millis timestamp);
   void advance_time(Millis time);
-  [[nodiscard]] bool busy() const;
-  void resume();
   void commit();
   // Commits, then carries on from the changelogs and the saved times alone.
   void restart();
@@ -57,6 +55,8 @@ class Rig {
   };
 
   void open();
+  [[nodiscard]] bool busy() const;
+  void resume();
   void input(const std::string& key, const std::string& value, Millis timestamp, bool right);
   void deliver(std::size_t node, const Record& record, bool right);
   [[nodiscard]] std::size_t store_index(std::string_view name) const;

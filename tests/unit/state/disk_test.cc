@@ -15,16 +15,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
 
-std::uintmax_t table_bytes(const std::filesystem::path& folder) {
-  std::uintmax_t total = 0;
-  for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    std::error_code vanished;
-    const auto size = file.file_size(vanished);
-    if (!vanished && file.path().extension() == ".sst") total += size;
-  }
-  return total;
-}
-
 bool shrinks_below(const std::filesystem::path& folder, std::uintmax_t bytes) {
   const Millis deadline = steady_clock_ms() + 120'000;
   while (table_bytes(folder) >= bytes && steady_clock_ms() < deadline) {

@@ -113,4 +113,15 @@ inline std::vector<std::string> values(Scan<std::string> scan) {
   return found;
 }
 
+// Of the RocksDB table files in a folder, which a compaction may be removing.
+inline std::uintmax_t table_bytes(const std::filesystem::path& folder) {
+  std::uintmax_t total = 0;
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
+    std::error_code vanished;
+    const auto size = file.file_size(vanished);
+    if (!vanished && file.path().extension() == ".sst") total += size;
+  }
+  return total;
+}
+
 }  // namespace millrace::state

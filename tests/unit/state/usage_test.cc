@@ -16,10 +16,7 @@ TEST(Usage, FollowsWritesToDiskAndLeavesOutAClosedDatabase) {
   EXPECT_GT(usage_of(*rig.resources).memtable_bytes, empty.memtable_bytes + 100'000);
 
   rig.state->persist(true);
-  std::uint64_t on_disk = 0;
-  for (const auto& file : std::filesystem::directory_iterator(rig.folder)) {
-    if (file.path().extension() == ".sst") on_disk += file.file_size();
-  }
+  const std::uintmax_t on_disk = table_bytes(rig.folder);
   ASSERT_GT(on_disk, 0U);
   EXPECT_EQ(usage_of(*rig.resources).file_bytes, on_disk);
 

@@ -115,8 +115,8 @@ Stream input(Builder& builder, processors::Function timestamp = {}) {
   return builder.stream(at("stream"), {.topics = {"in"}, .timestamp = std::move(timestamp)});
 }
 
-Table windowed_count(Builder& builder) {
-  return input(builder).group_by_key(at("groupByKey")).window(at("window"), tumbling(10'000)).count(at("count"), {});
+Table windowed_count(Builder& builder, const processors::Windows& windows = tumbling(10'000)) {
+  return input(builder).group_by_key(at("groupByKey")).window(at("window"), windows).count(at("count"), {});
 }
 
 AppOptions with_dead_letters() { return {"app", {ErrorAction::kDeadLetter, "dlq"}}; }
@@ -124,9 +124,7 @@ AppOptions with_dead_letters() { return {"app", {ErrorAction::kDeadLetter, "dlq"
 constexpr processors::Windows kHopping{.size = 30, .advance = 10, .grace = 5};
 
 Stream final_counts(Builder& builder, const processors::Windows& windows) {
-  const Table counts =
-      input(builder).group_by_key(at("groupByKey")).window(at("window"), windows).count(at("count"), {});
-  return counts.suppress_until_window_closes(at("suppress")).to_stream(at("toStream"));
+  return windowed_count(builder, windows).suppress_until_window_closes(at("suppress")).to_stream(at("toStream"));
 }
 
 void count_again(const Stream& stream) {
@@ -296,7 +294,7 @@ TEST(Engine, ADeadLetterTooLargeForItsTopicGoesWithoutTheRecord) {
 
 TEST(Engine, ABadEventTimeClosesNoWindow) {
   Builder builder;
-  windowed_count(builder).suppress_until_window_closes(at("suppress")).to_stream(at("to")).to(at("to"), {"out"});
+  final_counts(builder, tumbling(10'000)).to(at("to"), {"out"});
   Task task(builder, {"app", {ErrorAction::kSkip}});
   for (const Millis time : {Millis{5}, kNow * 1000, Millis{-1}, Millis{6}}) task.process("a", "1", time);
   task.commit();
@@ -348,7 +346,7 @@ TEST(Engine, ClosedWindowsStayClosedInANewEngine) {
 
 TEST(Engine, IdleStreamTimeKeepsPaceWithTheWallClock) {
   Builder builder;
-  windowed_count(builder).suppress_until_window_closes(at("suppress")).to_stream(at("to")).to(at("to"), {"out"});
+  final_counts(builder, tumbling(10'000)).to(at("to"), {"out"});
   Task task(builder, {.application_id = "app", .idle_advance = 2000});
   const auto results_at = [&](Millis later, bool caught_up) {
     task.engine->tick(kNow + later, caught_up);
@@ -367,7 +365,7 @@ TEST(Engine, IdleStreamTimeKeepsPaceWithTheWallClock) {
 
 TEST(Engine, HeldResultsAreNoTimerWhenOnlyARecordCanReleaseThem) {
   Builder builder;
-  windowed_count(builder).suppress_until_window_closes(at("suppress")).to_stream(at("to")).to(at("to"), {"out"});
+  final_counts(builder, tumbling(10'000)).to(at("to"), {"out"});
   Task task(builder);
   task.process("a", "1", 1000);
   task.commit();
