@@ -6,11 +6,11 @@
 
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "common/guarded.h"
+#include "common/host.h"
 #include "common/spec/text.h"
 
 namespace millrace::log {
@@ -18,18 +18,13 @@ namespace {
 
 thread_local const Scope* innermost = nullptr;
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 struct Output {
   Output() {
-    const std::string_view format = variable("MILLRACE_LOG_FORMAT");
+    const std::string format = environment_variable("MILLRACE_LOG_FORMAT");
     json = format == "json";
     logger.set_pattern(json ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v)" : "%Y-%m-%dT%H:%M:%S.%eZ %l %v",
                        spdlog::pattern_time_type::utc);
-    const auto level = spdlog::level::from_str(std::string(variable("MILLRACE_LOG")));
+    const auto level = spdlog::level::from_str(environment_variable("MILLRACE_LOG"));
     // spdlog reads a name that it does not know as "off", which would hide errors.
     logger.set_level(level > spdlog::level::err ? spdlog::level::info : level);
     if (!json && !format.empty() && format != "text") {

@@ -19,6 +19,7 @@
 #include <sstream>
 
 #include "common/authorities.h"
+#include "common/host.h"
 #include "state-backup/object_store.h"
 
 namespace millrace::backup {
@@ -29,11 +30,6 @@ namespace model = Aws::S3::Model;
 constexpr long kConnectTimeoutMs = 2000;
 constexpr long kSilenceTimeoutMs = 5000;
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 bool has_content(const std::string& path) {
   std::error_code error;
   return std::filesystem::file_size(path, error) > 0 && !error;
@@ -41,9 +37,9 @@ bool has_content(const std::string& path) {
 
 // Never the SDK's own chain, which would ask the instance's metadata service unbidden. Null if there are none.
 std::shared_ptr<Aws::Auth::AWSCredentialsProvider> credentials(const S3Location& location) {
-  if (!environment("AWS_ACCESS_KEY_ID").empty())
+  if (!environment_variable("AWS_ACCESS_KEY_ID").empty())
     return std::make_shared<Aws::Auth::EnvironmentAWSCredentialsProvider>();
-  if (!environment("AWS_WEB_IDENTITY_TOKEN_FILE").empty()) {
+  if (!environment_variable("AWS_WEB_IDENTITY_TOKEN_FILE").empty()) {
     return std::make_shared<Aws::Auth::STSAssumeRoleWebIdentityCredentialsProvider>();
   }
   if (location.instance_metadata) return std::make_shared<Aws::Auth::InstanceProfileCredentialsProvider>();
@@ -66,7 +62,7 @@ Aws::S3::S3ClientConfiguration client_settings(const S3Location& location) {
   settings.checksumConfig.responseChecksumValidation = Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
   settings.caFile = system_authorities_file();
   // A pod names this file whether or not its Secret has one.
-  if (const std::string bundle = environment("AWS_CA_BUNDLE"); has_content(bundle)) settings.caFile = bundle;
+  if (const std::string bundle = environment_variable("AWS_CA_BUNDLE"); has_content(bundle)) settings.caFile = bundle;
   return settings;
 }
 

@@ -7,7 +7,6 @@
 #include <system_error>
 
 #include "common/spec/reader.h"
-#include "common/spec/replicas.h"
 #include "common/spec/sections.h"
 #include "common/spec/text.h"
 #include "common/spec/units.h"

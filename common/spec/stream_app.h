@@ -18,6 +18,8 @@ inline constexpr std::string_view kApiVersion = "millrace.dev/v1alpha1";
 inline constexpr std::string_view kKind = "StreamApp";
 inline constexpr int kMaxThreads = 64;
 inline constexpr int kMaxStandbys = 8;
+// Whether a manifest, the scale subresource or the scaler's status gives the count.
+inline constexpr int kMaxReplicas = 1000;
 
 enum class Guarantee : std::uint8_t { kExactlyOnce, kAtLeastOnce };
 enum class ErrorAction : std::uint8_t { kFail, kSkip, kDeadLetter };

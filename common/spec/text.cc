@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "common/edit_distance.h"
+#include "common/utf8.h"
 
 namespace millrace::spec {
 namespace {
@@ -28,16 +29,6 @@ std::size_t character_length(std::string_view text) {
   }
   const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
   return overlong || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000) ? 0 : length;
-}
-
-void append_utf8(std::string& out, std::uint32_t code) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  unsigned following = 1 + static_cast<unsigned>(code >= 0x800) + static_cast<unsigned>(code >= 0x10000);
-  out += static_cast<char>((0xFF80U >> following) | (code >> (6 * following)));
-  while (following-- > 0) out += static_cast<char>(0x80U | ((code >> (6 * following)) & 0x3FU));
 }
 
 std::string from_utf16(std::string_view text) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/spec/replicas.h"
+#include "common/spec/stream_app.h"
 #include "common/spec/units.h"
 
 namespace millrace::op {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/spec/replicas.h"
+#include "common/spec/stream_app.h"
 #include "operator/kube/encoding.h"
 #include "worker/topology/manifest/compile.h"
 #include "worker/topology/outline.h"

@@ -138,7 +138,7 @@ WORKLOADS = {
             more_engines=("millrace_dsl",),
         ),
         Workload(
-            Job("q5", HOT_ITEMS, ("bids",), peer_heap_mib=192, peer_rocksdb_mib=32, memory_mib=96),
+            Job("q5", HOT_ITEMS, ("bids",), peer_heap_mib=192, peer_rocksdb_mib=32, memory_mib=80),
             Input("bids-by-auction", 500_000),
         ),
         Workload(

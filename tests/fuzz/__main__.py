@@ -4,12 +4,15 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.fuzz.corpus import INPUTS, TARGETS, dictionary, seeds
 from tests.harness.paths import ROOT
+from tests.harness.process import cpu_seconds
 from tests.harness.results import write_results
 
 FOLDER = ROOT / "build-fuzz"
@@ -23,7 +26,7 @@ def last_number(pattern: str, log: str) -> int:
 
 
 def fuzz(target: str, seconds: int) -> dict[str, float]:
-    """Runs until the time is up or something is found. The corpus is kept, so a later run carries on."""
+    """Runs until it has had that much CPU time or finds something. The corpus is kept, so a later run carries on."""
     corpus, findings, log_path = (FOLDER / target / name for name in ("corpus", "findings", "log"))
     for seed in seeds(target, corpus):
         if seed.parent != corpus:
@@ -32,18 +35,21 @@ def fuzz(target: str, seconds: int) -> dict[str, float]:
     findings.mkdir()
     words = FOLDER / target / "dictionary"
     words.write_text(dictionary(target))
-    flags = [f"-max_total_time={seconds}", f"-dict={words}", f"-artifact_prefix={findings}/", "-print_final_stats=1"]
+    flags = [f"-dict={words}", f"-artifact_prefix={findings}/", "-print_final_stats=1"]
     command = [str(FOLDER / f"bin/fuzz-{target}"), *LIMITS, *flags, "-print_funcs=0", str(corpus)]
     with log_path.open("wb") as output:
         fuzzer = subprocess.Popen(command, stdout=output, stderr=output, env=SANITIZERS | os.environ)
-        _, status, usage = os.wait4(fuzzer.pid, 0)
+        used = 0.0
+        while fuzzer.poll() is None and (used := cpu_seconds(fuzzer.pid)) < seconds:
+            time.sleep(1)
+        fuzzer.send_signal(signal.SIGUSR1)  # It ends after the input in hand.
+        status = fuzzer.wait()
     log = log_path.read_text(errors="replace")
     if status != 0:
         print(*log.splitlines()[-60:], sep="\n")
         print(f"{target}: the input is in {findings}; once it is mended, keep it in {INPUTS / target}", flush=True)
     return {
-        f"{target}_seconds": last_number(r"Done \d+ runs in (\d+) second", log),
-        f"{target}_cpu_seconds": round(usage.ru_utime + usage.ru_stime),
+        f"{target}_cpu_seconds": round(used),
         f"{target}_executions": last_number(r"number_of_executed_units: (\d+)", log),
         f"{target}_edges": last_number(r" cov: (\d+)", log),
         f"{target}_findings": int(status != 0),
@@ -53,7 +59,7 @@ def fuzz(target: str, seconds: int) -> dict[str, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", choices=TARGETS, help="by default all")
-    parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    parser.add_argument("--seconds", type=int, default=600, help="of CPU time, for each target")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="targets that run at once")
     options = parser.parse_args()
     with ThreadPoolExecutor(options.jobs) as pool:

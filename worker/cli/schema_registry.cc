@@ -1,7 +1,6 @@
 #include "worker/cli/schema_registry.h"
 
-#include <cstdlib>
-
+#include "common/host.h"
 #include "common/kafka/security.h"
 #include "common/spec/text.h"
 #include "worker/serde/avro/registry.h"
@@ -9,11 +8,6 @@
 
 namespace millrace::cli {
 namespace {
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing changes the environment.
-  return value == nullptr ? "" : value;
-}
 
 // Editors and `echo` end a file with a line break.
 std::string without_line_break(const std::string& text) { return text.substr(0, text.find_last_not_of("\r\n") + 1); }
@@ -26,8 +20,8 @@ serde::avro::RegistryAccess access_to(const spec::SchemaRegistry& registry, cons
                                      .password = without_line_break(secret["password"]),
                                      .tls = {secret["ca.crt"], secret["tls.crt"], secret["tls.key"]}};
   if (access.username.empty() && access.password.empty()) {
-    access.username = variable("MILLRACE_SCHEMA_REGISTRY_USERNAME");
-    access.password = variable("MILLRACE_SCHEMA_REGISTRY_PASSWORD");
+    access.username = environment_variable("MILLRACE_SCHEMA_REGISTRY_USERNAME");
+    access.password = environment_variable("MILLRACE_SCHEMA_REGISTRY_PASSWORD");
   }
   if (access.username.empty() != access.password.empty()) {
     throw std::invalid_argument("one of the user name and the password is missing; give both");

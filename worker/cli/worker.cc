@@ -78,8 +78,7 @@ void worker(const WorkerFlags& flags, const Program& program) {
   runtime::WorkerOptions options = worker_options(flags, loaded.app);
   if (program.adjust) program.adjust(options);
   log::set_process_context({.app = options.application_id, .worker = options.name});
-  const char* variable = std::getenv("MILLRACE_TOKEN");  // NOLINT(concurrency-mt-unsafe): no other thread runs yet.
-  const std::string token = variable == nullptr ? "" : variable;
+  const std::string token = environment_variable("MILLRACE_TOKEN");
 
   const sigset_t signals = block_stop_signals();
   const auto graph = with_schema_registry(loaded, flags.schema_registry_dir, program);

@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
-
+#include "common/host.h"
 #include "worker/cli/connection.h"
 #include "worker/expr/value.h"
 #include "worker/server/address.h"
@@ -32,8 +31,7 @@ WorkerClient::Target WorkerClient::from_flag(const std::string& address) {
   const std::string plain = address.starts_with("http://") ? address.substr(address.find("//") + 2) : address;
   if (!server::is_address(plain))
     refuse_flag("--worker", address, "is not an address; write host:port, as in 127.0.0.1:8080");
-  const char* variable = std::getenv("MILLRACE_TOKEN");  // NOLINT(concurrency-mt-unsafe): nothing changes it.
-  const std::string token = variable == nullptr ? "" : variable;
+  const std::string token = environment_variable("MILLRACE_TOKEN");
   return {.address = plain,
           .token = token,
           .name = plain,

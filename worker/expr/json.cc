@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "common/utf8.h"
 #include "worker/expr/json_document.h"
 #include "worker/expr/text.h"
 #include "worker/expr/time.h"

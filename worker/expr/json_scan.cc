@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "common/utf8.h"
 #include "worker/expr/json.h"
 #include "worker/expr/text.h"
 #include "worker/expr/value.h"

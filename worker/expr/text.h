@@ -30,7 +30,6 @@ std::optional<Number> parse_number(std::string_view text, Base... base) {
   return number;
 }
 
-void append_utf8(std::string& out, char32_t point);
 std::size_t count_characters(std::string_view text);
 // The bytes of the character that starts at `offset`.
 std::string_view character_at(std::string_view text, std::size_t offset);

@@ -2,35 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
-#include <span>
 #include <string>
 
 #include "worker/processors/cell_store.h"
 
 namespace millrace::processors {
-
-// Several values as one for the exact format, behind a version. It borrows nothing.
-Value pack(std::initializer_list<Value> parts);
-// Throws serde::NewerFormat for a later version, and expr::ValueError unless it has `size` parts.
-std::span<const Value> unpack(const Value& packed, std::size_t size);
-
-// A whole record, and one more value of the caller's.
-Value pack_record(const Record& record, const Value& extra);
-class UnpackedRecord {
- public:
-  explicit UnpackedRecord(const Value& packed);
-  UnpackedRecord(const UnpackedRecord&) = delete;
-  UnpackedRecord& operator=(const UnpackedRecord&) = delete;
-  ~UnpackedRecord() = default;
-
-  [[nodiscard]] const Record& record() const { return record_; }
-  [[nodiscard]] static const Value& extra_of(const Value& packed);
-
- private:
-  Record record_;
-  OwnedHeaders headers_;
-};
 
 // A key of a queue in a key-value store: the queue's letter, then a number that sorts as its bytes do.
 std::string queue_key(char queue, std::int64_t position);

@@ -6,6 +6,7 @@
 
 #include "worker/processors/aggregation.h"
 #include "worker/processors/joins.h"
+#include "worker/processors/packing.h"
 #include "worker/processors/sliced.h"
 #include "worker/processors/support.h"
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "worker/processors/aggregation.h"
+#include "worker/processors/packing.h"
 #include "worker/processors/sliced.h"
 #include "worker/processors/support.h"
 

@@ -106,12 +106,6 @@ Millis unchecked_millis(const Value& time, const EventTimeRules& rules) {
 
 }  // namespace
 
-std::optional<TimeUnit> time_unit_named(std::string_view name) {
-  const auto* found = std::find(kUnitNames.begin(), kUnitNames.end(), name);
-  if (found == kUnitNames.end()) return std::nullopt;
-  return static_cast<TimeUnit>(found - kUnitNames.begin());
-}
-
 Millis event_time(const Value& time, const EventTimeRules& rules, Millis now) {
   const Value plain = time.resolved();
   const Millis millis = unchecked_millis(plain, rules);

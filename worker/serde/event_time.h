@@ -13,9 +13,6 @@ namespace millrace::serde {
 
 enum class TimeUnit : std::uint8_t { kSeconds, kMillis, kMicros, kNanos };
 
-// By the manifest's names: seconds, millis, micros, nanos.
-std::optional<TimeUnit> time_unit_named(std::string_view name);
-
 // A source's `timestampUnit`, `timeZone` and `maxFuture`.
 struct EventTimeRules {
   TimeUnit unit = TimeUnit::kMillis;

@@ -10,6 +10,7 @@
 #include "tests/unit/processors/rig.h"
 #include "worker/processors/aggregation.h"
 #include "worker/processors/joins.h"
+#include "worker/processors/packing.h"
 #include "worker/processors/sliced.h"
 #include "worker/processors/streams.h"
 

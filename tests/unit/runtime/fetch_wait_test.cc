@@ -1,6 +1,7 @@
 #include "worker/runtime/fetch_wait.h"
 
 #include <gtest/gtest.h>
+#include <librdkafka/rdkafka.h>
 #include <librdkafka/rdkafka_mock.h>
 
 #include "common/kafka/consumer.h"

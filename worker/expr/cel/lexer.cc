@@ -6,6 +6,7 @@
 #include <array>
 #include <string>
 
+#include "common/utf8.h"
 #include "worker/expr/expression.h"
 #include "worker/expr/json.h"
 #include "worker/expr/text.h"

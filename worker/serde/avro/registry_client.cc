@@ -5,6 +5,7 @@
 
 #include "common/spec/text.h"
 #include "worker/expr/json.h"
+#include "worker/serde/avro/attribute.h"
 
 namespace millrace::serde::avro {
 namespace {
@@ -19,11 +20,6 @@ constexpr std::size_t kMaxMessageBytes = 500;
 constexpr const char* kContentType = "application/vnd.schemaregistry.v1+json";
 
 // Null if it is absent, or `object` is none.
-Value member(const Value& object, std::string_view name) {
-  const Value* found = object.is(Kind::kMap) ? object.find(Value::borrowed_string(name)) : nullptr;
-  return found == nullptr ? Value() : found->resolved();
-}
-
 // Null if it is no JSON.
 Value parsed(const std::string& body) {
   try {
@@ -35,7 +31,7 @@ Value parsed(const std::string& body) {
 
 // No such subject, version or schema. A proxy, or a wrong path in the URL, gives a 404 without these codes.
 bool says_not_found(const http::ClientResponse& response) {
-  const Value code = member(parsed(response.body), "error_code");
+  const Value code = attribute(parsed(response.body), "error_code");
   return response.status == 404 && code.is(Kind::kInt) && code.as_int() >= 40401 && code.as_int() <= 40403;
 }
 
@@ -106,7 +102,7 @@ RegistryProblem RegistryClient::problem(const std::string& path, const http::Cli
                 "spec.schemaRegistry.secretName, or MILLRACE_SCHEMA_REGISTRY_USERNAME and _PASSWORD",
                 url_, authorization_.empty() ? "needs a user name and password" : "refuses the user name or password")};
   }
-  const Value message = member(parsed(response.body), "message");
+  const Value message = attribute(parsed(response.body), "message");
   const std::string said = fmt::format(
       "the schema registry at {} answers {} for {}{}", url_, response.status, path,
       message.is(Kind::kString) ? " (" + spec::printable(message.text().substr(0, kMaxMessageBytes)) + ")" : "");
@@ -123,15 +119,15 @@ RegistryProblem RegistryClient::strange_answer() const {
 }
 
 std::int32_t RegistryClient::id_in(const Value& answer) const {
-  const Value id = member(answer, "id");
+  const Value id = attribute(answer, "id");
   if (!id.is(Kind::kInt) || !std::in_range<std::int32_t>(id.as_int())) throw strange_answer();
   return static_cast<std::int32_t>(id.as_int());
 }
 
 std::string RegistryClient::text_in(const Value& answer) const {
-  const Value text = member(answer, "schema");
+  const Value text = attribute(answer, "schema");
   if (!text.is(Kind::kString)) throw strange_answer();
-  const Value type = member(answer, "schemaType");
+  const Value type = attribute(answer, "schemaType");
   if (type.is(Kind::kString) && type.text() != "AVRO") throw InvalidSchema("its type is " + expr::describe(type));
   return std::string(text.text());
 }
@@ -144,11 +140,11 @@ std::shared_ptr<const Schema> RegistryClient::schema_in(const Value& answer) {
 }
 
 void RegistryClient::fetch_references(const Value& answer, References& references) {
-  const Value listed = member(answer, "references");
+  const Value listed = attribute(answer, "references");
   if (!listed.is(Kind::kList)) return;
   for (const Value& item : listed.items()) {
-    const Value subject = member(item.resolved(), "subject");
-    const Value version = member(item.resolved(), "version");
+    const Value subject = attribute(item.resolved(), "subject");
+    const Value version = attribute(item.resolved(), "version");
     if (!subject.is(Kind::kString) || !version.is(Kind::kInt)) throw strange_answer();
     const std::string path = fmt::format("{}/versions/{}", path_of(subject.text()), version.as_int());
     if (!references.paths.insert(path).second) continue;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "worker/expr/json.h"
+#include "worker/serde/avro/attribute.h"
 
 namespace millrace::serde::avro {
 namespace {
@@ -52,11 +53,6 @@ constexpr std::array<TimeType, 9> kTimeTypes = {{
 std::string shown(std::string_view text) { return expr::describe(Value::borrowed_string(text)); }
 
 // Null when it is absent, or `object` is none.
-Value attribute(const Value& object, std::string_view name) {
-  const Value* found = object.is(Kind::kMap) ? object.find(Value::borrowed_string(name)) : nullptr;
-  return found == nullptr ? Value() : found->resolved();
-}
-
 Value required(const Value& object, std::string_view name, Kind kind, std::string_view what) {
   Value found = attribute(object, name);
   if (!found.is(kind)) throw InvalidSchema(fmt::format("{} needs \"{}\", as {}", expr::describe(object), name, what));
