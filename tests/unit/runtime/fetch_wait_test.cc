@@ -34,9 +34,11 @@ TEST(FetchWait, ReachesTheFetchesOfARunningConsumer) {
   // The end of an empty partition is known only when the broker stops waiting for records.
   kafka::Queue queue(consumer, wakeup);
   const kafka::PartitionReader reader(consumer, {"quiet", 0}, 0, queue);
-  wakeup.wait(kPatienceMs);
   std::vector<kafka::Message> messages;
-  queue.take(1, messages);
+  for (const Millis end = steady_clock_ms() + kPatienceMs; messages.empty() && steady_clock_ms() < end;) {
+    if (!queue.has_more()) wakeup.wait(end - steady_clock_ms());
+    queue.take(1, messages);
+  }
   ASSERT_EQ(messages.size(), 1U);
   EXPECT_TRUE(messages[0].is_end());
 }
