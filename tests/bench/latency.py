@@ -15,7 +15,7 @@ MEASURED_SECONDS = 8
 def measure(
     comparison: Comparison, engine: str, exactly_once: bool, per_second: int, seconds: float = MEASURED_SECONDS
 ) -> tool.Delays:
-    # The peer must wait no longer than a worker does: for fetches, and for results that show before their commit.
+    # The peer gets a worker's longest waits: for fetches, and for results that show before their commit.
     waits = {"consumer.fetch.max.wait.ms": 50, **({} if exactly_once else {"producer.linger.ms": 5})}
     job = replace(comparison.job, exactly_once=exactly_once, peer_settings={**comparison.job.peer_settings, **waits})
     with comparison.new_app() as app:

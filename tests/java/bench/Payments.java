@@ -1,7 +1,8 @@
 package bench;
 
+import com.fasterxml.jackson.annotation.JsonFormat;
+import com.fasterxml.jackson.annotation.JsonPropertyOrder;
 import java.time.Duration;
-import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
@@ -20,18 +21,23 @@ final class Payments {
     public long cents;
   }
 
+  @JsonFormat(shape = JsonFormat.Shape.ARRAY)
+  @JsonPropertyOrder({"customer", "cents"})
+  public record Due(String customer, long cents) {}
+
   public record Match(String customer, long due, long paid) {}
 
   static void build(StreamsBuilder builder, String inputPrefix, String outputTopic) {
-    Serde<Order> orders = Json.serde(Order.class);
-    Serde<Payment> payments = Json.serde(Payment.class);
     builder
-        .stream(inputPrefix + "orders", Consumed.with(Serdes.ByteArray(), orders))
+        .stream(inputPrefix + "orders", Consumed.with(Serdes.ByteArray(), Json.serde(Order.class)))
+        .mapValues(order -> new Due(order.customer, order.cents))
         .join(
-            builder.stream(inputPrefix + "payments", Consumed.with(Serdes.ByteArray(), payments)),
-            (order, payment) -> new Match(order.customer, order.cents, payment.cents),
+            builder
+                .stream(inputPrefix + "payments", Consumed.with(Serdes.ByteArray(), Json.serde(Payment.class)))
+                .mapValues(payment -> payment.cents),
+            (due, paid) -> new Match(due.customer, due.cents, paid),
             JoinWindows.ofTimeDifferenceAndGrace(Duration.ofSeconds(10), Duration.ofSeconds(1)),
-            StreamJoined.with(Serdes.ByteArray(), orders, payments))
+            StreamJoined.with(Serdes.ByteArray(), Json.serde(Due.class), Serdes.Long()))
         .to(outputTopic, Produced.with(Serdes.ByteArray(), Json.serde(Match.class)));
   }
 }
