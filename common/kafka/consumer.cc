@@ -11,7 +11,7 @@ namespace millrace::kafka {
 namespace {
 
 // librdkafka allocates a reader just to find that there are none. A value lies in its batch as it was fetched, where
-// the number of headers comes next. Only the formats before that one, which had no headers, lack a leader epoch.
+// the number of headers comes next. A log in one of the formats from before headers has no leader epochs.
 bool surely_has_no_headers(const rd_kafka_message_t& message) {
   return message.len > 0 && rd_kafka_message_leader_epoch(&message) >= 0 &&
          static_cast<const char*>(message.payload)[message.len] == 0;

@@ -98,6 +98,11 @@ bool ActiveTask::caught_up() const {
   return std::all_of(inputs_.begin(), inputs_.end(), [](const Input& input) { return input.input->caught_up(); });
 }
 
+std::size_t ActiveTask::take_backlog_bytes() {
+  const std::size_t bytes = std::exchange(recent_bytes_, 0);
+  return bytes == 0 || caught_up() ? 0 : bytes;
+}
+
 bool ActiveTask::work(Millis deadline, std::size_t room) {
   for (Input& input : inputs_) input.idle = false;
   if (!engine_->busy() && next_input() == nullptr) return false;
@@ -112,7 +117,9 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
     if (resuming) {
       engine_->resume();
     } else if (Input* next = next_input()) {
-      engine_->process(next->index, viewer_.view(*next->input->front()));
+      const topology::InputRecord record = viewer_.view(*next->input->front());
+      engine_->process(next->index, record);
+      recent_bytes_ += kBytesPerSmallRecord + record.key.value_or("").size() + record.value.value_or("").size();
       next->input->pop();
       ++processed_;
     } else {

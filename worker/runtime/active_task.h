@@ -37,8 +37,8 @@ class ActiveTask {
   [[nodiscard]] bool shares_queue() const { return inputs_.front().input->shares_queue(); }
   [[nodiscard]] bool holds_shared_records() const { return inputs_.front().input->holds_shared_records(); }
 
-  // Whether the broker is not known to hold more of any input.
-  [[nodiscard]] bool caught_up() const;
+  // What the records that it has processed since the last call count for in a queue, or 0 if it has caught up.
+  std::size_t take_backlog_bytes();
 
   // Processes about a batch, but stops at `deadline` and when the write buffer has grown by `room`. Says whether it did
   // anything.
@@ -79,6 +79,7 @@ class ActiveTask {
   class BusyTime;
 
   Input* next_input();
+  [[nodiscard]] bool caught_up() const;
   void note_first_timestamp();
   void measure_load();
 
@@ -96,6 +97,7 @@ class ActiveTask {
   Millis commit_by_;  // On the steady clock: when to commit even if nothing has happened.
   bool in_transaction_ = false;
   std::uint64_t processed_ = 0;
+  std::size_t recent_bytes_ = 0;
   std::optional<Millis> first_timestamp_;
   std::chrono::nanoseconds busy_{0};
   std::chrono::nanoseconds cpu_{0};

@@ -9,16 +9,16 @@ namespace millrace::runtime {
 // One thread's consumer of inputs or changelogs.
 class DataConsumer {
  public:
-  // `queues` is how many queues it may have to fill at a time.
-  DataConsumer(const Context& context, int queues)
+  DataConsumer(const Context& context, FetchQueues queues)
       : client_(RD_KAFKA_CONSUMER, data_consumer_config(context.options, context.memory, queues)),
-        wait_is_users_(context.options.consumer_config.contains(kafka::kFetchWaitSetting)) {}
+        wait_is_users_(context.options.consumer_config.contains(kafka::kFetchWaitSetting) ||
+                       context.options.consumer_config.contains("fetch.min.bytes")) {}
 
   [[nodiscard]] kafka::Client& client() { return client_; }
 
   // Call at each turn of the thread. See FetchWait.
-  void pace_fetches(Millis now, bool starved) {
-    const Millis wait_ms = wait_.next(now, starved);
+  void pace_fetches(Millis now, bool ran_dry) {
+    const Millis wait_ms = wait_.next(now, ran_dry);
     if (!wait_is_users_ && std::exchange(wait_ms_, wait_ms) != wait_ms) kafka::set_fetch_wait(client_, wait_ms);
   }
 

@@ -16,10 +16,10 @@ class FetchWait {
   // A partition that is added waits for the fetch in flight, so this is part of each hand-over.
   static constexpr Millis kLongestMs = 50;
 
-  // `starved` says that the reader has nothing to do although the broker holds more for it. Returns the wait from now
-  // on.
-  Millis next(Millis now, bool starved) {
-    if (starved) {
+  // `ran_dry` says that the reader has just used up a full queue, and that the broker holds more for it. To go on
+  // waiting is not that: no shorter wait would end an outage or an open transaction. Returns the wait from now on.
+  Millis next(Millis now, bool ran_dry) {
+    if (ran_dry) {
       wait_ms_ = std::max<Millis>(1, wait_ms_ / 4);
       changed_at_ = now;
     }

@@ -22,7 +22,7 @@ constexpr Millis kLingerMs = 5000;
 
 Restorer::Restorer(const Context& context, const StateFolder& folder, std::shared_ptr<state::Resources> resources)
     : context_(context),
-      consumer_(context, kMaxColdReplays),
+      consumer_(context, {.busy = kMaxColdReplays}),
       tools_{context, folder, std::move(resources), consumer_.client(), wakeup_},
       globals_(open_globals()),
       thread_("restore", wakeup_, [this] { return step(); }, context.on_failure()) {}
@@ -56,17 +56,12 @@ Millis Restorer::step() {
     shelve_unwanted(now);
     remove_unused(now);
   }
-  consumer_.pace_fetches(now, sleep_ms_ > kRetryMs && has_backlog());
+  consumer_.pace_fetches(now, sleep_ms_ > 0 && std::exchange(backlog_moved_, false));
   return sleep_ms_;
 }
 
-bool Restorer::has_backlog() const {
-  return !globals_loaded_ || std::ranges::any_of(held_, [](const auto& task) {
-    return !task.second.unwanted_since && task.second.copy->far_behind();
-  });
-}
-
-void Restorer::pace(Turn turn) {
+void Restorer::pace(Turn turn, bool far_behind) {
+  backlog_moved_ = backlog_moved_ || (far_behind && turn == Turn::kWorked);
   if (turn != Turn::kIdle) sleep_ms_ = std::min(sleep_ms_, turn == Turn::kRetry ? kRetryMs : 0);
 }
 
@@ -149,7 +144,7 @@ void Restorer::remove_unused(Millis now) {
 
 void Restorer::follow_globals(Millis now) {
   for (const auto& table : globals_) {
-    pace(table->keep_aimed(0, now) ? table->replay() : Turn::kRetry);
+    pace(table->keep_aimed(0, now) ? table->replay() : Turn::kRetry, !globals_loaded_);
     if (const auto refusal = table->take_refusal()) log::warn("{}", *refusal);
   }
   const auto arrived = [](const auto& table) { return table->arrived_for(0); };
@@ -186,7 +181,8 @@ void Restorer::follow_tasks(Millis now) {
       pace(Turn::kRetry);
     } else {
       downloads -= copy.downloading() ? 1 : 0;
-      pace(copy.advance(grant, downloads < kMaxDownloads, now));
+      const Turn turn = copy.advance(grant, downloads < kMaxDownloads, now);
+      pace(turn, copy.far_behind());
       downloads += copy.downloading() ? 1 : 0;
     }
     const bool caught_up = grant != 0 && copy.caught_up_for(grant);

@@ -62,8 +62,7 @@ class Restorer {
   bool start_task(const assignment::TaskId& task, const Claim& claim);
   void note_claims();
   void count_restore(const assignment::TaskId& task);
-  void pace(Follower::Turn turn);
-  [[nodiscard]] bool has_backlog() const;
+  void pace(Follower::Turn turn, bool far_behind = false);
 
   const Context& context_;
   Wakeup wakeup_;
@@ -79,6 +78,7 @@ class Restorer {
   std::map<assignment::TaskId, Millis> shelved_at_;
   std::map<assignment::TaskId, Millis> claimed_at_;  // Of stateful tasks that have yet to start.
   Millis sleep_ms_ = 0;                              // The longest that this step may sleep.
+  bool backlog_moved_ = false;                       // A long replay has advanced since the thread last slept.
   Every publishing_{250};
   LoopThread thread_;
 };

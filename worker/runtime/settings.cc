@@ -130,13 +130,10 @@ kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics
                   transactions(options, transactional_id)});
 }
 
-kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBudget& memory, int queues) {
-  constexpr std::size_t kLeastPerQueue = 32 * kKiB;
-  const std::size_t share = memory.fetch * 2 / static_cast<std::size_t>(std::max(queues, 2));
-  const std::size_t per_queue = std::max(share, kLeastPerQueue);
-  // Large records are quickly used up, so several fetches of them may wait. The count is what limits small ones.
-  const std::size_t queued_bytes = std::max(share * 4, kLeastPerQueue);
-  constexpr std::size_t kBytesPerSmallRecord = 100;
+kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBudget& memory, FetchQueues queues) {
+  const std::size_t share = memory.fetch * 2 / static_cast<std::size_t>(std::max(queues.busy, 2));
+  const std::size_t per_queue = std::max(share, kLeastQueueBytes);
+  const std::size_t queued_bytes = std::max(share * queues.fetches_each, kLeastQueueBytes);
   return layered({connection(options),
                   {{kafka::kFetchWaitSetting, std::to_string(FetchWait::kLongestMs)},
                    {"fetch.queue.backoff.ms", "2"},

@@ -35,7 +35,17 @@ kafka::Config control_producer_config(const WorkerOptions& options, const std::s
 kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics& topics, const MemoryBudget& memory,
                                    const std::string& transactional_id);
 
-// For inputs and changelogs. `queues` is how many queues it may have to fill at a time.
-kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBudget& memory, int queues);
+struct FetchQueues {
+  int busy = 1;  // How many a consumer may have to fill at a time.
+  // How many fetches of large records, which are quickly used up, may wait in each. Small ones are limited by number.
+  std::size_t fetches_each = 1;
+};
+
+// No queue is full with less, if each record counts as its key and value and kBytesPerSmallRecord.
+inline constexpr std::size_t kLeastQueueBytes = std::size_t{32} << 10U;
+inline constexpr std::size_t kBytesPerSmallRecord = 100;
+
+// For inputs and changelogs.
+kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBudget& memory, FetchQueues queues);
 
 }  // namespace millrace::runtime

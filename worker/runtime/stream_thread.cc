@@ -49,7 +49,7 @@ StreamThread::StreamThread(const Context& context, const std::string& transactio
                            std::span<state::TaskState* const> globals)
     : context_(context),
       globals_(globals),
-      consumer_(context, most_queues(context)),
+      consumer_(context, {.busy = most_queues(context), .fetches_each = 4}),
       shared_queue_(consumer_.client(), wakeup_),
       producers_(context, transactional_id) {
   for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
@@ -85,13 +85,20 @@ Millis StreamThread::step() {
 
   const Millis now = steady_clock_ms();
   const bool idle = !worked && !shared_queue_.has_more();
-  consumer_.pace_fetches(now, idle && !std::ranges::all_of(tasks_, &ActiveTask::caught_up));
+  consumer_.pace_fetches(now, idle && ran_dry());
   if (counting_.due(now)) publish_counters();
   if (now >= timer_.due_at(worked) || buffered >= limit) {
     commit();
     return 0;
   }
   return idle ? std::min(timer_.due_at(false) - now, kLongestTurnMs) : 0;
+}
+
+// Call when no task has a record.
+bool StreamThread::ran_dry() {
+  std::size_t bytes = 0;
+  for (const auto& task : tasks_) bytes += task->take_backlog_bytes();
+  return bytes >= kLeastQueueBytes;
 }
 
 void StreamThread::take_commands() {

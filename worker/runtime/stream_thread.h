@@ -35,6 +35,7 @@ class StreamThread {
   };
 
   Millis step();
+  bool ran_dry();
   void take_commands();
   void distribute();
   void commit();

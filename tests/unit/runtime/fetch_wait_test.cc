@@ -12,12 +12,12 @@ namespace {
 TEST(FetchWait, FallsWhileAReaderRunsDryAndThenRecovers) {
   const struct {
     Millis now;
-    bool starved;
+    bool ran_dry;
     Millis want;
   } turns[] = {{1000, false, 50}, {1001, true, 12}, {1013, true, 3},  {1016, true, 1},    {1017, true, 1},
                {1116, false, 1},  {1117, false, 2}, {1317, false, 8}, {60'000, false, 50}};
   FetchWait wait;
-  for (const auto& [now, starved, want] : turns) EXPECT_EQ(wait.next(now, starved), want) << now;
+  for (const auto& [now, ran_dry, want] : turns) EXPECT_EQ(wait.next(now, ran_dry), want) << now;
 }
 
 TEST(FetchWait, ReachesTheFetchesOfARunningConsumer) {
