@@ -14,6 +14,14 @@ bool is_refusal(rd_kafka_resp_err_t code) {
          code == RD_KAFKA_RESP_ERR__FATAL;
 }
 
+// It loses it when it sends its request to leave.
+bool has_member_id(rd_kafka_t* handle) {
+  char* const id = rd_kafka_memberid(handle);
+  const bool has_one = id != nullptr && *id != '\0';
+  if (id != nullptr) rd_kafka_mem_free(handle, id);
+  return has_one;
+}
+
 }  // namespace
 
 GroupMembership::GroupMembership(const Config& config, const std::string& topic, Wakeup& wakeup)
@@ -25,11 +33,19 @@ GroupMembership::GroupMembership(const Config& config, const std::string& topic,
         "join the group");
 }
 
+// A close in the middle of a rebalance tells the broker nothing, and can crash librdkafka before 2.14.2. So this leaves
+// first, which waits for the rebalance, and closes only to wait for the broker's answer.
 GroupMembership::~GroupMembership() {
-  const QueueHandle closing(rd_kafka_queue_new(client_.handle()));
-  if (const ErrorHandle error(rd_kafka_consumer_close_queue(client_.handle(), closing.get())); error) return;
+  rd_kafka_t* const handle = client_.handle();
   const Millis deadline = steady_clock_ms() + kLeaveTimeoutMs;
-  while (rd_kafka_consumer_closed(client_.handle()) == 0 && steady_clock_ms() < deadline) {
+  if (rd_kafka_unsubscribe(handle) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
+  while (has_member_id(handle)) {
+    if (steady_clock_ms() >= deadline) return;
+    if (rd_kafka_message_t* event = rd_kafka_consumer_poll(handle, 5)) rd_kafka_message_destroy(event);
+  }
+  const QueueHandle closing(rd_kafka_queue_new(handle));
+  if (const ErrorHandle error(rd_kafka_consumer_close_queue(handle, closing.get())); error) return;
+  while (rd_kafka_consumer_closed(handle) == 0 && steady_clock_ms() < deadline) {
     rd_kafka_queue_poll_callback(closing.get(), 10);
   }
 }

@@ -8,7 +8,7 @@
 namespace millrace::kafka {
 
 // A place in a consumer group that subscribes to a topic of one partition, and reads nothing. Whoever is given the
-// partition leads. Heartbeats go on by themselves; destroying it leaves the group.
+// partition leads. Heartbeats go on by themselves; destroying it leaves the group, if that takes under 2 s.
 class GroupMembership {
  public:
   // `wakeup` is signalled when `poll` has something to do.
