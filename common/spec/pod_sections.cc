@@ -83,7 +83,15 @@ std::string read_pod_spec(Reader& reader, const Node* node) {
     read_object_name(reader, reader.required(reader.object(&secret, {"name"}), "name", "registry-login"));
   }
   reader.integer(spec.find("terminationGracePeriodSeconds"), 0, 86'400);
-  return spec.kind == Node::Kind::kMap ? to_json(spec) : "{}";
+  if (spec.kind != Node::Kind::kMap) return "{}";
+
+  // As elsewhere in a manifest, a null leaves the default, and a number may be quoted.
+  Node plain = spec;
+  std::erase_if(plain.children, [](const Node& field) { return field.kind == Node::Kind::kNull; });
+  for (Node& field : plain.children) {
+    if (field.name == "terminationGracePeriodSeconds") field.quoted = false;
+  }
+  return to_json(plain);
 }
 
 }  // namespace

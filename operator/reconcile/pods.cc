@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/spec/units.h"
 #include "operator/kube/encoding.h"
 #include "operator/reconcile/labels.h"
@@ -14,7 +16,8 @@ constexpr std::string_view kSecretDigests = "millrace.dev/secrets";
 constexpr std::string_view kManifestPath = "/etc/millrace/app.yaml";
 constexpr std::size_t kMaxObjectName = 253;
 constexpr int kUser = 65532;
-constexpr int kDrainSeconds = 60;
+constexpr int kGraceSeconds = 60;
+constexpr int kLastCommitSeconds = 10;
 
 // A worker sizes its caches from the memory limit, so it always gets one.
 Json resources(spec::Resources given) {
@@ -81,6 +84,12 @@ void add_flag(Json& pod, const std::string& flag, const std::string& value) {
   arguments.push_back(value);
 }
 
+// The drain ends in time for the worker to commit and leave, since one that is killed must be fenced.
+void add_drain_timeout(Json& pod) {
+  const int grace = pod.at("terminationGracePeriodSeconds").get<int>();
+  add_flag(pod, "--drain-timeout", fmt::format("{}s", std::max(grace - kLastCommitSeconds, grace / 2)));
+}
+
 // The kubelet reads Secrets, from the pod's own namespace. Here they are only named.
 void add_store_secret(Json& pod, const std::string& secret) {
   Json& worker = pod["containers"][0];
@@ -112,7 +121,7 @@ void add_policy(Json& pod_template, const std::string& policy) {
 }
 
 Json pod_spec(const Json& app, const Version& version, Json only_container) {
-  Json pod = {{"terminationGracePeriodSeconds", kDrainSeconds}};
+  Json pod = {{"terminationGracePeriodSeconds", kGraceSeconds}};
   pod.update(Json::parse(version.app.pod_template.spec_json));
   // Last, so that nothing in the user's template can undo these.
   pod.update({{"automountServiceAccountToken", false},
@@ -164,6 +173,7 @@ std::set<std::string> secrets_named_by(const Json& manifest) {
 
 Json pod_template(const Json& app, const Version& version, const PodInputs& inputs) {
   Json pod = base_template(app, version, "worker", worker_container(app, version, inputs.default_image));
+  add_drain_timeout(pod["spec"]);
   add_policy(pod, inputs.worker_policy);
   if (const auto& registry = version.app.schema_registry) {
     add_secret_folder(pod["spec"], "schema-registry", registry->secret_name);

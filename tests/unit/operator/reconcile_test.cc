@@ -199,6 +199,22 @@ TEST_F(Reconcile, MountsTheSchemaRegistrysSecretAndWatchesIt) {
   EXPECT_TRUE(secrets_named_by(seen_.app).contains("registry"));
 }
 
+class GracePeriod : public Reconcile, public testing::WithParamInterface<std::pair<const char*, const char*>> {};
+
+TEST_P(GracePeriod, OutlastsTheDrain) {
+  edit("/podTemplate", {{"spec", Json::parse(GetParam().first)}});
+  step();
+  EXPECT_THAT(to_text(at(set(), "spec.template.spec")), HasSubstr(GetParam().second));
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Reconcile, GracePeriod,
+    testing::Values(std::pair("{}", R"("--drain-timeout","50s")"),
+                    std::pair(R"({"terminationGracePeriodSeconds": null})", R"("--drain-timeout","50s")"),
+                    std::pair(R"({"terminationGracePeriodSeconds": 600})", R"("--drain-timeout","590s")"),
+                    std::pair(R"({"terminationGracePeriodSeconds": "90"})", R"("--drain-timeout","80s")"),
+                    std::pair(R"({"terminationGracePeriodSeconds": 5})", R"("--drain-timeout","2s")")));
+
 TEST_F(Reconcile, ShowsSnapshotsAndWritesOnlyWhatMatters) {
   edit("/snapshots", {{"url", "s3://state"}});
   step();
