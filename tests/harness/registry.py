@@ -31,9 +31,11 @@ def _identity(entry: dict[str, Any]) -> str:
 
 
 class Registry:
-    """Serves on 127.0.0.1 within a `with` block. It checks no compatibility, but refuses changes to `frozen`."""
+    """Serves on `host` within a `with` block. It checks no compatibility, but refuses changes to `frozen`."""
 
-    def __init__(self, *, login: tuple[str, str] | None = None, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self, *, host: str = "127.0.0.1", login: tuple[str, str] | None = None, tls: ssl.SSLContext | None = None
+    ) -> None:
         self.login = login
         self.failure: Answer | None = None  # Given in place of every answer.
         self.answering = threading.Event()  # While it is clear, requests hang.
@@ -41,14 +43,14 @@ class Registry:
         self.frozen: set[str] = set()
         self.requests: list[str] = []  # As in "GET /schemas/ids/1".
         self.subjects: dict[str, list[int]] = {}  # The id of each version.
-        self._port = free_port()
+        self._host, self._port = host, free_port()
         self._tls = tls
         self._schemas: list[dict[str, Any]] = []
         self._ids: dict[str, int] = {}
         self._lock = threading.RLock()
         self._connections: list[socket.socket] = []
         self._server: ThreadingHTTPServer | None = None
-        self.url = f"https://localhost:{self._port}" if tls else f"http://127.0.0.1:{self._port}"
+        self.url = f"https://localhost:{self._port}" if tls else f"http://{host}:{self._port}"
 
     def __enter__(self) -> Self:
         self.start()
@@ -82,7 +84,7 @@ class Registry:
             def log_message(self, format: str, *args: Any) -> None:
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", self._port), Handler)
+        self._server = ThreadingHTTPServer((self._host, self._port), Handler)
         if self._tls:
             self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()

@@ -349,6 +349,10 @@ def test_bad_records_go_to_the_dead_letters_and_unusual_ones_are_read(app, regis
     event = registry.register(
         "in-value", ["shop.Money", "shop.Paid"], [{"name": "shop.Paid", "subject": "paid", "version": 1}, *uses_money]
     )
+    parts = [{"name": f"Part{n}", "subject": f"part{n}", "version": 1} for n in range(101)]
+    for part in parts:
+        registry.register(part["subject"], record(part["name"], n="int"))
+    of_many_parts = registry.register("many", [part["name"] for part in parts], parts)
     bad = {
         b'{"json": true}': "does not start with a zero",
         b"": "does not start with a zero",
@@ -356,6 +360,7 @@ def test_bad_records_go_to_the_dead_letters_and_unusual_ones_are_read(app, regis
         framed(-1, b""): "has no schema -1",
         framed(registry.register("other", 'syntax = "proto3";', schema_type="PROTOBUF"), b""): "PROTOBUF",
         framed(registry.register("other", record("Loop", again="Loop")), b""): "would hold itself",
+        framed(of_many_parts, long(0) + long(1)): "refers to over 100 schemas",
         framed(text, long(5) + b"cut"): "cut short",
         framed(text, long(2**40)): "cut short",
         framed(text, long(-1)): "cut short",
@@ -432,6 +437,58 @@ def test_an_outage_is_waited_out_and_nothing_is_lost_or_repeated(app, registry):
     assert [each.value for each in app.read("out")] == list(range(50))
     assert final_table(app.read("counts")) == {"a": 50}
     assert app.read("dlq") == []
+
+
+def test_a_global_table_and_a_sink_wait_out_an_outage_under_skip(app, registry):
+    app.create_topics(1, "prices", "in", "out")
+    steps = [{"join": {"with": "prices", "key": "key", "value": "right"}}, {"to": avro("out", valueSchema="long")}]
+    flows = [
+        {"name": "prices", "globalTable": avro("prices", store="prices")},
+        {"name": "priced", "stream": {"topic": "$in"}, "steps": steps},
+    ]
+    define(app, registry, flows, onError={"action": "skip"})
+    known, unseen = (registry.register("prices-value", schema) for schema in ("int", "long"))
+    app.produce("prices", [("k0", framed(known, long(0)))])
+    worker = app.start()
+
+    def wait_for_row(key):
+        app.wait_for(f"the row {key}", lambda: worker.get(f"/v1/stores/prices/keys/{key}")[0] == 200)
+
+    wait_for_row("k0")
+    registry.stop()
+    # The loader is interrupted within a batch, after rows that it could read.
+    app.produce("prices", [(f"k{n}", framed(unseen if n == 5 else known, long(n))) for n in range(1, 10)])
+    wait_for_problem(app, worker, "RegistryUnreachable")
+    registry.start()
+    wait_for_row("k9")
+
+    registry.stop()
+    app.produce("in", [(f"k{n}", {}) for n in range(10)])
+    wait_for_problem(app, worker, "RegistryUnreachable")
+    registry.start()
+    app.wait_until_consumed("in")
+    assert [each.raw_value for each in app.read("out")] == [framed(unseen, long(n)) for n in range(10)]
+
+
+def test_a_query_that_needs_the_registry_is_told_to_try_again(app, registry):
+    app.create_topics(1, "names")
+    table = avro("names", store="names", key="avro", keySchema="long")
+    define(app, registry, [{"name": "names", "table": table}])
+    key, value = registry.register(app.topic("names") + "-key", "long"), registry.register("names-value", "int")
+    app.produce("names", [(framed(key, long(7)), framed(value, long(70)))])
+    first = app.start()
+    app.wait_until_consumed("names")
+    assert first.stop() == 0
+
+    registry.stop()
+    worker = app.start()
+    app.wait_for("the worker to be ready", lambda: worker.get("/readyz")[0] == 200)
+    for route in ("keys/7", "range"):
+        status, body = worker.get(f"/v1/stores/names/{route}")
+        assert status == 503 and "schema registry" in body, body
+    registry.start()
+    status, body = worker.get("/v1/stores/names/keys/7")
+    assert (status, json.loads(body)["value"]) == (200, 70)
 
 
 def test_a_sink_waits_for_a_schema_that_is_missing_or_rejected(app, registry):
