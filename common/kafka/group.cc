@@ -14,7 +14,7 @@ bool is_refusal(rd_kafka_resp_err_t code) {
          code == RD_KAFKA_RESP_ERR__FATAL;
 }
 
-// It loses it when it sends its request to leave.
+// A consumer drops its member id as it sends its request to leave.
 bool has_member_id(rd_kafka_t* handle) {
   char* const id = rd_kafka_memberid(handle);
   const bool has_one = id != nullptr && *id != '\0';

@@ -59,6 +59,7 @@ TOO_MUCH = {
     "steps": (manifest(flow(*["filter: value.ok"] * 1000)), "1000 steps"),
     "expression size": (manifest(flow(quoted("filter", " " * 100_000 + "true"))), "over 100000 bytes"),
     "expression depth": (manifest(flow(quoted("filter", "(" * 49_000 + "true" + ")" * 49_000))), "over 250 deep"),
+    "pattern size": (manifest(flow(quoted("filter", f"key.matches('{'a' * 10_001}')"))), "over 10000 bytes"),
     "windows": (manifest(flow("window: {hopping: {size: 365d, advance: 1ms}}", "count: {}")), "the limit is 10000"),
 }
 

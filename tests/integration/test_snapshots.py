@@ -153,6 +153,16 @@ def test_the_command_line_takes_lists_and_verifies_and_retention_spares_what_is_
     assert worker.request("PUT", "/v1/snapshots/Bad%2Fname")[0] == 400
 
 
+def test_an_app_may_have_64_requests(counting):
+    worker = counting.start()
+    names = [counting.ask(worker) for _ in range(64)]
+    counting.app.wait_for("every request", lambda: len(state(worker)["requests"]) == 64)
+    status, body = worker.request("PUT", "/v1/snapshots/more")
+    assert status == 409 and "64 snapshot requests" in body
+    assert worker.request("DELETE", f"/v1/snapshots/{names[0]}")[0] == 202
+    counting.ask(worker)
+
+
 def test_a_file_of_several_parts_comes_back_whole(counting):
     worker = counting.start()
     generator = random.Random(1)

@@ -49,7 +49,9 @@ constexpr int kMaxDepth = 16;
 std::string encode(json body) { return encode_versioned(std::move(body), kControlFormat); }
 
 json decode(std::string_view value) {
-  if (value.size() > kMaxControlRecordBytes) throw std::invalid_argument("it is too large");
+  if (value.size() > kMaxControlRecordBytes) {
+    throw std::invalid_argument("it is over " + std::to_string(kMaxControlRecordBytes) + " bytes");
+  }
   return decode_versioned(value, kMaxDepth, kControlFormat,
                           "it has format {} and this version reads up to {}; upgrade this worker");
 }

@@ -67,6 +67,7 @@ TEST(ControlRecord, RefusesWhatItCannotRead) {
       {R"({"format":1,"epoch":9223372036854775808})", "out of range"},
       {R"({"format":1,"text":"\"[[[[[[[[[[[[[[[[[[[["})", "epoch"},
       {std::string(100'000, '['), "nested too deeply"},
+      {std::string(kMaxControlRecordBytes + 1, ' '), "over 8388608 bytes"},
   };
   for (const auto& [value, message] : cases) {
     ControlState state;

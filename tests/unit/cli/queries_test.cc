@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <future>
+#include <latch>
 
 #include "common/http/server.h"
 #include "common/kafka/murmur2.h"
@@ -94,6 +96,25 @@ TEST_F(Queried, AStandbyAnswersOnlyOnRequestAndWithItsLag) {
 
   Queries lag_unknown = queries([&](int partition) { return runtime::StoreRoute{owned(partition).local}; });
   EXPECT_THROW(lag_unknown.run({.allow_stale = true}), QueryUnavailable);
+}
+
+TEST_F(Queried, TheFortyNinthAtATimeIsRefused) {
+  constexpr int kMost = 48;
+  std::latch all_running(kMost);
+  std::latch released(1);
+  std::atomic<int> routed = 0;
+  Queries owner = queries([&](int partition) {
+    if (++routed <= kMost) all_running.count_down();
+    released.wait();
+    return owned(partition);
+  });
+  std::array<std::future<QueryPage>, kMost> running;
+  for (auto& query : running) query = std::async(std::launch::async, [&] { return owner.run({}); });
+  all_running.wait();
+  EXPECT_THAT([&] { owner.run({}); }, ThrowsMessage<QueryUnavailable>(HasSubstr("busy with 48 queries")));
+  released.count_down();
+  for (auto& query : running) EXPECT_NO_THROW(query.get());
+  EXPECT_NO_THROW(owner.run({}));
 }
 
 TEST_F(Queried, OnlyAPeerOfTheSameAppAnswers) {

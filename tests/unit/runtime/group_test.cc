@@ -67,5 +67,21 @@ TEST_F(Group, SoDoesAMemberInTheMiddleOfARebalance) {
   EXPECT_TRUE(broker_got(kLeaveGroup));
 }
 
+TEST_F(Group, AMemberDoesNotWaitForARebalanceThatHangs) {
+  rd_kafka_mock_broker_push_request_error_rtts(broker, 1, kSyncGroup, 1, RD_KAFKA_RESP_ERR_NO_ERROR, 3'600'000);
+  join();
+  ASSERT_TRUE(poll_until([&] { return broker_got(kSyncGroup); }));
+  member.reset();
+  EXPECT_FALSE(broker_got(kLeaveGroup));
+}
+
+TEST_F(Group, NorForABrokerThatIsAway) {
+  join();
+  ASSERT_TRUE(poll_until([&] { return member->leads(); }));
+  rd_kafka_mock_broker_set_down(broker, 1);
+  member.reset();
+  EXPECT_FALSE(broker_got(kLeaveGroup));
+}
+
 }  // namespace
 }  // namespace millrace::kafka

@@ -33,7 +33,9 @@ Value invalid(std::string_view pattern, std::string_view reason) {
 // A short pattern can take milliseconds to compile, and the operator checks every tenant's manifests. So this gives RE2
 // too little memory to get far past parsing.
 Value check_syntax(std::string_view pattern) {
-  if (pattern.size() > kMostPatternBytes) return invalid(pattern, "too long");
+  if (pattern.size() > kMostPatternBytes) {
+    return Value::error("the pattern is over " + std::to_string(kMostPatternBytes) + " bytes; split it into several");
+  }
   RE2::Options options(RE2::Quiet);
   options.set_max_mem(1024);
   const RE2 parsed(pattern, options);
