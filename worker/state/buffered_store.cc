@@ -177,11 +177,16 @@ const BufferedStore::SortedWrites& BufferedStore::sorted_writes(Order order) {
   return sorted.entries;
 }
 
+// Room is made once, from a sample. Doubling would leave as much again in freed pages, which stay resident for a while.
 void BufferedStore::encode_writes() {
+  constexpr std::size_t kSample = 16;
   encoded_.clear();
   encoded_ends_.clear();
   encoded_ends_.reserve(written_.size());
-  for_each_entry(written_, [&](const Entry& entry, std::size_t /*index*/) {
+  for_each_entry(written_, [&](const Entry& entry, std::size_t index) {
+    if (index == kSample) {
+      encoded_.reserve(std::min(encoded_.size() * written_.size() / kSample * 9 / 8, buffered_bytes_));
+    }
     if (entry.present) codec_->encode(entry, encoded_);
     encoded_ends_.push_back(encoded_.size());
   });
@@ -220,6 +225,8 @@ Batch BufferedStore::make_batch(const StorePosition& position) {
   for_each_entry(written_, [&](const Entry& entry, std::size_t index) {
     batch.add(entry.id(), encoded_value(index), entry.timestamp, entry.in_engine);
   });
+  release_memory(encoded_);  // The engine is about to make two more copies.
+  logged_ = false;
   batch.sort();
   return batch;
 }

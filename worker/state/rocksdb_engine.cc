@@ -70,13 +70,19 @@ class Database {
   [[nodiscard]] rocksdb::DB& db() const { return *db_; }
   [[nodiscard]] rocksdb::ColumnFamilyHandle* summaries() const { return families_.front().get(); }
   [[nodiscard]] rocksdb::ColumnFamilyHandle* family(std::size_t index) const { return families_[index + 1].get(); }
-  rocksdb::WriteBatch& batch() { return batch_; }
+
+  // A commit is mostly as large as the last, and a batch that doubles its way there leaves as much in freed pages.
+  rocksdb::WriteBatch& batch() {
+    if (batch_.Count() == 0) batch_ = rocksdb::WriteBatch(last_batch_bytes_ * 9 / 8);
+    return batch_;
+  }
 
   void commit() {
     if (batch_.Count() == 0) return;
     rocksdb::WriteOptions options;
     options.disableWAL = true;
     rocksdb::WriteBatch batch = std::exchange(batch_, rocksdb::WriteBatch());
+    last_batch_bytes_ = batch.GetDataSize();
     unflushed_ = true;
     rocksdb::SetPerfLevel(rocksdb::kDisable);  // Its counters cost a lookup of a thread's variable at each comparison.
     check(db_->Write(options, &batch));
@@ -172,6 +178,7 @@ class Database {
   std::unique_ptr<rocksdb::DB> db_;
   std::vector<std::unique_ptr<rocksdb::ColumnFamilyHandle>> families_;  // They must go before the database.
   rocksdb::WriteBatch batch_;
+  std::size_t last_batch_bytes_ = 0;
   bool unflushed_ = false;
 };
 
