@@ -48,11 +48,13 @@ TEST(Json, DamageAnywhereIsRefused) {
 }
 
 TEST(Json, AgreesWithTheGrammarOnMutatedText) {
+  const std::string long_seed =
+      R"({"id":1234567890123,"a name that is longer than the sixty-four bytes which are marked at once":"\"\\",)"
+      R"("at":-12345678.12345678e12345678,"more":["x","","yy",100000000],"last":"of several blocks"})";
   const std::vector<std::string> seeds{
       R"({"a":[1,-2.5e+3,{"b":null}],"c\n":"\u00e9\\", "d" : {} ,"e":[[],true,false] })",
       R"(["a","b",{"c":"d"},[0]])",
-      R"({"id":1234567890123,"a name that is longer than the sixty-four bytes which are marked at once":"\"\\",)"
-      R"("at":-12345678.12345678e12345678,"more":["x","","yy",100000000],"last":"of several blocks"})",
+      long_seed,
       "\"text\"",
       "-10.5",
       "null",
