@@ -102,12 +102,15 @@ class Cluster:
     def apply(self, manifest: Mapping[str, Any]) -> None:
         self.kubectl("apply", "--filename", "-", stdin=json.dumps(manifest))
 
+    def apply_secret(self, name: str, data: Mapping[str, str]) -> None:
+        self.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+
     def snapshot_settings(self, store: ObjectStore, authority: str | None = None) -> dict[str, str]:
         """Puts the store's keys in a Secret, and returns a manifest's `snapshots`."""
         data = {key: store.env[key] for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
         if authority:
             data["ca.crt"] = authority
-        self.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s3"}, "stringData": data})
+        self.apply_secret("s3", data)
         return store.spec(self.namespace) | {"secretName": "s3"}
 
     def add_image(self, *programs: Path) -> str:

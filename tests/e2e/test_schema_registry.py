@@ -14,8 +14,7 @@ SCHEMA = '{"type": "record", "name": "Event", "fields": [{"name": "n", "type": "
 
 def test_a_wrong_registry_password_is_shown_and_a_new_secret_mends_it(cluster):
     def set_password(password):
-        login = {"username": "shop", "password": password}
-        cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "registry"}, "stringData": login})
+        cluster.apply_secret("registry", {"username": "shop", "password": password})
 
     with Registry(host=cluster.host, login=("shop", "right-horse")) as registry:
         client = SchemaRegistryClient({"url": registry.url, "basic.auth.user.info": "shop:right-horse"})

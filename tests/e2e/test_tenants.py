@@ -97,7 +97,7 @@ def test_a_manifest_copied_to_another_namespace_is_refused(cluster, tenant):
 
 def test_each_tenant_reaches_kafka_with_its_own_secret(cluster, tenant, tmp_path):
     def put_secret(namespace, name, data):
-        namespace.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+        namespace.apply_secret(name, data)
 
     bank, rival, cards = tenant("bank", tier="tenant"), tenant("rival", tier="tenant"), tenant("cards")
     with Broker(tmp_path / "kafka", host=cluster.host, secured=True) as broker:
