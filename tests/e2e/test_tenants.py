@@ -96,9 +96,6 @@ def test_a_manifest_copied_to_another_namespace_is_refused(cluster, tenant):
 
 
 def test_each_tenant_reaches_kafka_with_its_own_secret(cluster, tenant, tmp_path):
-    def put_secret(namespace, name, data):
-        namespace.apply_secret(name, data)
-
     bank, rival, cards = tenant("bank", tier="tenant"), tenant("rival", tier="tenant"), tenant("cards")
     with Broker(tmp_path / "kafka", host=cluster.host, secured=True) as broker:
         kafka = Kafka(broker.bootstrap)
@@ -106,12 +103,12 @@ def test_each_tenant_reaches_kafka_with_its_own_secret(cluster, tenant, tmp_path
         apply_policy(cluster, defaults={"kafka": {"bootstrapServers": broker.listener("sasl"), "sasl": sasl}})
         add_user(kafka, "bank", "correct horse")
         grant_documented_acls(kafka, "bank", "bank.")
-        put_secret(bank, "kafka", {"username": "bank", "password": "correct horse"})
+        bank.apply_secret("kafka", {"username": "bank", "password": "correct horse"})
         # Mutual TLS, from the two Secrets that Strimzi writes.
         certificate, key = make_key_pair(tmp_path, "cards", broker.folder / "tls")
         clients_ca, _ = make_key_pair(tmp_path, "clients-ca")
-        put_secret(cards, "user", {"ca.crt": clients_ca, "user.crt": certificate, "user.key": key})
-        put_secret(cards, "cluster-ca-cert", {"ca.crt": (broker.folder / "tls/ca.crt").read_text()})
+        cards.apply_secret("user", {"ca.crt": clients_ca, "user.crt": certificate, "user.key": key})
+        cards.apply_secret("cluster-ca-cert", {"ca.crt": (broker.folder / "tls/ca.crt").read_text()})
         grant_documented_acls(kafka, "CN=cards", "cards.")
         tls = {"secretName": "user", "caSecretName": "cluster-ca-cert"}
         for topic in ("bank.loans-in", "bank.loans-out", "cards.loans-in", "cards.loans-out"):
