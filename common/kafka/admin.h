@@ -53,8 +53,10 @@ class Admin {
   // Of the first record with that timestamp or a later one; the stable end where there is none.
   Offsets offsets_at(const std::set<Partition>& partitions, Millis timestamp);
 
-  // Partitions without an offset are left out. Fails while an open transaction holds an offset for any of them.
-  CommittedOffsets committed_offsets(const std::string& group, const std::set<Partition>& partitions);
+  // Partitions without an offset are left out. With `stable`, it fails while an open transaction holds an offset for
+  // any of them; without, it gives the offsets from before that transaction.
+  CommittedOffsets committed_offsets(const std::string& group, const std::set<Partition>& partitions,
+                                     bool stable = true);
 
   // The client ids of the group's members.
   std::set<std::string> group_members(const std::string& group);

@@ -4,6 +4,7 @@
 //                           a commit renames it to FILE.sprung and acts: `kill` and `pause` signal the process, and
 //                           `hang` waits until FILE.sprung is gone.
 //   FAULT_SKIP_FENCING      If set, a leader only pretends to fence.
+//   FAULT_SKIP_WATERMARKS   If set, records from repartition topics are processed as they arrive.
 //   FAULT_STUCK_TIMEOUT_MS  In place of the worker's own time limits.
 //   FAULT_UNUSED_STATE_MS
 #include <unistd.h>
@@ -48,6 +49,7 @@ void spring(const std::string& trap, CommitStep reached) {
 void add_faults(millrace::runtime::WorkerOptions& options) {
   if (const auto trap = variable("FAULT_TRAP")) options.faults.after = [trap](CommitStep step) { spring(*trap, step); };
   options.faults.skip_fencing = variable("FAULT_SKIP_FENCING").has_value();
+  options.faults.skip_watermarks = variable("FAULT_SKIP_WATERMARKS").has_value();
   if (const auto limit = variable("FAULT_STUCK_TIMEOUT_MS")) options.stuck_timeout_ms = std::stoll(*limit);
   if (const auto limit = variable("FAULT_UNUSED_STATE_MS")) options.unused_state_ms = std::stoll(*limit);
 }

@@ -10,10 +10,12 @@ namespace millrace::processors {
 Aggregator::Aggregator(Context& context, const Aggregate& aggregate)
     : context_(context),
       times_(context.times()),
+      order_time_(context.order_time()),
       store_(context, aggregate.store),
       aggregation_(aggregate.aggregation),
       sends_old_values_(aggregate.sends_old_values),
       merges_updates_(context.merges_updates()),
+      takes_early_records_(context.takes_early_records()),
       needs_true_old_values_(context.feeds_subtraction()) {}
 
 void Aggregator::process(const Record& record) {
@@ -28,7 +30,10 @@ void Aggregator::process(const Record& record) {
   const std::span<Update> updates(staged_.data(), staged_count_);
   for (Update& update : updates) store_.make_storable(key, update.cell);
 
-  if (store_.definition().kind != state::StoreKind::kKeyValue) times_.observed = time_with(record);
+  if (store_.definition().kind != state::StoreKind::kKeyValue) {
+    if (!takes_early_records_) times_.observed = time_with(record);
+    times_.latest = std::max(times_.latest, record.timestamp);
+  }
   for (Update& update : updates) {
     if (merges_updates_) {
       save_and_hold(record, update);
@@ -37,7 +42,7 @@ void Aggregator::process(const Record& record) {
     }
   }
   if (!in_time) {
-    context_.count_drop(Drop::kLate);
+    context_.count_late(time_with(record) - record.timestamp);
     context_.forward_late(record);
   }
 }
@@ -103,6 +108,7 @@ void Aggregator::save_and_hold(const Record& record, Update& update) {
 
   HeldUpdate& held = held_[number - 1];
   held.timestamp = update.timestamp;
+  held.order_time = order_time_;
   held.last_change = ++changes_;
   const std::span<const HeaderView> headers = keeps_headers() ? record.header_list() : std::span<const HeaderView>();
   if (!headers.empty() && !held.headers) held.headers = std::make_unique<OwnedHeaders>();
@@ -124,6 +130,7 @@ void Aggregator::flush() {
     HeldUpdate* const held = order[i].second;
     held->slot.value().held_update = 0;
     if (!held->existed && !held->slot.exists()) continue;
+    const OrderTime as_changed(context_, held->order_time);
     context_.forward({std::move(held->key), held->slot.value().visible(), std::move(held->old_value), held->timestamp,
                       held->headers.get(), held->window});
   }

@@ -42,7 +42,10 @@ class Aggregator : public Processor {
   // Stages the stored aggregate, or a new one, with the record added.
   void stage_addition(const Record& record, std::string_view key);
   // This processor's stream time, counting the record.
-  [[nodiscard]] Millis time_with(const Record& record) const { return std::max(times_.observed, record.timestamp); }
+  [[nodiscard]] Millis time_with(const Record& record) const {
+    // An early record is judged by how far its own upstream task had got.
+    return std::max({times_.observed, record.timestamp, std::min(times_.latest, order_time_)});
+  }
 
   [[nodiscard]] Context& context() const { return context_; }
   [[nodiscard]] CellStore& store() { return store_; }
@@ -57,6 +60,7 @@ class Aggregator : public Processor {
     std::optional<Window> window;
     bool existed = false;
     Millis timestamp = 0;
+    Millis order_time = 0;
     std::uint64_t last_change = 0;
     std::unique_ptr<OwnedHeaders> headers;
   };
@@ -67,10 +71,12 @@ class Aggregator : public Processor {
 
   Context& context_;
   SavedTimes& times_;
+  const Millis& order_time_;
   CellStore store_;
   AggregationPtr aggregation_;
   bool sends_old_values_;
   bool merges_updates_;
+  bool takes_early_records_;
   bool needs_true_old_values_;
   std::vector<Update> staged_;  // It only grows, so that its cells' memory is used again.
   std::size_t staged_count_ = 0;

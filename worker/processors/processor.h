@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "worker/processors/record.h"
 
@@ -26,11 +27,13 @@ enum class Drop : std::uint8_t { kLate, kNullKey, kNullValue, kDuplicate };
 // The fixed word for metrics: late, null_key, null_value or duplicate.
 std::string_view name_of(Drop reason);
 
-// What a processor keeps with the task's progress, and so across restarts. Both start at kNoTime.
+// What a processor keeps with the task's progress, and so across restarts. All start at kNoTime.
 inline constexpr Millis kNoTime = -1;
 struct SavedTimes {
-  Millis observed = kNoTime;  // Its own stream time: the latest timestamp that reached it.
+  Millis observed = kNoTime;  // Its own stream time, by which its windows close.
   Millis waiting = kNoTime;   // A stream join's mark among the records that wait for a partner.
+  Millis latest = kNoTime;    // The latest timestamp that reached it. Other partitions' tasks may close by this.
+  bool operator==(const SavedTimes&) const = default;
 };
 
 struct StoreLocation {
@@ -54,6 +57,8 @@ class Context {
   virtual void forward_late(const Record& record) = 0;
 
   virtual void count_drop(Drop reason) = 0;
+  // Counts a record that came `behind` milliseconds after stream time, too late for any window.
+  virtual void count_late(Millis /*behind*/) { count_drop(Drop::kLate); }
   // Applies `onError` as if `process` had thrown: it throws under `fail`, and otherwise returns. For a processor that
   // has other records to carry on with. During `flush`, `advance_time` and `resume` there is no input record to blame.
   virtual void fail(const Record& record, const expr::ValueError& error) = 0;
@@ -68,6 +73,12 @@ class Context {
   [[nodiscard]] virtual SavedTimes& times() = 0;
   [[nodiscard]] virtual int partition() const = 0;
 
+  // The place in event time of whatever is being sent on, by which the reader of a repartition topic merges it with
+  // other tasks' records. It is the task's own time, unless an OrderTime is in scope. The reference stays valid.
+  [[nodiscard]] virtual Millis& order_time() = 0;
+  // Whether records come ahead of the watermark, so that only `advance_time` may close windows. It never changes.
+  [[nodiscard]] virtual bool takes_early_records() const { return false; }
+
   // Whether this processor may hold updates back until `flush`: the task merges updates, and nothing downstream, in
   // any sub-topology, could tell (see Step). It never changes.
   [[nodiscard]] virtual bool merges_updates() const = 0;
@@ -79,6 +90,19 @@ class Context {
   [[nodiscard]] virtual std::size_t slice_size() const = 0;
   // Asks for one call of `resume`. Until then the task is busy. A processor may ask while it is being made.
   virtual void request_resume() = 0;
+};
+
+// While it lives, what a processor sends takes its place at `time`: for results that were held back until then.
+class OrderTime {
+ public:
+  OrderTime(Context& context, Millis time) : current_(context.order_time()), before_(std::exchange(current_, time)) {}
+  ~OrderTime() { current_ = before_; }
+  OrderTime(const OrderTime&) = delete;
+  OrderTime& operator=(const OrderTime&) = delete;
+
+ private:
+  Millis& current_;
+  Millis before_;
 };
 
 // Belongs to one task. When `process` throws expr::ValueError, the record has changed no state.

@@ -59,6 +59,9 @@ class StreamStreamJoin final : public SlicedProcessor {
       times_.observed = std::max(times_.observed, record.timestamp);
       return times_.waiting == kNoTime || expire(record, true);
     }
+    // A join that holds records back orders all its results by its own stream time.
+    const OrderTime now(context(),
+                        left_.sent_alone ? std::max(times_.observed, record.timestamp) : context().order_time());
     Side& own = input == Input::kLeft ? left_ : right_;
     if (record.key.is_null() || record.value.is_null()) {
       take_incomplete(own, record);
@@ -67,7 +70,7 @@ class StreamStreamJoin final : public SlicedProcessor {
     name_key(key_, own.records, record);
     Value value = own.records.storable(key_, record.value);
     if (bookmark.is_null()) {
-      times_.observed = std::max(times_.observed, record.timestamp);
+      observe(record);
       if (is_time_to_expire(own, record)) {
         times_.waiting = kNoTime;
         bookmark = Value::boolean(true);
@@ -79,8 +82,13 @@ class StreamStreamJoin final : public SlicedProcessor {
     return true;
   }
 
-  void take_incomplete(const Side& own, const Record& record) {
+  void observe(const Record& record) {
     times_.observed = std::max(times_.observed, record.timestamp);
+    times_.latest = std::max(times_.latest, record.timestamp);
+  }
+
+  void take_incomplete(const Side& own, const Record& record) {
+    observe(record);
     if (dropped_for_null_value(context(), record)) return;
     if (own.sent_alone) {
       send(own, record, {});
@@ -201,6 +209,7 @@ class StreamStreamJoin final : public SlicedProcessor {
       if (!take_turn()) return false;
       Queue& queue = is_due(right) && (!is_due(left) || right.time <= left.time) ? right : left;
       times_.waiting = queue.time.value_or(kNoTime);
+      const OrderTime when_due(context(), times_.waiting + queue.side->looks_ahead + grace_ + 1);
       context().send_held([&] { send_alone(*queue.side, *queue.first, cause.headers); });
       queue.advance();
     }

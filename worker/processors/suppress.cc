@@ -53,6 +53,7 @@ class Suppressor final : public SlicedProcessor {
         until_window_closes_(suppression.until_window_closes),
         wait_(suppression.wait),
         sessions_(suppression.sessions),
+        takes_early_records_(context.takes_early_records()),
         needs_true_old_values_(context.feeds_subtraction()) {}
 
   [[nodiscard]] bool awaits_time() const override { return earliest_ != state::kLatest; }
@@ -60,8 +61,12 @@ class Suppressor final : public SlicedProcessor {
  private:
   bool work(Input input, const Record& record, Value& bookmark) override {
     if (bookmark.is_null()) {
-      if (input != Input::kTime) hold(record);
-      times_.observed = std::max(times_.observed, record.timestamp);
+      time_before_ = times_.observed;
+      if (input != Input::kTime) {
+        hold(record);
+        times_.latest = std::max(times_.latest, record.timestamp);
+      }
+      if (input == Input::kTime || !takes_early_records_) times_.observed = std::max(times_.observed, record.timestamp);
       bookmark = Value::boolean(true);
     }
     return release_until(times_.observed - wait_);
@@ -95,6 +100,8 @@ class Suppressor final : public SlicedProcessor {
       if (earliest_ > due) return true;
       if (!take_turn()) return false;
       key_ = first->key;
+      // When it fell due is the same in every task, whichever record or watermark came next.
+      const OrderTime when_due(context(), std::max(earliest_ + wait_, time_before_));
       if (until_window_closes_) {
         release(first->value.value);
       } else {
@@ -122,7 +129,9 @@ class Suppressor final : public SlicedProcessor {
   bool until_window_closes_;
   Millis wait_;
   bool sessions_;
+  bool takes_early_records_;
   bool needs_true_old_values_;
+  Millis time_before_ = kNoTime;  // Stream time before the input in hand.
   Millis earliest_ = 0;  // Nothing in the queue is earlier.
   std::string key_;
 };

@@ -205,7 +205,7 @@ void ActiveTask::publish() {
   status.load = static_cast<int>(load_.value_or(0));
   for (const Input& input : inputs_) *status.lag += input.input->lag();
   engine_->for_each_drop_count([&](const topology::DropCount& count) {
-    status.dropped[{std::string(count.flow), std::string(count.reason)}] += count.records;
+    status.dropped[{std::string(count.flow), std::string(count.step), std::string(count.reason)}] += count.records;
   });
   const std::int64_t offset = replica_->offset();
   TaskCounters counted = counters();

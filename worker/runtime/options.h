@@ -20,6 +20,7 @@ enum class CommitStep : std::uint8_t { kFlushed, kChangelogsWritten, kOffsetsSen
 struct FaultHooks {
   std::function<void(CommitStep)> after;  // Called on the stream thread, in commits that have something to commit.
   bool skip_fencing = false;
+  bool skip_watermarks = false;  // Records from repartition topics are processed as they arrive.
 };
 
 struct WorkerOptions {

@@ -19,6 +19,7 @@ struct MemoryBudget {
   std::size_t write_buffers = 0;  // Reaching it brings the commit forward.
   std::size_t fetch = 0;          // One response. Unpacked, it takes many times as much.
   std::size_t produce_queue = 0;
+  std::size_t waiting = 0;  // Records that wait for a watermark. More of them go to disk.
 };
 
 // Without stores, which leave their share unused, more goes to the produce queue.

@@ -38,6 +38,20 @@ struct RestoreProgress {
   std::optional<DownloadProgress> download;  // While a snapshot is on its way.
 };
 
+struct DropCause {
+  std::string flow;
+  std::string step;    // Its name, or else its kind, as in aggregate.
+  std::string reason;  // A fixed word, such as late or null_key.
+  auto operator<=>(const DropCause&) const = default;
+};
+
+// Of a running task that reads a repartition topic in event-time order.
+struct WatermarkStatus {
+  std::optional<Millis> time;  // Every upstream task has got this far. Empty until each has been heard of.
+  std::string held_by;         // The upstream task that is furthest behind; empty if none has anything to read.
+  std::uint64_t waiting_records = 0;
+};
+
 struct TaskStatus {
   std::string id;        // As in orders_3.
   bool active = false;   // This worker owns it; otherwise it is a standby, or warming up for a move.
@@ -45,9 +59,10 @@ struct TaskStatus {
   // Offsets behind: the inputs for an active task that runs, the changelogs for a standby.
   std::optional<std::int64_t> lag;
   RestoreProgress restore;
-  std::uint64_t processed_records = 0;                                   // Committed since the task started here.
-  int load = 0;                                                          // Thousandths of a thread.
-  std::map<std::pair<std::string, std::string>, std::uint64_t> dropped;  // By flow and reason.
+  std::uint64_t processed_records = 0;  // Committed since the task started here.
+  int load = 0;                         // Thousandths of a thread.
+  std::map<DropCause, std::uint64_t> dropped;
+  std::optional<WatermarkStatus> watermark;
 };
 
 // A running task, over the last ten seconds. Amounts are input offsets, and rates are per second.

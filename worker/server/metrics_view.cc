@@ -92,8 +92,8 @@ void add_tasks(Families& out, const std::vector<TaskStatus>& tasks) {
       out.add("millrace_dropped_records_total", kCounter, "Records that a flow dropped, since the task started here.");
   for (const TaskStatus& task : tasks) {
     for (const auto& [cause, records] : task.dropped) {
-      drops.push_back(
-          {{{"task", task.id}, {"flow", cause.first}, {"reason", cause.second}}, static_cast<double>(records)});
+      drops.push_back({{{"task", task.id}, {"flow", cause.flow}, {"step", cause.step}, {"reason", cause.reason}},
+                       static_cast<double>(records)});
     }
   }
 }

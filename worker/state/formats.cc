@@ -103,11 +103,12 @@ StoreFormat::StoreFormat(const StoreDefinition& definition)
       duplicates_(kind_ == StoreKind::kWindow && definition.keeps_duplicates),
       indexed_(timed() && definition.indexed_by_time),
       retention_ms_(timed() ? std::max<Millis>(definition.retention_ms, 0) : 0),
+      lead_ms_(definition.lead_ms),
       segment_ms_(static_cast<std::uint64_t>(std::max(retention_ms_ / 2, kShortestSegmentMs))) {}
 
 Millis StoreFormat::expired_before(Millis newest) const {
   if (!timed()) return kEarliest;
-  return std::min(newest - retention_ms_, kLatest - 1) + 1;
+  return std::min(newest - retention_ms_ - lead_ms_, kLatest - 1) + 1;
 }
 
 std::string_view StoreFormat::changelog_key(const EntryId& id, std::string& scratch) const {

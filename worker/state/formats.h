@@ -74,6 +74,7 @@ class StoreFormat {
   bool duplicates_;
   bool indexed_;
   Millis retention_ms_;
+  Millis lead_ms_;
   std::uint64_t segment_ms_;
 };
 

@@ -115,6 +115,7 @@ class Engine::Station final : public UserContext {
   }
 
   [[nodiscard]] processors::SavedTimes& times() override { return saved_times; }
+  [[nodiscard]] Millis& order_time() override { return engine_.order_time_; }
   [[nodiscard]] int partition() const override { return engine_.partition_; }
   [[nodiscard]] bool merges_updates() const override { return engine_.merge_updates_ && node.may_merge_updates; }
   [[nodiscard]] bool feeds_subtraction() const override { return node.feeds_subtraction; }

@@ -86,6 +86,7 @@ class Engine final : public TaskEngine {
 
   Millis wall_clock_;
   Millis stream_time_ = processors::kNoTime;
+  Millis order_time_ = processors::kNoTime;
   Timers stream_timers_;
   Timers wall_timers_;
   std::uint64_t newest_timer_ = 0;

@@ -69,6 +69,7 @@ struct DropCount {
   std::string_view flow;
   std::string_view reason;  // A fixed word, such as late, null_key, skipped or dead_letter.
   std::uint64_t records = 0;
+  std::string_view step;  // Its name, or else its kind.
 };
 
 // The processors of one task. It belongs to one thread. After an exception it is only fit to be destroyed.

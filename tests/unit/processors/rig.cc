@@ -50,6 +50,7 @@ class Rig::Node final : public Context {
     return {rig_.state_.get(), rig_.store_index(name), false, rig_.options_.max_entry_bytes};
   }
   SavedTimes& times() override { return rig_.times_[index_]; }
+  Millis& order_time() override { return order_time_; }
   [[nodiscard]] int partition() const override { return 0; }
   [[nodiscard]] bool merges_updates() const override { return rig_.options_.merges_updates; }
   [[nodiscard]] bool feeds_subtraction() const override { return rig_.options_.feeds_subtraction; }
@@ -62,6 +63,7 @@ class Rig::Node final : public Context {
  private:
   Rig& rig_;
   std::size_t index_;
+  Millis order_time_ = kNoTime;
 };
 
 Rig::Rig(std::vector<Step> steps, const std::vector<StoreSpec>& stores, RigOptions options)
