@@ -227,13 +227,15 @@ Offsets Admin::find_offsets(const std::set<Partition>& partitions, std::int64_t 
   return offsets;
 }
 
-CommittedOffsets Admin::committed_offsets(const std::string& group, const std::set<Partition>& partitions, bool stable) {
+CommittedOffsets Admin::committed_offsets(const std::string& group, const std::set<Partition>& partitions,
+                                          bool stable) {
   const PartitionList list = list_with_offset(partitions, RD_KAFKA_OFFSET_INVALID);
   Arguments<rd_kafka_ListConsumerGroupOffsets_t, rd_kafka_ListConsumerGroupOffsets_destroy> arguments;
   arguments.add(rd_kafka_ListConsumerGroupOffsets_new(group.c_str(), list.get()));
   const std::string doing = "read the offsets of group " + group;
   return ask_coordinator([&](Request& request) {
-    check(ErrorHandle(rd_kafka_AdminOptions_set_require_stable_offsets(request.options(), stable ? 1 : 0)).get(), doing);
+    check(ErrorHandle(rd_kafka_AdminOptions_set_require_stable_offsets(request.options(), stable ? 1 : 0)).get(),
+          doing);
     rd_kafka_ListConsumerGroupOffsets(request.handle(), arguments.data(), 1, request.options(), request.queue());
 
     CommittedOffsets committed;

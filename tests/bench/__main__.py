@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import replace
 from statistics import median
 
-from tests.bench import autoscale, fleet, footprint, handover, latency, report, restore
+from tests.bench import autoscale, event_time, fleet, footprint, handover, latency, report, restore
 from tests.bench.engines import ENGINES
 from tests.bench.throughput import Comparison, Run
 from tests.bench.workloads import WORKLOADS
@@ -22,7 +22,8 @@ FOLDER = BUILD / "bench"
 SCENARIOS = {"handover": handover.measure, "restore": restore.measure}
 FOOTPRINTS = {"growth": footprint.measure_growth, "endurance": footprint.measure_endurance}
 THROUGHPUT = [*WORKLOADS, "latency", "idle"]
-EVERYTHING = [*THROUGHPUT, *FOOTPRINTS, *SCENARIOS, "autoscale"]
+EVERYTHING = [*THROUGHPUT, *FOOTPRINTS, *SCENARIOS, "event-time", "autoscale"]
+AUTOSCALE_PARTS = ["load", "fleet"]
 
 
 def start_broker() -> Broker:
@@ -98,7 +99,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="of each side on a workload (default 3)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the input")
     parser.add_argument("--alone", action="store_true", help="leaves Kafka Streams out of a scenario")
-    parser.add_argument("--part", choices=["load", "fleet"], help="runs only this half of autoscale")
+    parts = [*AUTOSCALE_PARTS, *event_time.PARTS]
+    parser.add_argument("--part", action="append", choices=parts, help="runs only this of autoscale or event-time")
     options = parser.parse_args()
     if options.runs < 1 or options.scale <= 0:
         parser.error("--runs and --scale must be above 0")
@@ -118,8 +120,12 @@ def main() -> None:
     for name in (name for name in SCENARIOS if name in names):
         with start_broker() as broker:
             write_results(name, SCENARIOS[name](broker, FOLDER / "runs" / name, engines, options.scale))
-    if "autoscale" in names:
-        measure_operator([options.part] if options.part else ["load", "fleet"], options.scale)
+    if "event-time" in names and (chosen := [part for part in event_time.PARTS if part in (options.part or parts)]):
+        with start_broker() as broker:
+            figures = event_time.measure(broker, FOLDER / "runs", chosen, options.runs, options.scale)
+            write_results("event_time", figures)
+    if "autoscale" in names and (chosen := [part for part in AUTOSCALE_PARTS if part in (options.part or parts)]):
+        measure_operator(chosen, options.scale)
 
 
 if __name__ == "__main__":

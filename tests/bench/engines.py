@@ -9,6 +9,7 @@ from string import Template
 from tests.harness.app import App
 from tests.harness.paths import BUILD, MILLRACE, TOOLS
 from tests.harness.process import Process
+from tests.harness.release import released_millrace
 from tests.harness.wait import wait_for
 from tests.harness.worker import Worker
 
@@ -71,6 +72,10 @@ def start_millrace(job: Job, app: App, input_prefix: str, name: str, program: Pa
     )
     memory = ["--memory-limit", f"{job.memory_mib}Mi"] if job.memory_mib else []
     return app.start(name, "--standbys", str(job.standbys), *memory, env=job.env, program=program)
+
+
+def start_released(job: Job, app: App, input_prefix: str, name: str) -> Worker:
+    return start_millrace(job, app, input_prefix, name, released_millrace())
 
 
 def start_millrace_dsl(job: Job, app: App, input_prefix: str, name: str) -> Worker:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.bench import footprint, handover, latency, report, restore, throughput, tool
+from tests.bench import event_time, footprint, handover, latency, report, restore, throughput, tool
 from tests.bench.engines import ENGINES
 from tests.bench.throughput import Comparison, Run
 from tests.bench.workloads import WORKLOADS
@@ -64,6 +64,19 @@ def test_latency_and_footprints_can_be_measured(broker, tmp_path):
     assert 1500 < delays.results <= 2000 and 0 < delays.median_ms <= delays.p99_ms
     assert footprint.measure_idle(broker, tmp_path, seconds=1)["idle_rss_mib"] > 0
     assert footprint.measure_endurance(broker, tmp_path, scale=0.005)["open_files_growth"] > 0
+
+
+def test_the_event_time_summary_takes_the_worse_of_two_parts_and_needs_both():
+    delays = {"rekeyed_stream_delay_ms_p99_added": 80, "rekeyed_table_delay_ms_p99_added": 120}
+    rates = {"windows_rate_share": 0.7, "stream_join_rate_share": 1.1}
+    assert event_time.summary(delays | rates) == {"join_delay_ms_p99_added": 120, "backlog_rate_share": 0.7}
+    assert event_time.summary({"windows_rate_share": 0.7}) == {}
+
+
+@pytest.mark.soak
+def test_the_event_time_parts_get_the_right_results(broker, tmp_path):
+    figures = event_time.measure(broker, tmp_path, list(event_time.PARTS), rounds=1, scale=0.02)
+    assert {"close_delay_ms_p99_added", "join_delay_ms_p99_added", "backlog_rate_share"} <= figures.keys()
 
 
 def test_a_pause_counts_whole_if_it_overlaps_the_span():

@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.bench import tool
-from tests.bench.engines import COMMIT_INTERVAL_MS, ENGINES, Job, Peer, start_kafka_streams, start_millrace_dsl
+from tests.bench.engines import (
+    COMMIT_INTERVAL_MS,
+    ENGINES,
+    Job,
+    Peer,
+    start_kafka_streams,
+    start_millrace_dsl,
+    start_released,
+)
 from tests.bench.workloads import Workload
 from tests.harness.app import App
 from tests.harness.kafka import Kafka
@@ -42,6 +50,7 @@ def start_peer_at_its_best(job: Job, app: App, input_prefix: str, name: str) -> 
 CONTENDERS: dict[str, Callable[[Job, App, str, str], Process]] = {
     **ENGINES,
     "millrace_dsl": start_millrace_dsl,
+    "released": start_released,
     "copy_loop": start_copy_loop,
     "kafka_streams_at_least_once": start_peer_at_its_best,
 }
@@ -93,10 +102,13 @@ class Comparison:
             yield app
         app.remove()  # So that the broker's cleaner does not compact this run's changelogs during the next.
 
-    def run(self, engine: str) -> Run:
-        """CPU time counts from the app's start, which for Kafka Streams follows the warm-up."""
+    def run(self, engine: str, job: Job | None = None) -> Run:
+        """CPU time counts from the app's start, which for Kafka Streams follows the warm-up.
+
+        `job` is another way to the workload's results.
+        """
         with self.new_app() as app:
-            process = CONTENDERS[engine](self.job, app, self._prefix, "a")
+            process = CONTENDERS[engine](job or self.job, app, self._prefix, "a")
             broker_before = cpu_seconds(self._broker_pid)
             warm_up = cpu_and_collector(process) if isinstance(process, Peer) else (0, 0)
             first, last = self._follow(app, process)
@@ -144,8 +156,7 @@ class Comparison:
 
     def _repartition_ends(self, app: App) -> Ends:
         """Without the last offset, which may be a transaction marker."""
-        own = [topic for topic in self._kafka.topics() if topic.startswith(f"{app.id}-")]
-        ends = {topic: self._kafka.end_offsets(topic) for topic in own if topic.endswith("-repartition")}
+        ends = {topic: self._kafka.end_offsets(topic) for topic in app.repartition_topics()}
         return {topic: {part: max(0, end - 1) for part, end in each.items()} for topic, each in ends.items()}
 
     def _check_results(self, app: App, engine: str) -> int:

@@ -132,3 +132,35 @@ class App:
                 return False
 
             self.wait_for(f"{topic} to be committed up to {ends}", is_consumed, timeout)
+
+    def repartition_topics(self) -> list[str]:
+        """By their names on the broker."""
+        own = [topic for topic in self.kafka.topics() if topic.startswith(f"{self.id}-")]
+        return sorted(topic for topic in own if topic.endswith("-repartition"))
+
+    def lag(self, topics: Iterable[str]) -> int:
+        """In offsets, of topics by their names on the broker."""
+        total = 0
+        for topic in topics:
+            committed = self.kafka.committed(self.id, topic)
+            total += sum(end - committed.get(part, 0) for part, end in self.kafka.end_offsets(topic).items())
+        return total
+
+    def wait_until_drained(self, *inputs: str, prefix: str = "", timeout: float = DEADLINE_SECONDS) -> None:
+        """Until these inputs and every repartition topic are committed to their ends.
+
+        Windows that close because a quiet task takes its siblings' time may still follow. `prefix` is for inputs that
+        are not the app's own.
+        """
+        topics = [prefix + name if prefix else self.topic(name) for name in inputs]
+
+        def is_drained() -> bool:
+            assert any(process.running for process in self._processes()), "every worker has ended"
+            if self.lag(topics):
+                return False
+            # Records may move from a topic that is yet to be looked at to one that has been.
+            every = [*topics, *self.repartition_topics()]
+            ends = [self.kafka.end_offsets(topic) for topic in every]
+            return not self.lag(every) and ends == [self.kafka.end_offsets(topic) for topic in every]
+
+        self.wait_for(f"{topics} and the repartition topics to be drained", is_drained, timeout)

@@ -77,6 +77,22 @@ def _record(message: Message) -> Record:
     return Record(message.key(), message.value(), message.timestamp()[1], partition, offset, headers)
 
 
+def send(
+    producer: Producer, topic: str, row: Row, on_delivery: Callable[[KafkaError | None, Message], None] | None = None
+) -> None:
+    """Does not wait for the broker."""
+    is_raw = row.value is None or isinstance(row.value, bytes)
+    producer.produce(
+        topic,
+        key=row.key,
+        value=row.value if is_raw else json.dumps(row.value, separators=(",", ":")),
+        timestamp=row.timestamp or 0,
+        partition=-1 if row.partition is None else row.partition,
+        headers=list((row.headers or {}).items()),
+        on_delivery=on_delivery,
+    )
+
+
 class Kafka:
     """Clients of one cluster."""
 
@@ -205,17 +221,7 @@ class Kafka:
                 errors.append(error)
 
         for count, fields in enumerate(rows, 1):
-            row = Row(*fields)
-            is_raw = row.value is None or isinstance(row.value, bytes)
-            producer.produce(
-                topic,
-                key=row.key,
-                value=row.value if is_raw else json.dumps(row.value, separators=(",", ":")),
-                timestamp=row.timestamp or 0,
-                partition=-1 if row.partition is None else row.partition,
-                headers=list((row.headers or {}).items()),
-                on_delivery=note,
-            )
+            send(producer, topic, Row(*fields), note)
             if count % 50_000 == 0:  # Half of what the producer's queue holds.
                 producer.flush(DEADLINE_SECONDS)
         assert producer.flush(DEADLINE_SECONDS) == 0, f"the broker did not take every record for {topic}"

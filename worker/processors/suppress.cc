@@ -132,7 +132,7 @@ class Suppressor final : public SlicedProcessor {
   bool takes_early_records_;
   bool needs_true_old_values_;
   Millis time_before_ = kNoTime;  // Stream time before the input in hand.
-  Millis earliest_ = 0;  // Nothing in the queue is earlier.
+  Millis earliest_ = 0;           // Nothing in the queue is earlier.
   std::string key_;
 };
 

@@ -23,7 +23,7 @@ struct StoreDefinition {
   // Window and session stores only.
   Millis retention_ms = 0;
   Millis window_size_ms = 0;
-  Millis lead_ms = 0;  // How far ahead of the watermark it may be written. Entries expire that much later.
+  Millis lead_ms = 0;             // How far ahead of the watermark it may be written. Entries expire that much later.
   bool keeps_duplicates = false;  // Several values per key and time, as a stream-stream join needs.
   bool indexed_by_time = true;    // Whether `by_time` scans work. It costs a second write for each new entry.
 
