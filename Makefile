@@ -60,7 +60,7 @@ bench: build servers
 	$(PYTHON) -m tests.bench $(B)
 
 parity: build servers
-	$(PYTHON) -m tests.parity
+	$(PYTHON) -m tests.parity $(if $(SEED),--seed $(SEED))
 
 chaos: configure servers
 	cmake --build build -j $(JOBS) --target millrace-faulty millrace-simulate
