@@ -24,9 +24,10 @@ millrace_part(state HOT FOLDERS worker/state
   HIDES RocksDB::rocksdb-shared)
 millrace_part(processors HOT FOLDERS worker/processors USES millrace_state millrace_expr)
 millrace_part(topology HOT FOLDERS worker/topology USES millrace_processors)
+millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_topology)
 millrace_part(assignment FOLDERS worker/assignment USES millrace_common HIDES nlohmann_json::nlohmann_json)
 millrace_part(runtime HOT FOLDERS worker/runtime
-  USES millrace_topology millrace_assignment millrace_backup PkgConfig::rdkafka)
+  USES millrace_ordering millrace_assignment millrace_backup PkgConfig::rdkafka)
 millrace_part(cli FOLDERS worker/server worker/cli worker/library
   USES millrace_runtime
   HIDES CLI11::CLI11 nlohmann_json::nlohmann_json)

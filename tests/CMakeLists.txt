@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 # tests/unit/PART becomes the program PART_test, which links that part alone.
-foreach(part common backup expr state processors topology assignment runtime cli operator)
+foreach(part common backup expr state processors topology ordering assignment runtime cli operator)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${part}/*.cc)
   if(NOT sources)
     continue()

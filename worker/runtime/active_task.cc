@@ -40,12 +40,15 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
       grant_(restored.grant),
       replica_(std::move(restored.replica)),
       output_(context, id_, replica_->state(), clients.results, clients.transactional),
+      lead_(context.subtopology(id_), to_string(id_)),
+      progress_(topology::decode_progress(restored.start.progress)),
       // How long ago the offsets were last committed is not known.
       commit_by_(0),
       measured_at_(steady_clock_ms()) {
   const std::vector<topology::InputTopic>& topics = context.subtopology(id_).inputs;
   // A lone input never waits for another, so it can share a queue, and then costs no memory of its own.
   kafka::Queue* queue = restored.start.inputs.size() == 1 ? clients.shared_queue : nullptr;
+  std::vector<ordering::Feed*> feeds(topics.size());
   for (std::size_t index = 0; index < topics.size(); ++index) {
     const auto start = restored.start.inputs.find(topics[index].topic);
     if (start == restored.start.inputs.end()) continue;
@@ -53,7 +56,9 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
                        std::make_unique<TaskInput>(clients.consumer, queue, clients.wakeup,
                                                    kafka::Partition{start->first, id_.partition}, start->second),
                        start->second.offset});
+    feeds[index] = inputs_.back().input.get();
   }
+  const bool watermarks = !context.options.faults.skip_watermarks;
   engine_ = context.topology.make_engine({.subtopology = context.subtopology_index(id_),
                                           .partition = id_.partition,
                                           .state = &replica_->state(),
@@ -61,7 +66,12 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
                                           .output = &output_,
                                           .progress = restored.start.progress,
                                           .merge_updates = true,
-                                          .wall_clock = wall_clock_ms()});
+                                          .wall_clock = wall_clock_ms(),
+                                          .watermarks = watermarks,
+                                          .logs_drops = true});
+  order_.emplace(ordering::TaskOrder::Setup{&context.subtopology(id_), id_.partition, engine_.get(), std::move(feeds),
+                                            progress_, watermarks, clients.scratch_folder});
+  writes_sorted_topic_ = !engine_->progress().promises.empty();
 }
 
 TaskInput* ActiveTask::input_of(const kafka::Message& message) const {
@@ -69,60 +79,39 @@ TaskInput* ActiveTask::input_of(const kafka::Message& message) const {
   return input->read(message) ? input : nullptr;
 }
 
-// The input whose next record is the oldest. Null while one is empty that the broker holds more for.
-ActiveTask::Input* ActiveTask::next_input() {
-  if (inputs_.size() == 1) return inputs_.front().input->front() != nullptr ? &inputs_.front() : nullptr;
-  Input* oldest = nullptr;
-  for (Input& candidate : inputs_) {
-    if (candidate.idle) continue;
-    TaskInput& input = *candidate.input;
-    const kafka::Message* message = input.front();
-    if (message == nullptr) {
-      candidate.idle = input.caught_up();
-      if (!candidate.idle) return nullptr;
-      continue;
-    }
-    if (!input.front_time) input.front_time = engine_->event_time(candidate.index, viewer_.view(*message));
-    if (oldest == nullptr || input.front_time < oldest->input->front_time) oldest = &candidate;
-  }
-  return oldest;
+FetchTurns::Seat& ActiveTask::seat() {
+  seat_.taken_bytes = inputs_.front().input->taken_bytes();
+  return seat_;
 }
 
-void ActiveTask::note_first_timestamp() {
-  if (first_timestamp_ || engine_->busy()) return;
-  const Input* next = next_input();
-  if (next != nullptr && next->input->front()->timestamp() >= 0) first_timestamp_ = next->input->front()->timestamp();
-}
-
-bool ActiveTask::caught_up() const {
-  return std::all_of(inputs_.begin(), inputs_.end(), [](const Input& input) { return input.input->caught_up(); });
+bool ActiveTask::seems_behind() const {
+  return std::ranges::any_of(inputs_, [](const Input& input) { return input.input->seems_behind(); });
 }
 
 std::size_t ActiveTask::take_backlog_bytes() {
-  const std::size_t bytes = std::exchange(recent_bytes_, 0);
-  return bytes == 0 || caught_up() ? 0 : bytes;
+  std::size_t total = 0;
+  for (const Input& input : inputs_) total += input.input->taken_bytes();
+  const std::size_t bytes = total - std::exchange(bytes_reported_, total);
+  return bytes > 0 && seems_behind() ? bytes : 0;
+}
+
+void ActiveTask::observe(const ordering::View& view) {
+  order_->observe(view);
+  lead_.observe(view);
 }
 
 bool ActiveTask::work(Millis deadline, std::size_t room) {
-  for (Input& input : inputs_) input.idle = false;
-  if (!engine_->busy() && next_input() == nullptr) return false;
-
+  order_->begin_turn();
+  if (!engine_->busy() && !find_work()) return false;
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
-  note_first_timestamp();
   const std::size_t full = buffered_bytes() + room;
-  engine_->tick(wall_clock_ms(), false);
+  engine_->tick(wall_clock_ms(), std::nullopt);
   for (std::size_t done = 1; done <= TaskInput::kBatchRecords && buffered_bytes() <= full; ++done) {
     const bool resuming = engine_->busy();
     if (resuming) {
       engine_->resume();
-    } else if (Input* next = next_input()) {
-      const topology::InputRecord record = viewer_.view(*next->input->front());
-      engine_->process(next->index, record);
-      recent_bytes_ += kBytesPerSmallRecord + record.key.value_or("").size() + record.value.value_or("").size();
-      next->input->pop();
-      ++processed_;
-    } else {
+    } else if (!find_work() || !do_work()) {
       break;
     }
     if ((resuming || done % kRecordsPerClockCheck == 0) && steady_clock_ms() >= deadline) break;
@@ -130,10 +119,30 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
   return true;
 }
 
+// Returns false once more records wait, since the thread must see to their memory.
+bool ActiveTask::do_work() {
+  const topology::InputRecord* record = order_->record();
+  if (record == nullptr) {
+    const std::size_t before = order_->memory_bytes();
+    order_->do_work();
+    return order_->memory_bytes() == before;
+  }
+  if (!first_timestamp_ && record->timestamp >= 0) first_timestamp_ = record->timestamp;
+  order_->do_work();
+  ++processed_;
+  return true;
+}
+
 void ActiveTask::flush() {
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
-  engine_->tick(wall_clock_ms(), caught_up());
+  engine_->tick(wall_clock_ms(), order_->caught_up_at());
+  engine_->flush();
+  if (engine_->busy()) return;
+  // Now, so that the windows which this closes go out with this commit.
+  order_->move_clocks();
+  if (!engine_->busy()) return;
+  engine_->resume();
   engine_->flush();
 }
 
@@ -142,20 +151,32 @@ void ActiveTask::write_changelogs() {
   replica_->state().write_changelogs(output_);
 }
 
+// Whether the readers of its sorted topics wait for this, though no record has come or gone. A clock that `idleAdvance`
+// moves is news only while results wait for it, so an idle app commits nothing.
+bool ActiveTask::has_news_for_readers(const topology::Progress& progress) const {
+  return std::tie(progress.lanes, progress.busy, progress.holding) !=
+             std::tie(progress_.lanes, progress_.busy, progress_.holding) ||
+         (progress.holding && progress.steps != progress_.steps);
+}
+
 void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
-  const auto moved = [](const Input& input) { return input.input->offset() != input.committed; };
-  in_transaction_ =
-      output_.wrote() || steady_clock_ms() >= commit_by_ || std::any_of(inputs_.begin(), inputs_.end(), moved);
+  const auto moved = [this](const Input& input) { return order_->offset_to_commit(input.index) != input.committed; };
+  in_transaction_ = output_.wrote() || steady_clock_ms() >= commit_by_ ||
+                    std::any_of(inputs_.begin(), inputs_.end(), moved) || processed_ != processed_when_committed_ ||
+                    (writes_sorted_topic_ && has_news_for_readers(engine_->progress()));
   if (!in_transaction_) return;
-  const std::string metadata = std::string(kProgressPrefix) + engine_->progress();
+  processed_when_committed_ = processed_;
+  progress_ = order_->progress();
+  const std::string metadata = std::string(kProgressPrefix) + topology::encode_progress(progress_);
   for (Input& input : inputs_) {
-    input.committed = input.input->offset();
+    input.committed = order_->offset_to_commit(input.index);
     offsets[input.input->partition()] = {input.committed, metadata};
   }
 }
 
 void ActiveTask::committed() {
   const BusyTime timer(*this);
+  lead_.committed(progress_, output_.sorted_bytes());
   state::TaskState& state = replica_->state();
   if (!in_transaction_) {
     // Stores without a changelog, or reads alone, can fill the buffer too.
@@ -194,7 +215,8 @@ void ActiveTask::measure_load() {
 TaskCounters ActiveTask::counters() {
   TaskCounters counters{.busy = busy_, .cpu = cpu_, .timer_pending = engine_->has_pending_timer()};
   for (const Input& input : inputs_) {
-    counters.inputs.push_back({input.input->partition().topic, input.repartition, input.input->offset()});
+    const auto waiting = static_cast<std::int64_t>(order_->waiting_records(input.index));
+    counters.inputs.push_back({input.input->partition().topic, input.repartition, input.input->offset() - waiting});
   }
   return counters;
 }
@@ -203,7 +225,16 @@ void ActiveTask::publish() {
   measure_load();
   TaskStatus status{.id = to_string(id_), .active = true, .running = true, .lag = 0, .processed_records = processed_};
   status.load = static_cast<int>(load_.value_or(0));
-  for (const Input& input : inputs_) *status.lag += input.input->lag();
+  std::uint64_t waiting = 0;
+  for (const Input& input : inputs_) {
+    *status.lag += input.input->lag();
+    waiting += order_->waiting_records(input.index);
+  }
+  *status.lag += static_cast<std::int64_t>(waiting);
+  if (const auto& watermark = order_->watermark()) {
+    status.watermark = {watermark->time < 0 ? std::nullopt : std::optional(watermark->time), watermark->held_by,
+                        waiting};
+  }
   engine_->for_each_drop_count([&](const topology::DropCount& count) {
     status.dropped[{std::string(count.flow), std::string(count.step), std::string(count.reason)}] += count.records;
   });
@@ -225,12 +256,13 @@ void ActiveTask::publish() {
 
 Stopped ActiveTask::stop() {
   context_.board.lock()->progress.tasks[id_].grant = 0;
-  assignment::Bookmark bookmark{.grant = grant_, .progress = engine_->progress()};
+  assignment::Bookmark bookmark{.grant = grant_, .progress = topology::encode_progress(progress_)};
   for (const Input& input : inputs_) {
     const std::string& topic = input.input->partition().topic;
     bookmark.offsets[topic] = input.committed;
     bookmark.topic_ids[topic] = context_.topics.identities.at(topic).id;
   }
+  order_.reset();
   engine_.reset();
   inputs_.clear();
   // A processor that writes as it closes is too late for any commit.

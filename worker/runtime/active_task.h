@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "common/log.h"
+#include "worker/ordering/alignment.h"
+#include "worker/ordering/task_order.h"
 #include "worker/runtime/changelog_trimmer.h"
-#include "worker/runtime/input_record.h"
+#include "worker/runtime/fetch_turns.h"
 #include "worker/runtime/task_input.h"
 #include "worker/runtime/task_output.h"
 
@@ -22,6 +24,7 @@ struct ThreadClients {
   kafka::Producer& results;
   kafka::Producer& transactional;
   std::span<state::TaskState* const> globals;
+  const std::filesystem::path& scratch_folder;
 };
 
 // A task that runs: its inputs, its engine and its state. It belongs to one stream thread, which commits in the order
@@ -37,8 +40,19 @@ class ActiveTask {
   [[nodiscard]] bool shares_queue() const { return inputs_.front().input->shares_queue(); }
   [[nodiscard]] bool holds_shared_records() const { return inputs_.front().input->holds_shared_records(); }
 
-  // What the records that it has processed since the last call count for in a queue, or 0 if it has caught up.
+  // For a task that shares the queue: its place in FetchTurns, and acting on what that has decided.
+  FetchTurns::Seat& seat();
+  void follow_seat() { inputs_.front().input->set_fetching(seat_.fetching); }
+  [[nodiscard]] bool seems_behind() const;
+  // What the records that it has read since the last call count for in a queue, or 0 if it has caught up.
   std::size_t take_backlog_bytes();
+
+  [[nodiscard]] ordering::TaskOrder& order() { return *order_; }
+  void observe(const ordering::View& view);
+  [[nodiscard]] bool writes_sorted_topic() const { return writes_sorted_topic_; }
+  // What it has sent ahead of its siblings. While it is paused for that, it takes no input.
+  [[nodiscard]] std::uint64_t lead_bytes() const { return lead_.bytes(); }
+  void set_paused(bool paused) { seat_.paused = paused; }
 
   // Processes about a batch, but stops at `deadline` and when the write buffer has grown by `room`. Says whether it did
   // anything.
@@ -74,13 +88,12 @@ class ActiveTask {
     bool repartition = false;
     std::unique_ptr<TaskInput> input;
     std::int64_t committed = 0;
-    bool idle = false;  // It was found caught up during this call of `work`.
   };
   class BusyTime;
 
-  Input* next_input();
-  [[nodiscard]] bool caught_up() const;
-  void note_first_timestamp();
+  bool find_work() { return !seat_.paused && order_->find_work(); }
+  bool do_work();
+  [[nodiscard]] bool has_news_for_readers(const topology::Progress& progress) const;
   void measure_load();
 
   const Context& context_;
@@ -91,13 +104,18 @@ class ActiveTask {
   TaskOutput output_;
   std::vector<Input> inputs_;
   std::unique_ptr<topology::TaskEngine> engine_;
-  RecordViewer viewer_;
+  std::optional<ordering::TaskOrder> order_;
+  bool writes_sorted_topic_ = false;
+  ordering::Lead lead_;
+  topology::Progress progress_;  // As of the last commit that it had a part in.
+  FetchTurns::Seat seat_;
   std::map<std::size_t, ChangelogTrimmer> trimmers_;  // By store.
   kafka::Offsets unneeded_before_;
   Millis commit_by_;  // On the steady clock: when to commit even if nothing has happened.
   bool in_transaction_ = false;
   std::uint64_t processed_ = 0;
-  std::size_t recent_bytes_ = 0;
+  std::uint64_t processed_when_committed_ = 0;
+  std::size_t bytes_reported_ = 0;
   std::optional<Millis> first_timestamp_;
   std::chrono::nanoseconds busy_{0};
   std::chrono::nanoseconds cpu_{0};

@@ -52,7 +52,7 @@ Incarnation::Incarnation(const Context& context, const StateFolder& folder,
       janitor_(context) {
   for (int thread = 0; thread < context.options.threads; ++thread) {
     transactional_ids_.push_back(fmt::format("{}-{}-{}", context.options.application_id, context.incarnation, thread));
-    threads_.emplace_back(context, transactional_ids_.back(), restorer_.globals());
+    threads_.emplace_back(context, transactional_ids_.back(), restorer_.globals(), poller_, folder.scratch());
   }
   if (context.repository != nullptr) uploader_.emplace(context, folder);
 }

@@ -66,6 +66,7 @@ class Incarnation {
   // They end in reverse order. Leaving the group comes first, so that others take over even if a thread is stuck.
   std::optional<Uploader> uploader_;  // Last to end: closing a store is what cuts its checkpoint short.
   Restorer restorer_;
+  WatermarkPoller poller_{context_};
   std::list<StreamThread> threads_;
   ControlLog control_;
   Janitor janitor_;

@@ -72,8 +72,8 @@ StateFolder::StateFolder(fs::path path) : path_(std::move(path)) {
     throw Fatal("StateFolder",
                 fmt::format("another worker is using {}; give each worker its own --state-dir", path_.string()));
   }
-  fs::remove_all(path_ / "scratch", error);
-  fs::create_directory(path_ / "scratch", error);
+  fs::remove_all(scratch(), error);
+  fs::create_directory(scratch(), error);
 }
 
 StateFolder::~StateFolder() { close(lock_); }
@@ -83,7 +83,7 @@ fs::path StateFolder::of_task(const assignment::TaskId& task) const {
 }
 
 fs::path StateFolder::for_download(const assignment::TaskId& task) const {
-  return path_ / "scratch" / assignment::to_string(task);
+  return scratch() / assignment::to_string(task);
 }
 
 void StateFolder::replace_with_download(const assignment::TaskId& task) const {
@@ -107,7 +107,7 @@ std::map<assignment::TaskId, std::int64_t> StateFolder::list_tasks() const {
 }
 
 void StateFolder::remove(const assignment::TaskId& task) const {
-  const fs::path trash = path_ / "scratch" / "trash";
+  const fs::path trash = scratch() / "trash";
   fs::remove_all(trash);
   if (fs::exists(of_task(task))) fs::rename(of_task(task), trash);
   fs::remove_all(trash);

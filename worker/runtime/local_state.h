@@ -50,8 +50,10 @@ class StateFolder {
   [[nodiscard]] std::filesystem::path of_task(const assignment::TaskId& task) const;
   [[nodiscard]] std::filesystem::path of_global(const std::string& store) const;
 
+  // Emptied at each start.
+  [[nodiscard]] std::filesystem::path scratch() const { return path_ / "scratch"; }
   // Where a checkpoint may be made, and a snapshot downloaded to. Neither exists.
-  [[nodiscard]] std::filesystem::path for_upload() const { return path_ / "scratch" / "upload"; }
+  [[nodiscard]] std::filesystem::path for_upload() const { return scratch() / "upload"; }
   [[nodiscard]] std::filesystem::path for_download(const assignment::TaskId& task) const;
 
   void replace_with_download(const assignment::TaskId& task) const;

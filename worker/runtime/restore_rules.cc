@@ -49,6 +49,10 @@ std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& 
   return std::nullopt;
 }
 
+std::string progress_in(const std::string& metadata) {
+  return metadata.starts_with(kProgressPrefix) ? metadata.substr(kProgressPrefix.size()) : "";
+}
+
 StartingPoint choose_start(const assignment::TaskId& task, const std::vector<InputFacts>& inputs,
                            const TaskHistory& history) {
   const bool bookmark_holds = history.bookmark && history.bookmark->grant == history.previous_grant;
@@ -61,8 +65,9 @@ StartingPoint choose_start(const assignment::TaskId& task, const std::vector<Inp
     std::optional<std::int64_t> offset;
     if (input.committed) {
       offset = input.committed->offset;
-      const std::string& metadata = input.committed->metadata;
-      if (metadata.starts_with(kProgressPrefix)) point.progress = metadata.substr(kProgressPrefix.size());
+      if (std::string progress = progress_in(input.committed->metadata); !progress.empty()) {
+        point.progress = std::move(progress);
+      }
     } else if (bookmark_holds && marked) {
       require_same_topic(input, *history.bookmark);
       offset = history.bookmark->offsets.at(input.partition.topic);

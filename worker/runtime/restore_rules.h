@@ -31,6 +31,8 @@ std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& 
 
 // Marks the offset metadata that we wrote. Kafka Streams' is passed over.
 inline constexpr std::string_view kProgressPrefix = "millrace:";
+// Empty for another program's.
+std::string progress_in(const std::string& metadata);
 
 struct InputFacts {
   kafka::Partition partition;

@@ -11,9 +11,7 @@ namespace {
 // Also under a long commit interval, so that the watchdog sees the thread turn.
 constexpr Millis kLongestTurnMs = 1000;
 
-// When a shared queue is full, librdkafka starts its next fetch from the same partition again, so a backlog is worked
-// off one partition after another. Own queues are served evenly, but each holds a batch, so only this many tasks get
-// one.
+// Each queue holds a batch, so only this many tasks get their own. The rest take turns on one.
 constexpr int kTasksWithOwnQueues = 8;
 
 // If this worker should get every task. Those with several inputs always have a queue for each.
@@ -46,9 +44,12 @@ StreamThread::Producers::Producers(const Context& context, const std::string& tr
 }
 
 StreamThread::StreamThread(const Context& context, const std::string& transactional_id,
-                           std::span<state::TaskState* const> globals)
+                           std::span<state::TaskState* const> globals, WatermarkPoller& poller,
+                           std::filesystem::path scratch_folder)
     : context_(context),
       globals_(globals),
+      poller_(poller),
+      scratch_folder_(std::move(scratch_folder)),
       consumer_(context, {.busy = most_queues(context), .fetches_each = 4}),
       shared_queue_(consumer_.client(), wakeup_),
       producers_(context, transactional_id) {
@@ -60,12 +61,14 @@ StreamThread::StreamThread(const Context& context, const std::string& transactio
     producers_.transactional.client().look_up(changelog, kRequestTimeoutMs);
   }
   kafka::Producer::init_transactions(std::array{&producers_.transactional});
+  poller_.add_listener(wakeup_);
   thread_.emplace("stream", wakeup_, [this] { return step(); }, context.on_failure());
 }
 
 Millis StreamThread::step() {
   last_turn_ = steady_clock_ms();
   take_commands();
+  follow_poller();
   distribute();
 
   std::size_t buffered = 0;
@@ -83,7 +86,13 @@ Millis StreamThread::step() {
   }
   if (worked) producers_.transactional.poll();
 
+  bound_waiting_records();
+  const std::uint64_t next_poll = poller_.next_poll();
+  for (const auto& task : tasks_) {
+    if (task->order().wants_poll(next_poll)) poller_.hurry();
+  }
   const Millis now = steady_clock_ms();
+  take_fetch_turns(now);
   const bool idle = !worked && !shared_queue_.has_more();
   consumer_.pace_fetches(now, idle && ran_dry());
   if (counting_.due(now)) publish_counters();
@@ -119,10 +128,11 @@ void StreamThread::take_commands() {
     const auto own_queues =
         std::count_if(tasks_.begin(), tasks_.end(), [](const auto& task) { return !task->shares_queue(); });
     kafka::Queue* const shared = own_queues < kTasksWithOwnQueues ? nullptr : &shared_queue_;
-    tasks_.push_back(std::make_unique<ActiveTask>(
-        context_,
-        ThreadClients{consumer_.client(), shared, wakeup_, producers_.results(), producers_.transactional, globals_},
-        std::move(*restored)));
+    tasks_.push_back(
+        std::make_unique<ActiveTask>(context_,
+                                     ThreadClients{consumer_.client(), shared, wakeup_, producers_.results(),
+                                                   producers_.transactional, globals_, scratch_folder_},
+                                     std::move(*restored)));
     tasks_.back()->publish();
   }
   if (!first_marks.empty() || !to_stop.empty()) commit();
@@ -132,6 +142,47 @@ void StreamThread::take_commands() {
     context_.events.post(task->stop());
     return true;
   });
+}
+
+void StreamThread::follow_poller() {
+  std::shared_ptr<const ordering::View> view = poller_.view();
+  if (view == view_) return;
+  view_ = std::move(view);
+  for (const auto& task : tasks_) task->observe(*view_);
+  align_tasks();
+}
+
+void StreamThread::align_tasks() {
+  std::vector<std::uint64_t> leads;
+  leads.reserve(tasks_.size());
+  for (const auto& task : tasks_) leads.push_back(task->lead_bytes());
+  const std::uint64_t most = ordering::most_lead_for_each(leads);
+  for (std::size_t index = 0; index < tasks_.size(); ++index) tasks_[index]->set_paused(leads[index] > most);
+}
+
+void StreamThread::take_fetch_turns(Millis now) {
+  std::vector<ActiveTask*> sharing;
+  std::vector<FetchTurns::Seat*> seats;
+  for (const auto& task : tasks_) {
+    if (!task->shares_queue()) continue;
+    sharing.push_back(task.get());
+    seats.push_back(&task->seat());
+  }
+  if (seats.empty()) return;
+  fetch_turns_.decide(seats, !shared_queue_.has_more(), now,
+                      [&](std::size_t seat) { return sharing[seat]->seems_behind(); });
+  for (ActiveTask* task : sharing) task->follow_seat();
+}
+
+void StreamThread::bound_waiting_records() {
+  const auto bytes_of = [](const auto& task) { return task->order().memory_bytes(); };
+  std::size_t bytes = 0;
+  for (const auto& task : tasks_) bytes += bytes_of(task);
+  while (bytes > context_.memory.waiting) {
+    const auto& fullest = *std::ranges::max_element(tasks_, {}, bytes_of);
+    bytes -= bytes_of(fullest);
+    fullest->order().spill();
+  }
 }
 
 // Takes more from the shared queue only when the last batch is done, so the queue's limit bounds them all.
@@ -173,6 +224,7 @@ void StreamThread::commit() {
   if (!offsets.empty()) {
     after(CommitStep::kApplied);
     count_commit(steady_clock_ms() - started, waited);
+    if (std::ranges::any_of(tasks_, &ActiveTask::writes_sorted_topic)) poller_.hurry();
   }
 
   const Millis now = steady_clock_ms();

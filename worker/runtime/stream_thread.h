@@ -9,6 +9,7 @@
 #include "worker/runtime/active_task.h"
 #include "worker/runtime/commit_timer.h"
 #include "worker/runtime/data_consumer.h"
+#include "worker/runtime/watermark_poller.h"
 
 namespace millrace::runtime {
 
@@ -16,7 +17,11 @@ namespace millrace::runtime {
 class StreamThread {
  public:
   // Initialises `transactional_id`, which nothing may have used before. Throws kafka::Error.
-  StreamThread(const Context& context, const std::string& transactional_id, std::span<state::TaskState* const> globals);
+  StreamThread(const Context& context, const std::string& transactional_id, std::span<state::TaskState* const> globals,
+               WatermarkPoller& poller, std::filesystem::path scratch_folder);
+  ~StreamThread() { poller_.remove_listener(wakeup_); }
+  StreamThread(const StreamThread&) = delete;
+  StreamThread& operator=(const StreamThread&) = delete;
 
   void run(Restored restored) { commands_.post(std::move(restored)); }
 
@@ -37,7 +42,11 @@ class StreamThread {
   Millis step();
   bool ran_dry();
   void take_commands();
+  void follow_poller();
+  void align_tasks();
   void distribute();
+  void take_fetch_turns(Millis now);
+  void bound_waiting_records();
   void commit();
   void count_commit(Millis duration, Millis waited);
   void publish_counters();
@@ -45,11 +54,15 @@ class StreamThread {
 
   const Context& context_;
   std::span<state::TaskState* const> globals_;
+  WatermarkPoller& poller_;
+  std::filesystem::path scratch_folder_;
+  std::shared_ptr<const ordering::View> view_;  // The last that the tasks were shown.
   Wakeup wakeup_;
   Mailbox<std::variant<Restored, assignment::TaskId>> commands_{wakeup_};
   DataConsumer consumer_;
   kafka::Queue shared_queue_;
   std::vector<kafka::Message> batch_;
+  FetchTurns fetch_turns_;
   std::vector<std::unique_ptr<ActiveTask>> tasks_;  // Before the producers, whose deliveries write to them.
   Producers producers_;
   CommitTimer timer_{context_.options.commit_interval_ms};

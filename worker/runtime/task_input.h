@@ -6,83 +6,119 @@
 #include <vector>
 
 #include "common/kafka/consumer.h"
+#include "worker/ordering/feed.h"
+#include "worker/runtime/input_record.h"
 #include "worker/runtime/restore_rules.h"
+#include "worker/runtime/settings.h"
 
 namespace millrace::runtime {
 
 // One input partition of a running task: the records taken from librdkafka but not yet processed, and how far it is.
-class TaskInput {
+class TaskInput final : public ordering::Feed {
  public:
   // With no `shared` queue it has its own, and can then be left waiting without holding up other partitions.
   TaskInput(kafka::Client& consumer, kafka::Queue* shared, Wakeup& wakeup, kafka::Partition partition,
             const StartingPoint::Input& start)
-      : partition_(std::move(partition)),
+      : consumer_(consumer),
+        partition_(std::move(partition)),
         own_queue_(shared != nullptr ? nullptr : std::make_unique<kafka::Queue>(consumer, wakeup)),
-        reader_(consumer, partition_, start.offset, shared != nullptr ? *shared : *own_queue_),
+        queue_(shared != nullptr ? *shared : *own_queue_),
         offset_(start.offset),
-        known_end_(start.known_end) {}
+        known_end_(start.known_end) {
+    set_fetching(true);
+  }
 
   [[nodiscard]] const kafka::Partition& partition() const { return partition_; }
 
-  // For a message from the shared queue.
-  [[nodiscard]] bool read(const kafka::Message& message) const { return reader_.read(message); }
+  // These are for messages from the shared queue.
+  [[nodiscard]] bool read(const kafka::Message& message) const { return reader_ && reader_->read(message); }
   void push(kafka::Message message) {
-    if (reader_.is_new(message)) buffer_.push_back(std::move(message));
+    if (reader_->is_new(message)) buffer_.push_back(std::move(message));
   }
   [[nodiscard]] bool shares_queue() const { return !own_queue_; }
   [[nodiscard]] bool holds_shared_records() const { return shares_queue() && !buffer_.empty(); }
 
-  // The next record, or null if none has been fetched.
-  const kafka::Message* front() {
-    for (;;) {
-      while (buffer_.empty() && own_queue_ && own_queue_->has_more()) refill();
-      if (buffer_.empty()) return nullptr;
-      if (!buffer_[head_].is_end()) return &buffer_[head_];
-      pop();
+  // Stopping drops what has been fetched and not popped, to be fetched again.
+  void set_fetching(bool fetching) {
+    if (fetching == reader_.has_value()) return;
+    if (fetching) {
+      reader_.emplace(consumer_, partition_, offset_, queue_);
+      return;
     }
+    known_end_ = std::max(known_end_, reader_->high_watermark());
+    buffer_.clear();
+    head_ = 0;
+    front_.reset();
+    reader_.reset();
   }
 
-  void pop() {
-    at_stable_end_ = buffer_[head_].is_end();
+  const topology::InputRecord* front() override {
+    while (!front_) {
+      while (buffer_.empty() && own_queue_ && own_queue_->has_more()) refill();
+      if (buffer_.empty()) return nullptr;
+      if (buffer_[head_].is_end()) {
+        pop();
+      } else {
+        front_ = viewer_.view(buffer_[head_]);
+      }
+    }
+    return &*front_;
+  }
+
+  void pop() override {
+    if (front_)
+      taken_bytes_ += kBytesPerSmallRecord + front_->key.value_or("").size() + front_->value.value_or("").size();
+    // Past the stable end there is only an open transaction, until the high watermark moves.
+    readable_end_ = front_ ? std::nullopt : std::optional(end());
     offset_ = std::max(offset_, buffer_[head_].next_offset());
-    front_time.reset();
+    front_.reset();
     if (head_ + kPrefetchAhead < buffer_.size()) buffer_[head_ + kPrefetchAhead].prefetch();
     if (++head_ < buffer_.size()) return;
     buffer_.clear();
     head_ = 0;
   }
 
-  // The offset to commit. It steps over transaction markers, or a drained partition would show lag for ever.
-  std::int64_t offset() {
-    if (buffer_.empty()) offset_ = std::max(offset_, reader_.position());
+  // It steps over transaction markers, or a drained partition would show lag for ever.
+  std::int64_t offset() override {
+    if (buffer_.empty() && reader_) offset_ = std::max(offset_, reader_->position());
     return offset_;
   }
+  [[nodiscard]] std::int64_t fetched_end() const override {
+    return buffer_.empty() ? offset_ : buffer_.back().next_offset();
+  }
 
-  std::int64_t lag() { return std::max<std::int64_t>(0, std::max(known_end_, reader_.high_watermark()) - offset()); }
+  // These two go by the last fetch, so they are hints: no result may depend on them.
+  std::int64_t lag() { return std::max<std::int64_t>(0, end() - offset()); }
+  bool seems_behind() { return readable_end_ != end() && lag() > 0; }
 
-  // Whether the broker is not known to hold more that could be read.
-  bool caught_up() { return buffer_.empty() && (at_stable_end_ || lag() == 0); }
-
-  std::optional<Millis> front_time;  // The next record's event time, once it has been worked out.
+  // What the records that were popped count for in a queue.
+  [[nodiscard]] std::size_t taken_bytes() const { return taken_bytes_; }
 
   static constexpr std::size_t kBatchRecords = 256;
 
  private:
   static constexpr std::size_t kPrefetchAhead = 3;
 
+  [[nodiscard]] std::int64_t end() const { return std::max(known_end_, reader_ ? reader_->high_watermark() : 0); }
+
   void refill() {
     own_queue_->take(kBatchRecords, buffer_);
-    std::erase_if(buffer_, [this](const kafka::Message& message) { return !reader_.is_new(message); });
+    std::erase_if(buffer_, [this](const kafka::Message& message) { return !reader_->is_new(message); });
   }
 
+  kafka::Client& consumer_;
   kafka::Partition partition_;
   std::unique_ptr<kafka::Queue> own_queue_;
-  kafka::PartitionReader reader_;
+  kafka::Queue& queue_;
+  std::optional<kafka::PartitionReader> reader_;
   std::vector<kafka::Message> buffer_;
   std::size_t head_ = 0;
+  RecordViewer viewer_;
+  std::optional<topology::InputRecord> front_;
   std::int64_t offset_;
   std::int64_t known_end_;
-  bool at_stable_end_ = false;
+  std::optional<std::int64_t> readable_end_;  // The high watermark when the stable end was reached.
+  std::size_t taken_bytes_ = 0;
 };
 
 }  // namespace millrace::runtime

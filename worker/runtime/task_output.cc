@@ -34,8 +34,11 @@ TaskOutput::TaskOutput(const Context& context, const assignment::TaskId& task, c
       results_(results),
       changelog_producer_(changelogs),
       keyless_turn_(static_cast<unsigned>(task.partition)) {
-  for (const std::string& topic : context.subtopology(task).outputs)
+  for (const std::string& topic : context.subtopology(task).outputs) {
+    const auto feeds = [&](const topology::Lane& lane) { return std::ranges::count(lane.feeds, topic) > 0; };
     outputs_.push_back(destination(context, results, topic));
+    outputs_.back().sorted = std::ranges::any_of(context.subtopology(task).lanes, feeds);
+  }
   for (const state::StoreDefinition& store : stores_) {
     positions_.push_back(state.position(changelogs_.size()));
     const std::string topic = changelog_topic(context.options.application_id, store);
@@ -70,6 +73,7 @@ void TaskOutput::send(std::size_t output, const topology::OutputRecord& record) 
     throw topology::Unproducible(fmt::format("topic {} has no partition {}", to.name, partition));
   }
   wrote_ = true;
+  if (to.sorted) sorted_bytes_ += bytes;
   results_.send({to.topic, partition, record.key, record.value, record.timestamp, record.headers});
 }
 

@@ -22,6 +22,8 @@ class TaskOutput final : public topology::Output, public state::ChangelogWriter 
   // Since the last commit.
   [[nodiscard]] bool wrote() const { return wrote_; }
 
+  // Of the records for sorted topics, in all.
+  [[nodiscard]] std::uint64_t sorted_bytes() const { return sorted_bytes_; }
   // Call once the transaction has committed. Returns the stores' positions after it.
   std::span<const state::StorePosition> committed();
 
@@ -31,6 +33,7 @@ class TaskOutput final : public topology::Output, public state::ChangelogWriter 
     rd_kafka_topic_t* topic = nullptr;
     int partitions = 0;
     TopicSettings settings;
+    bool sorted = false;
   };
 
   static Destination destination(const Context& context, kafka::Producer& producer, const std::string& topic);
@@ -44,6 +47,7 @@ class TaskOutput final : public topology::Output, public state::ChangelogWriter 
   std::vector<state::StorePosition> positions_;
   unsigned keyless_turn_;  // Records without a key share a partition for one commit, to fill batches.
   bool wrote_ = false;
+  std::uint64_t sorted_bytes_ = 0;
 };
 
 }  // namespace millrace::runtime

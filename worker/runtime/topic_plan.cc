@@ -177,8 +177,11 @@ TopicPlan plan_topics(const topology::Layout& layout, const std::string& applica
   for (const topology::Subtopology& part : layout.subtopologies) {
     const int tasks = task_count(part, counts);
     plan.shape.subtopologies[part.name] = {tasks, !part.stores.empty()};
-    for (const auto& input : part.inputs)
+    for (const auto& input : part.inputs) {
       facts.insert(fmt::format("{}<{}:{}", part.name, input.topic, counts[input.topic]));
+      // Its reader waits for what its writers promise, so they must agree on that.
+      if (input.sorted) facts.insert(fmt::format("{}<{}:sorted", part.name, input.topic));
+    }
     for (const state::StoreDefinition& store : part.stores) {
       facts.insert(fmt::format("{}>{}", part.name, store.name));
       const std::string changelog = changelog_topic(application_id, store);

@@ -108,7 +108,9 @@ Stream Stream::peek(const Origin& at, std::function<void(const Record&)> look) c
 
 Stream Stream::map(const Origin& at, processors::Mapping mapping) const {
   const bool changes_key = static_cast<bool>(mapping.key);
+  const bool sets_timestamps = static_cast<bool>(mapping.timestamp);
   const StreamInfo next = then(*draft_, *info_, at, processors::map(std::move(mapping)));
+  draft_->node(next.node).timing.sets_timestamps = sets_timestamps;
   return {draft_, changes_key ? with_new_key(next) : next};
 }
 
@@ -156,6 +158,7 @@ Stream Stream::dedupe(const Origin& at, processors::Function id, Millis within, 
   const StreamInfo next = then(*draft_, keyed, at, [draft = draft_, id = std::move(id), within, name] {
     return processors::dedupe(id, within, draft->store(name));
   });
+  draft_->node(next.node).timing.use = TimeUse::kOrder;
   draft_->add_store(next.node, name, store, [name, keying = keyed.keying, within] {
     return processors::dedupe_store(name, keying.format(), within);
   });
@@ -172,6 +175,7 @@ Stream Stream::process(const Origin& at, UserStep step) const {
   std::sort(node.stores.begin(), node.stores.end());
   node.stores.erase(std::unique(node.stores.begin(), node.stores.end()), node.stores.end());
   node.validates = !node.stores.empty();
+  node.timing = {.use = TimeUse::kOrder, .sets_timestamps = true};  // For all that can be known.
 
   StreamInfo next = *info_;
   next.node = draft_->add_node(std::move(node));
@@ -185,7 +189,9 @@ void Stream::to(const Origin& at, Sink sink) const {
 
 Table Stream::to_table(const Origin& at, const StoreOptions& store) const {
   const StreamInfo keyed = draft_->partitioned_by_key(at, *info_, name_for(at, store.name), Keying(store.key_format));
-  return {draft_, &draft_->add_table_source(at, keyed, store)};
+  TableInfo& table = draft_->add_table_source(at, keyed, store);
+  draft_->node(table.changes.node).timing.use = TimeUse::kOrder;
+  return {draft_, &table};
 }
 
 Grouped Stream::group_by_key(const Origin& at) const {
@@ -213,6 +219,7 @@ Stream Stream::join(const Origin& at, const Stream& other, JoinType type, const 
                                      draft->store(name + "-pending")});
   });
   draft_->connect(right.node, joined.node, true);
+  draft_->node(joined.node).timing = {.use = TimeUse::kOrder, .holds_results = type != JoinType::kInner};
   if (type != JoinType::kInner) draft_->keep_null_keys_for(joined.node);
 
   const serde::FormatPtr values = store.value_format ? store.value_format : serde::exact_format();
@@ -240,6 +247,7 @@ Stream Stream::join(const Origin& at, const Table& table, JoinType type, process
     return processors::join_stream_to_table(type, plain ? by_plain_key(rows) : rows, {}, joiner);
   });
   draft_->read_table(joined.node, *right);
+  draft_->node(joined.node).timing.use = TimeUse::kOrder;
   if (type == JoinType::kLeft) draft_->keep_null_keys_for(joined.node);
   joined.sources = sources_of(left, right->changes);
   draft_->copartition(joined.sources);

@@ -217,6 +217,7 @@ TableInfo& Draft::add_table_source(const Origin& at, const StreamInfo& updates, 
   StreamInfo changes = updates;
   changes.node =
       add_step(at, updates.node, [this, index] { return processors::table_source(output_of(tables_[index])); });
+  node(changes.node).timing.makes_table = true;
   return add_table({.kind = TableKind::kSource, .at = at, .changes = changes, .options = std::move(options)});
 }
 

@@ -101,7 +101,7 @@ class Driver::Run {
 
   void set_wall_clock(Millis now) {
     options_.wall_clock = now;
-    for (const auto& task : tasks_) task->engine().tick(now, true);
+    for (const auto& task : tasks_) task->engine().tick(now, now);
     maybe_commit();
     settle();
   }

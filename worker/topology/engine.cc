@@ -8,14 +8,16 @@
 #include "worker/processors/streams.h"
 #include "worker/topology/combiner.h"
 #include "worker/topology/failures.h"
-#include "worker/topology/progress.h"
-#include "worker/topology/sink_writer.h"
+#include "worker/topology/payload.h"
 
 namespace millrace::topology {
 namespace {
 
 // Each advance of an idle task's stream time costs a commit.
 constexpr Millis kIdleAdvanceEvery = 1000;
+constexpr Millis kLogDropsEvery = 60'000;
+
+using processors::kNoTime;
 
 }  // namespace
 
@@ -27,7 +29,7 @@ class Engine::Station final : public UserContext {
     bool right;
   };
 
-  Station(Engine& engine, const Node& node) : node(node), drops(engine.drops_[node.at.flow]), engine_(engine) {}
+  Station(Engine& engine, const Node& node) : node(node), drops(node.at, engine.logs_drops_), engine_(engine) {}
 
   void forward(const Record& record) override {
     for (const Link& link : links) follow(link, record);
@@ -49,7 +51,8 @@ class Engine::Station final : public UserContext {
     if (!found) throw expr::ValueError(fmt::format("the processor has no child called {:?}", name));
   }
 
-  void count_drop(processors::Drop reason) override { ++drops.at(static_cast<std::size_t>(reason)); }
+  void count_drop(processors::Drop reason) override { drops.count(reason, position()); }
+  void count_late(Millis behind) override { drops.count(processors::Drop::kLate, position(), behind); }
 
   void fail(const Record& record, const expr::ValueError& error) override {
     if (node.on_stream && record.value.is_null()) {
@@ -103,7 +106,7 @@ class Engine::Station final : public UserContext {
       engine_.wall_timers_.add(id, wall_clock() + interval, interval, guarded);
     } else {
       // Beats count from the epoch, so a task that restarts can take them up where it left off.
-      const bool restarted = engine_.starting_ && stream_time() != processors::kNoTime;
+      const bool restarted = engine_.starting_ && stream_time() != kNoTime;
       engine_.stream_timers_.add(id, restarted ? Timers::beat_after(stream_time(), 0, interval) : 0, interval, guarded);
     }
     return id;
@@ -116,6 +119,7 @@ class Engine::Station final : public UserContext {
 
   [[nodiscard]] processors::SavedTimes& times() override { return saved_times; }
   [[nodiscard]] Millis& order_time() override { return engine_.order_time_; }
+  [[nodiscard]] bool takes_early_records() const override { return engine_.takes_early_records_; }
   [[nodiscard]] int partition() const override { return engine_.partition_; }
   [[nodiscard]] bool merges_updates() const override { return engine_.merge_updates_ && node.may_merge_updates; }
   [[nodiscard]] bool feeds_subtraction() const override { return node.feeds_subtraction; }
@@ -125,7 +129,7 @@ class Engine::Station final : public UserContext {
   [[nodiscard]] std::optional<Position> position() const override { return engine_.position(); }
 
   const Node& node;
-  DropCounts& drops;
+  DropCounter drops;
   std::vector<Link> links;
   Station* late = nullptr;
   processors::SavedTimes saved_times;
@@ -157,29 +161,68 @@ Engine::Engine(const Graph& graph, const TaskPlan& plan, const TaskSetup& setup,
       globals_(setup.globals.begin(), setup.globals.end()),
       output_(*setup.output),
       merge_updates_(setup.merge_updates),
+      watermarks_(setup.watermarks && plan.shape.has_watermarks()),
+      takes_early_records_(watermarks_ && plan.shape.lanes.front().lead_ms > 0),
+      logs_drops_(setup.logs_drops),
       slice_size_(slice_size),
-      wall_clock_(setup.wall_clock) {
+      wall_clock_(setup.wall_clock),
+      drops_logged_at_(setup.wall_clock) {
   Progress progress = decode_progress(setup.progress);
   stream_time_ = progress.stream_time;
-  std::map<std::size_t, Station*> station_of;
-  for (const std::size_t node : plan.nodes) {
-    station_of[node] = stations_.emplace_back(std::make_unique<Station>(*this, graph.nodes()[node])).get();
-  }
+  for (const std::size_t node : plan.nodes) stations_.push_back(std::make_unique<Station>(*this, graph.nodes()[node]));
   for (const std::unique_ptr<Station>& station : stations_) {
     const Node& node = station->node;
-    for (const Edge& edge : node.children) station->links.push_back({station_of.at(edge.child), edge.right});
-    if (node.late) station->late = station_of.at(*node.late);
+    for (const Edge& edge : node.children) station->links.push_back({station_of(edge.child), edge.right});
+    if (node.late) station->late = station_of(*node.late);
     if (!node.time_name.empty()) station->saved_times = progress.steps[progress_id(node.time_name)];
   }
   for (const std::vector<std::size_t>& sources : plan.sources) {
     std::vector<Reader>& readers = readers_.emplace_back();
-    for (const std::size_t node : sources) readers.push_back({SourceReader(graph.nodes()[node]), station_of.at(node)});
+    for (const std::size_t node : sources) readers.push_back({SourceReader(graph.nodes()[node]), station_of(node)});
   }
+  if (watermarks_) start_lanes(progress);
   make_processors();
   starting_ = false;
 }
 
 Engine::~Engine() = default;
+
+Engine::Station* Engine::station_of(std::size_t node) const {
+  const auto found = std::lower_bound(plan_.nodes.begin(), plan_.nodes.end(), node);
+  if (found == plan_.nodes.end() || *found != node) return nullptr;
+  return stations_[static_cast<std::size_t>(found - plan_.nodes.begin())].get();
+}
+
+void Engine::start_lanes(const Progress& progress) {
+  const Subtopology& shape = plan_.shape;
+  // Where no lane's time was committed, stream time will do; but not if unsorted records may have carried it off.
+  const Millis otherwise = std::ranges::any_of(shape.inputs, &InputTopic::sorted) ? kNoTime : stream_time_;
+  lane_of_.resize(shape.inputs.size());
+  for (const Lane& lane : shape.lanes) {
+    for (const std::size_t input : lane.inputs) lane_of_[input] = lane_times_.size();
+    const auto committed = progress.lanes.find(lane.id);
+    lane_times_.push_back(committed == progress.lanes.end() ? otherwise : committed->second);
+    order_time_ = std::max(order_time_, lane_times_.back());
+  }
+}
+
+OrderTimeOf Engine::order_time_at(const Node& sink) {
+  if (!watermarks_ || sink.timing.clocks.empty()) return {};
+  std::vector<const Millis*> times;
+  for (const std::size_t node : sink.timing.clocks) {
+    if (!is_source(graph_.nodes()[node])) times.push_back(&station_of(node)->saved_times.observed);
+    for (std::size_t input = 0; input < plan_.sources.size(); ++input) {
+      if (std::ranges::count(plan_.sources[input], node) > 0) times.push_back(&lane_times_[lane_of_[input]]);
+    }
+  }
+  sink_clocks_.push_back({progress_id(sink.sink.topic), times});
+  if (!sink.timing.after_table_join) return [this](const Record& /*record*/) { return order_time_; };
+  // A row's changes must keep their order, whichever side each comes from. A window's fall due together.
+  return [this, times](const Record& record) {
+    return record.window ? order_time_
+                         : **std::ranges::max_element(times, {}, [](const Millis* time) { return *time; });
+  };
+}
 
 void Engine::make_processors() {
   for (std::size_t index = 0; index < stations_.size(); ++index) {
@@ -198,7 +241,8 @@ void Engine::make_processors() {
         break;
       case Role::kSink:
       case Role::kRepartitionSink:
-        station.processor = make_sink_writer(node, station, output_, plan_.outputs.at(plan_.nodes[index]));
+        station.processor =
+            make_sink_writer(node, station, output_, plan_.outputs.at(plan_.nodes[index]), order_time_at(node));
         if (merge_updates_ && node.may_combine) {
           station.processor = make_combiner(node, station, std::move(station.processor));
         }
@@ -221,10 +265,54 @@ void Engine::process(std::size_t input, const InputRecord& record) {
     in_hand_->decoded = &decoded;
     if (!read(reader, record, decoded)) continue;
     stream_time_ = std::max(stream_time_, decoded.timestamp);
+    if (watermarks_ && &reader == &readers_[input].front()) place_in_time(input, record, decoded);
     reader.station->forward(decoded);
   }
   in_hand_.reset();
   stream_timers_.fire_due(stream_time_, newest_timer_);
+}
+
+void Engine::place_in_time(std::size_t input, const InputRecord& raw, const Record& decoded) {
+  const std::optional<Millis> carried =
+      plan_.shape.inputs[input].repartition ? order_time_in(raw.value.value_or("")) : std::nullopt;
+  Millis& lane_time = lane_times_[lane_of_[input]];
+  order_time_ = std::max(lane_time, carried.value_or(decoded.timestamp));
+  if (!takes_early_records_) lane_time = order_time_;
+}
+
+void Engine::reach(std::size_t lane, Millis time) {
+  if (time <= lane_times_[lane]) return;
+  lane_times_[lane] = time;
+  order_time_ = std::max(order_time_, time);
+  silence_.reset();
+}
+
+void Engine::share_clocks(const Progress& furthest) {
+  // Behind no repartition, a step keeps its own partition's time unless that would hold up a later task.
+  const bool behind_repartition = std::ranges::any_of(plan_.shape.inputs, &InputTopic::sorted);
+  if (!behind_repartition && !holds_results()) return;
+  for (std::size_t lane = 0; lane < lane_times_.size() && behind_repartition && !takes_early_records_; ++lane) {
+    const auto shared = furthest.lanes.find(plan_.shape.lanes[lane].id);
+    if (shared != furthest.lanes.end()) reach(lane, shared->second);
+  }
+  Advance advance;
+  for (const std::unique_ptr<Station>& station : stations_) {
+    const auto shared = furthest.steps.find(progress_id(station->node.time_name));
+    Millis time =
+        std::max(station->saved_times.latest, shared == furthest.steps.end() ? kNoTime : shared->second.latest);
+    if (takes_early_records_) time = std::min(time, lane_times_.front());
+    // Also where time stands: a stream join may still hold records that are overdue.
+    advance.times.push_back(station->node.timing.shares_clock ? time : kNoTime);
+  }
+  if (behind_repartition && !takes_early_records_) stream_time_ = std::max(stream_time_, furthest.stream_time);
+  advancing_ = std::move(advance);
+}
+
+bool Engine::holds_results() const {
+  return std::ranges::any_of(stations_, [](const std::unique_ptr<Station>& station) {
+    return station->node.timing.shares_clock && station->saved_times.observed != kNoTime &&
+           station->processor->awaits_time();
+  });
 }
 
 bool Engine::read(Reader& reader, const InputRecord& input, Record& record) {
@@ -256,7 +344,7 @@ void Engine::on_failure(Station& station, Stage stage, const Record& record, std
   if (!std::exchange(station.warned, true)) {
     log::warn("{} (this step's further failures are only counted)", describe_failure(failure));
   }
-  ++station.drops.at(action == ErrorAction::kSkip ? kSkipped : kDeadLetter);
+  station.drops.count(action);
   // However many steps fail on one input, whoever replays the letters must meet it once.
   if (action == ErrorAction::kSkip || (in_hand_ && std::exchange(in_hand_->dead_lettered, true))) return;
   const Millis time = in_hand_ ? in_hand_->raw->timestamp : record.timestamp;
@@ -273,34 +361,37 @@ std::optional<Position> Engine::position() const {
   return Position{plan_.shape.inputs[in_hand_->input].topic, partition_, in_hand_->raw->offset};
 }
 
-void Engine::tick(Millis wall_clock, bool caught_up) {
-  if (!caught_up) {
+void Engine::tick(Millis wall_clock, std::optional<Millis> caught_up_at) {
+  if (!caught_up_at) {
     silence_.reset();
   } else if (!silence_) {
     silence_ = {.since = wall_clock_, .stream_time = stream_time_};
   }
   wall_clock_ = wall_clock;
   wall_timers_.fire_due(wall_clock_, newest_timer_);
-  advance_if_idle();
+  if (caught_up_at) advance_if_idle(*caught_up_at);
+  if (wall_clock_ - drops_logged_at_ < kLogDropsEvery) return;
+  drops_logged_at_ = wall_clock_;
+  for (const std::unique_ptr<Station>& station : stations_) station->drops.log_further();
 }
 
 // Stream time keeps pace with the wall clock but does not jump to it, which would make all the rest of a replay late.
-void Engine::advance_if_idle() {
+void Engine::advance_if_idle(Millis caught_up_at) {
   const std::optional<Millis>& after = graph_.options().idle_advance;
-  if (!after || !silence_ || stream_time_ == processors::kNoTime || busy()) return;
-  const Millis silent_for = wall_clock_ - silence_->since;
+  if (!after || !silence_ || stream_time_ == kNoTime || busy()) return;
+  const Millis silent_for = caught_up_at - silence_->since;
   if (silent_for < *after || wall_clock_ - silence_->advanced_at < std::min(*after, kIdleAdvanceEvery)) return;
   silence_->advanced_at = wall_clock_;
   stream_time_ = std::max(stream_time_, silence_->stream_time + silent_for);
-  advancing_ = 0;
+  advancing_ = {std::vector(stations_.size(), stream_time_)};
 }
 
 void Engine::advance_next_station() {
-  processors::Processor& processor = *stations_[*advancing_]->processor;
+  processors::Processor& processor = *stations_[advancing_->next]->processor;
   processor.flush();
   if (resumes_asked_ > 0) return;
-  processor.advance_time(stream_time_);
-  if (++*advancing_ < stations_.size()) return;
+  if (const Millis time = advancing_->times[advancing_->next]; time != kNoTime) processor.advance_time(time);
+  if (++advancing_->next < stations_.size()) return;
   advancing_.reset();
   stream_timers_.fire_due(stream_time_, newest_timer_);
 }
@@ -318,7 +409,7 @@ void Engine::resume() {
 bool Engine::has_pending_timer() const {
   if (resumes_asked_ > 0 || !wall_timers_.empty()) return true;
   // Otherwise only a record moves stream time.
-  if (!graph_.options().idle_advance || stream_time_ == processors::kNoTime) return false;
+  if (!graph_.options().idle_advance || stream_time_ == kNoTime) return false;
   return !stream_timers_.empty() || std::any_of(stations_.begin(), stations_.end(),
                                                 [](const auto& station) { return station->processor->awaits_time(); });
 }
@@ -329,30 +420,29 @@ void Engine::flush() {
 }
 
 void Engine::end_time_at(std::size_t node) {
-  const auto found = std::lower_bound(plan_.nodes.begin(), plan_.nodes.end(), node);
-  if (found == plan_.nodes.end() || *found != node) return;
-  stations_[static_cast<std::size_t>(found - plan_.nodes.begin())]->processor->advance_time(processors::kEndOfTime);
+  if (Station* station = station_of(node)) station->processor->advance_time(processors::kEndOfTime);
 }
 
-std::string Engine::progress() const {
+Progress Engine::progress() const {
   Progress progress{.stream_time = stream_time_};
   for (const std::unique_ptr<Station>& station : stations_) {
     if (!station->node.time_name.empty()) progress.steps[progress_id(station->node.time_name)] = station->saved_times;
   }
-  return encode_progress(progress);
+  if (!watermarks_) return progress;
+  progress.busy = busy();
+  progress.holding = holds_results();
+  for (std::size_t lane = 0; lane < lane_times_.size(); ++lane)
+    progress.lanes[plan_.shape.lanes[lane].id] = lane_times_[lane];
+  for (const auto& [topic, times] : sink_clocks_) {
+    Millis& promise = progress.promises.try_emplace(topic, processors::kEndOfTime).first->second;
+    // What is left of sliced work may be due at any time up to a step's own.
+    for (const Millis* time : times) promise = std::min(promise, progress.busy ? kNoTime : *time);
+  }
+  return progress;
 }
 
 void Engine::for_each_drop_count(const std::function<void(const DropCount&)>& visit) const {
-  for (const auto& [flow, counts] : drops_) {
-    for (std::size_t reason = 0; reason < counts.size(); ++reason) {
-      if (counts.at(reason) == 0) continue;
-      const std::string_view word = reason == kSkipped ? "skipped"
-                                    : reason == kDeadLetter
-                                        ? "dead_letter"
-                                        : processors::name_of(static_cast<processors::Drop>(reason));
-      visit({flow, word, counts.at(reason)});
-    }
-  }
+  for (const std::unique_ptr<Station>& station : stations_) station->drops.for_each(visit);
 }
 
 }  // namespace millrace::topology

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -9,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "worker/topology/drop_counter.h"
 #include "worker/topology/graph.h"
+#include "worker/topology/sink_writer.h"
 #include "worker/topology/source_reader.h"
 #include "worker/topology/timers.h"
 
@@ -23,15 +24,17 @@ class Engine final : public TaskEngine {
   Engine& operator=(const Engine&) = delete;
   ~Engine() override;
 
-  void tick(Millis wall_clock, bool caught_up) override;
+  void tick(Millis wall_clock, std::optional<Millis> caught_up_at) override;
   [[nodiscard]] Millis event_time(std::size_t input, const InputRecord& record) override;
   void process(std::size_t input, const InputRecord& record) override;
+  void reach(std::size_t lane, Millis time) override;
+  void share_clocks(const Progress& furthest) override;
   [[nodiscard]] bool busy() const override { return resumes_asked_ > 0 || advancing_.has_value(); }
   void resume() override;
   [[nodiscard]] bool has_pending_timer() const override;
   void flush() override;
   [[nodiscard]] std::size_t held_bytes() const override { return held_bytes_; }
-  [[nodiscard]] std::string progress() const override;
+  [[nodiscard]] Progress progress() const override;
   void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const override;
 
   // Closes all that one node has open, if it is one of the plan's. Not to be called while `busy`.
@@ -58,16 +61,26 @@ class Engine final : public TaskEngine {
     Millis stream_time = 0;
     Millis advanced_at = 0;
   };
+  // Stream time moving on without a record, one station at a time.
+  struct Advance {
+    std::vector<Millis> times;  // By station; kNoTime leaves one alone.
+    std::size_t next = 0;
+  };
+  // What gives the records of a sorted topic's sink their order times.
+  struct SinkClocks {
+    std::uint32_t topic = 0;  // By progress id.
+    std::vector<const Millis*> times;
+  };
 
-  // The processors' reasons, then the error policy's two.
-  static constexpr std::size_t kSkipped = 4;
-  static constexpr std::size_t kDeadLetter = 5;
-  using DropCounts = std::array<std::uint64_t, 6>;
-
+  void start_lanes(const Progress& progress);
   void make_processors();
+  [[nodiscard]] OrderTimeOf order_time_at(const Node& sink);
+  [[nodiscard]] Station* station_of(std::size_t node) const;
+  void place_in_time(std::size_t input, const InputRecord& raw, const Record& decoded);
   bool read(Reader& reader, const InputRecord& input, Record& record);
   void on_failure(Station& station, Stage stage, const Record& record, std::string_view message);
-  void advance_if_idle();
+  void advance_if_idle(Millis caught_up_at);
+  [[nodiscard]] bool holds_results() const;
   void advance_next_station();
   [[nodiscard]] std::optional<Position> position() const;
 
@@ -78,10 +91,15 @@ class Engine final : public TaskEngine {
   std::vector<state::TaskState*> globals_;
   Output& output_;
   bool merge_updates_;
+  bool watermarks_;
+  bool takes_early_records_;
+  bool logs_drops_;
   std::size_t slice_size_;
 
-  std::vector<std::vector<Reader>> readers_;      // As the plan's inputs.
-  std::map<std::string_view, DropCounts> drops_;  // By flow.
+  std::vector<std::vector<Reader>> readers_;  // As the plan's inputs.
+  std::vector<std::size_t> lane_of_;          // Likewise.
+  std::vector<Millis> lane_times_;            // How far each lane has got.
+  std::vector<SinkClocks> sink_clocks_;
   std::optional<InHand> in_hand_;
 
   Millis wall_clock_;
@@ -95,7 +113,8 @@ class Engine final : public TaskEngine {
   std::size_t held_bytes_ = 0;
   std::size_t resumes_asked_ = 0;
   std::optional<Silence> silence_;
-  std::optional<std::size_t> advancing_;  // The next station to learn that stream time has moved on by itself.
+  std::optional<Advance> advancing_;
+  Millis drops_logged_at_;
 
   // As the plan's nodes. They go first, since a user's processor may use its context as it ends.
   std::vector<std::unique_ptr<Station>> stations_;

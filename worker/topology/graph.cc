@@ -10,6 +10,7 @@
 #include "worker/topology/global_loader.h"
 #include "worker/topology/names.h"
 #include "worker/topology/progress.h"
+#include "worker/topology/timing.h"
 
 namespace millrace::topology {
 namespace {
@@ -124,6 +125,17 @@ void check_progress_fits(const Graph::Parts& parts, const TaskPlan& plan) {
                        "put a repartition between them, or split the app");
     }
   }
+  if (most_progress_bytes(plan.shape, timed.size()) > kMaxProgressBytes) {
+    throw BuildError(parts.nodes[plan.nodes.front()].at,
+                     "its sub-topology has too many stores and repartition topics to commit all their times",
+                     "put a repartition before some of its steps, or split the app");
+  }
+}
+
+// A store expires by the newest time in it, which in a worker may be ahead of the watermark.
+Subtopology with_room_for_early_records(Subtopology shape) {
+  for (state::StoreDefinition& store : shape.stores) store.lead_ms += shape.lanes.front().lead_ms;
+  return shape;
 }
 
 void check_references(const Graph::Parts& parts) {
@@ -163,13 +175,17 @@ Graph::Graph(Parts parts) : parts_(std::move(parts)) {
   std::set<std::string> names;
   for (std::vector<std::size_t>& nodes : connected_nodes(parts_)) {
     const TaskPlan& plan = plans_.emplace_back(plan_for(parts_, std::move(nodes)));
-    check_progress_fits(parts_, plan);
     if (!names.insert(plan.shape.name).second) {
       throw BuildError(parts_.nodes[plan.nodes.front()].at, "two sub-topologies would be called " + plan.shape.name,
                        "rename the flow");
     }
-    layout_.subtopologies.push_back(plan.shape);
   }
+  plan_timing(parts_.nodes, plans_);
+  for (const TaskPlan& plan : plans_) {
+    check_progress_fits(parts_, plan);
+    layout_.subtopologies.push_back(with_room_for_early_records(plan.shape));
+  }
+  layout_.idle_advance = parts_.options.idle_advance;
   layout_.repartition_topics = parts_.repartition_topics;
   layout_.copartitioned = parts_.copartitioned;
   for (const GlobalSource& global : parts_.globals) {

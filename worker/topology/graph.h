@@ -20,6 +20,27 @@ struct Edge {
   bool right = false;  // The second input of a join.
 };
 
+enum class TimeUse : std::uint8_t {
+  kNone,
+  kClosing,  // Its final results depend only on when its windows close.
+  kOrder,    // They depend on the order of its records.
+};
+
+// What time means to a node.
+struct Timing {
+  TimeUse use = TimeUse::kNone;
+  bool holds_results = false;  // Until its own stream time has moved on.
+  bool sets_timestamps = false;
+  bool makes_table = false;  // A key's last record is its row.
+  bool joins_tables = false;
+
+  // The rest is settled by `plan_timing`.
+  bool shares_clock = false;  // It closes windows by the latest timestamp that has reached it in any partition.
+  // At the sink of a sorted topic: the sources and holding steps that give its records their order times.
+  std::vector<std::size_t> clocks;
+  bool after_table_join = false;  // So one row's changes may come from several of those.
+};
+
 // Nodes are numbered parents first, also across repartition topics.
 struct Node {
   Origin at;
@@ -31,6 +52,8 @@ struct Node {
   bool may_merge_updates = false;   // Nothing downstream needs every update.
   bool is_looked_up = false;        // A suppression, whose held rows another step must find as soon as they change.
   bool feeds_subtraction = false;   // Its changes reach a grouping of a table, through tables alone.
+
+  Timing timing;
 
   processors::Step step;
   decltype(UserStep::make) make_user_processor;

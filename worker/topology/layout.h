@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +15,22 @@ struct InputTopic {
   std::string topic;          // The full name; a repartition topic's includes the applicationId.
   bool repartition = false;   // Written by this app.
   bool start_latest = false;  // Where a partition with no committed offset starts.
+  // The app writes it, and it leads to a step that depends on time. So its records wait for its watermark, and are
+  // taken in event-time order.
+  bool sorted = false;
+  bool rows_first = false;  // A stream looks its rows up, so of records with equal times its own go first.
+};
+
+// Inputs of a task that are merged by event time. A task has one lane unless an input would then wait for itself, as
+// the left table of a foreign-key join would for its answers. A repartition topic that is not sorted has a lane of its
+// own.
+struct Lane {
+  std::uint32_t id = 0;                // In a task's progress.
+  std::vector<std::size_t> inputs;     // Indexes into Subtopology::inputs.
+  std::vector<std::string> feeds;      // The sorted topics that its records lead to, within the task.
+  std::vector<std::uint32_t> holders;  // The steps that hold results back on the way there, by progress id.
+  // How far ahead of the watermark a record may be processed. Only where nothing but windows depends on time.
+  Millis lead_ms = 0;
 };
 
 // A part of the graph that no repartition cuts. A task is one partition of it.
@@ -20,6 +39,13 @@ struct Subtopology {
   std::vector<InputTopic> inputs;
   std::vector<std::string> outputs;  // Every topic it may write: sinks, repartitions, late records, dead letters.
   std::vector<state::StoreDefinition> stores;
+  std::vector<Lane> lanes;  // Each input is in one.
+
+  // Whether it reads or writes a sorted topic.
+  [[nodiscard]] bool has_watermarks() const {
+    return std::ranges::any_of(inputs, &InputTopic::sorted) ||
+           std::ranges::any_of(lanes, [](const Lane& lane) { return !lane.feeds.empty(); });
+  }
 };
 
 struct RepartitionTopic {
@@ -38,6 +64,7 @@ struct Layout {
   std::vector<RepartitionTopic> repartition_topics;
   std::vector<std::vector<std::string>> copartitioned;  // Topics that must have equal partition counts.
   std::vector<GlobalTable> global_tables;
+  std::optional<Millis> idle_advance;
 };
 
 }  // namespace millrace::topology

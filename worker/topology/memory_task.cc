@@ -37,7 +37,7 @@ void MemoryTask::commit() {
 }
 
 void MemoryTask::restart(Millis wall_clock) {
-  const std::string progress = engine_->progress();
+  const std::string progress = encode_progress(engine_->progress());
   engine_.reset();
   if (worth_restoring()) restore();
   start_engine(progress, wall_clock);

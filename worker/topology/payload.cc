@@ -10,6 +10,7 @@ namespace millrace::topology {
 namespace {
 
 constexpr std::uint8_t kVersion = 1;
+constexpr std::uint8_t kOrderedVersion = 2;
 constexpr std::uint8_t kHasWindow = 1;
 constexpr std::uint8_t kHasOldValue = 2;
 constexpr std::uint8_t kHasValue = 4;
@@ -29,12 +30,13 @@ Int take_number(std::string_view& rest) {
 
 }  // namespace
 
-void encode_payload(const processors::Record& record, std::string& out) {
+void encode_payload(const processors::Record& record, std::string& out, std::optional<Millis> order_time) {
   const serde::Format& format = *serde::exact_format();
   out.clear();
-  out += static_cast<char>(kVersion);
+  out += static_cast<char>(order_time ? kOrderedVersion : kVersion);
   out += static_cast<char>((record.window ? kHasWindow : 0) | (record.old_value.is_null() ? 0 : kHasOldValue) |
                            (record.value.is_null() ? 0 : kHasValue) | (record.copies == 1 ? 0 : kHasCopies));
+  if (order_time) append_big_endian(out, *order_time);
   if (record.copies != 1) append_big_endian(out, static_cast<std::uint32_t>(record.copies));
   if (record.window) {
     append_big_endian(out, record.window->start);
@@ -50,13 +52,21 @@ void encode_payload(const processors::Record& record, std::string& out) {
   if (!record.value.is_null()) format.encode(record.value, out);
 }
 
+std::optional<Millis> order_time_in(std::string_view payload) {
+  constexpr std::size_t kAt = 2;
+  if (payload.size() < kAt + sizeof(Millis) || payload.front() != kOrderedVersion) return std::nullopt;
+  return read_big_endian<Millis>(payload.substr(kAt));
+}
+
 void decode_payload(std::string_view bytes, processors::Record& record) {
   const serde::Format& format = *serde::exact_format();
-  if (const auto version = take_number<std::uint8_t>(bytes); version != kVersion) {
+  const auto version = take_number<std::uint8_t>(bytes);
+  if (version != kVersion && version != kOrderedVersion) {
     throw serde::NewerFormat(fmt::format(
         "a repartition topic holds a record in format {}, from a newer Millrace or another program", version));
   }
   const auto flags = take_number<std::uint8_t>(bytes);
+  if (version == kOrderedVersion) take(bytes, sizeof(Millis));
   if ((flags & kHasCopies) != 0) record.copies = take_number<std::uint32_t>(bytes);
   if ((flags & kHasWindow) != 0) {
     const auto start = take_number<Millis>(bytes);

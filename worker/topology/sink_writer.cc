@@ -20,8 +20,8 @@ std::string_view decimal(Digits& digits, Millis number) {
 
 class SinkWriter final : public processors::Processor {
  public:
-  SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index)
-      : node_(node), context_(context), output_(output), index_(index) {}
+  SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time)
+      : node_(node), context_(context), output_(output), index_(index), order_time_(std::move(order_time)) {}
 
   void process(const Record& record) override {
     if (node_.drops_null_keys && record.key.is_null()) {
@@ -51,7 +51,8 @@ class SinkWriter final : public processors::Processor {
  private:
   NullableBytes encoded_value(const Record& record) {
     if (node_.role != Role::kRepartitionSink) return serde::encode(*node_.sink.value_format, record.value, value_);
-    encode_payload(record, value_);
+    const Millis place = order_time_ ? order_time_(record) : record.timestamp;
+    encode_payload(record, value_, place == record.timestamp ? std::nullopt : std::optional(place));
     return value_;
   }
 
@@ -88,6 +89,7 @@ class SinkWriter final : public processors::Processor {
   processors::Context& context_;
   Output& output_;
   std::size_t index_;
+  OrderTimeOf order_time_;
 
   // Kept from record to record, so that writing allocates nothing.
   std::string key_;
@@ -101,8 +103,8 @@ class SinkWriter final : public processors::Processor {
 }  // namespace
 
 std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
-                                                        std::size_t index) {
-  return std::make_unique<SinkWriter>(node, context, output, index);
+                                                        std::size_t index, OrderTimeOf order_time) {
+  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time));
 }
 
 }  // namespace millrace::topology

@@ -77,7 +77,9 @@ Millis SourceReader::evaluate_time(Millis now, const Record& record) {
 
 Millis SourceReader::event_time(const InputRecord& input, Millis now) {
   const Source& source = node_->source;
-  if (node_->role == Role::kRepartitionSource) return input.timestamp;
+  if (node_->role == Role::kRepartitionSource) {
+    return order_time_in(input.value.value_or("")).value_or(input.timestamp);
+  }
   try {
     if (!source.timestamp) return serde::checked_record_time(input.timestamp, source.time_rules, now);
     InputHeaders headers(input.headers);

@@ -23,7 +23,7 @@ TableInfo child_of(TableInfo* parent, TableKind kind, const Origin& at, const St
   return {.kind = kind, .at = at, .changes = parent->changes, .parents = {parent}, .options = store};
 }
 
-TableInfo& add_suppression(Draft& draft, TableInfo* parent, const Origin& at, const StoreOptions& store,
+TableInfo& add_suppression(Draft& draft, TableInfo* parent, const Origin& at, const StoreOptions& store, TimeUse use,
                            std::function<Step(processors::StoreSpec)> make) {
   draft.send_old_values(*parent, true);
   const std::string buffer = name_for(at, store.name);
@@ -31,6 +31,7 @@ TableInfo& add_suppression(Draft& draft, TableInfo* parent, const Origin& at, co
       add_table_step(draft, child_of(parent, TableKind::kSuppressed, at, store),
                      [&draft, make = std::move(make), buffer](const TableInfo&) { return make(draft.store(buffer)); });
   table.buffer = buffer;
+  draft.node(table.changes.node).timing = {.use = use, .holds_results = true};
   table.derived_view = [&draft, parent, buffer] {
     return processors::suppressed_view(draft.view_of(*parent), parent->changes.windows, draft.store(buffer));
   };
@@ -101,6 +102,7 @@ Table Grouped::aggregate(const Origin& at, processors::AggregationPtr aggregatio
                        return make_step(aggregate);
                      });
   draft_->node(table.changes.node).on_stream = !info_->of_table;
+  if (windows()) draft_->node(table.changes.node).timing.use = TimeUse::kClosing;
   if (info_->late) {
     const std::size_t late = draft_->add_sink(info_->window_at, *info_->late, std::nullopt);
     draft_->node(table.changes.node).late = late;
@@ -167,15 +169,15 @@ Table Table::suppress_until_window_closes(const Origin& at, const StoreOptions& 
     step.awaits_last_update = is_final;
     return step;
   };
-  return {draft_, &add_suppression(*draft_, info_, at, store, make)};
+  return {draft_, &add_suppression(*draft_, info_, at, store, TimeUse::kClosing, make)};
 }
 
 Table Table::suppress_for(const Origin& at, Millis time_limit, const StoreOptions& store) const {
   if (time_limit < 0) throw BuildError(at, "the time limit is negative", "use a duration of 0 or more");
-  return {draft_,
-          &add_suppression(*draft_, info_, at, store, [time_limit, kept = windows()](processors::StoreSpec buffer) {
-            return processors::suppress_for(time_limit, kept, std::move(buffer));
-          })};
+  return {draft_, &add_suppression(*draft_, info_, at, store, TimeUse::kOrder,
+                                   [time_limit, kept = windows()](processors::StoreSpec buffer) {
+                                     return processors::suppress_for(time_limit, kept, std::move(buffer));
+                                   })};
 }
 
 Table Table::join(const Origin& at, const Table& other, JoinType type, processors::Joiner joiner,
@@ -198,6 +200,7 @@ Table Table::join(const Origin& at, const Table& other, JoinType type, processor
     return processors::join_tables(join(), draft->output_of(made));
   });
   draft_->connect(right->changes.node, table.changes.node, true);
+  draft_->node(table.changes.node).timing = {.use = TimeUse::kOrder, .joins_tables = true};
   for (TableInfo* side : table.parents) draft_->read_table(table.changes.node, *side);
   draft_->copartition(table.changes.sources);
   return {draft_, &table};

@@ -14,6 +14,7 @@
 #include "common/bytes.h"
 #include "worker/state/task_state.h"
 #include "worker/topology/layout.h"
+#include "worker/topology/progress.h"
 
 // The boundary between a topology and whatever runs it: a worker, `millrace run` or the test driver.
 namespace millrace::topology {
@@ -78,15 +79,24 @@ class TaskEngine {
   virtual ~TaskEngine() = default;
 
   // Call at least once per batch, and while idle. Sets the wall clock that records and timers see, and runs the timers
-  // that are due. `caught_up` says that no input holds more records, which `idleAdvance` needs.
-  virtual void tick(Millis wall_clock, bool caught_up) = 0;
+  // that are due. `caught_up_at` is when the broker last showed that there is nothing more to read, which is as far as
+  // `idleAdvance` goes; it is empty while there is more.
+  virtual void tick(Millis wall_clock, std::optional<Millis> caught_up_at) = 0;
 
-  // The record's event time, for choosing among several inputs. A record without one gets 0, so `process` meets it
-  // next.
+  // The record's event time, or in a repartition topic its order time: what it is merged by. A record without one gets
+  // 0, so `process` meets it next.
   [[nodiscard]] virtual Millis event_time(std::size_t input, const InputRecord& record) = 0;
 
   // `input` indexes Subtopology::inputs. Not to be called while `busy`.
   virtual void process(std::size_t input, const InputRecord& record) = 0;
+
+  // Says that one of Subtopology::lanes has had every record before `time`. A record says as much, unless its lane
+  // takes records early.
+  virtual void reach(std::size_t lane, Millis time) = 0;
+  // Closes windows and fires timers as the records of other partitions would have. `furthest` has the greatest of each
+  // time over the sub-topology's tasks. Each lane must have had all its records up to its time there, unless it takes
+  // records early. Not to be called while `busy`, which it may become.
+  virtual void share_clocks(const Progress& furthest) = 0;
 
   // Whether a record or a timer set off more work than fits in one call. `resume` does a bounded part of it. Commits
   // may come in between, and a new engine on the same state and progress carries on.
@@ -101,8 +111,8 @@ class TaskEngine {
   // The memory that they take until then, apart from those that the stores account for.
   [[nodiscard]] virtual std::size_t held_bytes() const = 0;
 
-  // Stream time and whatever else must be committed with the input offsets: versioned text of at most 3,000 bytes.
-  [[nodiscard]] virtual std::string progress() const = 0;
+  // Stream time and whatever else must be committed with the input offsets. Its promises hold only after `flush`.
+  [[nodiscard]] virtual Progress progress() const = 0;
 
   virtual void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const = 0;
 };
@@ -125,6 +135,8 @@ struct TaskSetup {
   std::string_view progress;   // What was last committed; empty for a new task.
   bool merge_updates = false;  // Whether updates to one key may be merged until `flush`.
   Millis wall_clock = 0;
+  bool watermarks = false;  // Whether the caller sorts its inputs, and calls `reach` and `share_clocks`.
+  bool logs_drops = false;
 };
 
 // A compiled app. It never changes, so threads may share it. It must outlive what it makes.

@@ -338,7 +338,7 @@ TEST(Engine, ClosedWindowsStayClosedInANewEngine) {
   Task task(builder);
   task.process("a", "1", 25'000);
   task.commit();
-  task.start(task.engine->progress());
+  task.start(encode_progress(task.engine->progress()));
   task.process("b", "1", 5);
   task.commit();
   EXPECT_EQ(task.sent.size(), 1);
@@ -349,7 +349,7 @@ TEST(Engine, IdleStreamTimeKeepsPaceWithTheWallClock) {
   final_counts(builder, tumbling(10'000)).to(at("to"), {"out"});
   Task task(builder, {.application_id = "app", .idle_advance = 2000});
   const auto results_at = [&](Millis later, bool caught_up) {
-    task.engine->tick(kNow + later, caught_up);
+    task.engine->tick(kNow + later, caught_up ? std::optional(kNow + later) : std::nullopt);
     task.commit();
     return task.values();
   };
@@ -430,7 +430,7 @@ TEST(Payload, KeepsTypesWindowsAndOldValues) {
   for (std::size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_THROW(decode_payload(std::string_view(bytes).substr(0, size), received), expr::ValueError) << size;
   }
-  bytes[0] = 2;
+  bytes[0] = 3;
   EXPECT_THROW(decode_payload(bytes, received), serde::NewerFormat);
 }
 
@@ -441,7 +441,7 @@ TEST(Progress, ReadsTheFirstFormatAndRefusesOthers) {
   EXPECT_EQ(progress.steps.at(35).observed, 37);
   EXPECT_EQ(encode_progress(progress), "millrace 1 10 z 11 -1");
   EXPECT_EQ(decode_progress("AgAAAYvP5WgA").stream_time, processors::kNoTime) << "as Kafka Streams commits it";
-  EXPECT_THROW(decode_progress("millrace 2 10"), serde::NewerFormat);
+  EXPECT_THROW(decode_progress("millrace 3 10"), serde::NewerFormat);
   EXPECT_THAT([] { decode_progress("millrace 1 10 z"); }, ThrowsMessage<std::runtime_error>(HasSubstr("damaged")));
 }
 

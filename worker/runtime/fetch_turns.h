@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "common/clock.h"
+
+namespace millrace::runtime {
+
+// Which of the partitions that share a queue are fetched. Whenever that queue has been full, librdkafka starts its next
+// fetch from the same partition, and so would work a backlog off one partition after another. Here they go in rounds:
+// one that has had its share waits until all others with a backlog have had theirs.
+class FetchTurns {
+ public:
+  struct Seat {
+    std::size_t taken_bytes = 0;  // The total so far. The caller keeps this and `paused` up to date.
+    bool paused = false;          // Its task would not take records.
+    bool fetching = true;         // The decision.
+
+    std::size_t taken_at_round = 0;
+    std::size_t taken_at_turn = 0;
+    bool served = false;  // It has had its share of this round, or all that there was.
+  };
+
+  static constexpr std::size_t kShareBytes = std::size_t{256} << 10U;
+  // A partition without a leader, say, must not keep the others waiting.
+  static constexpr Millis kPatienceMs = 250;
+
+  // Call after each batch from the queue. `has_backlog` is asked about a seat's index, and only when that matters.
+  template <typename HasBacklog>
+  void decide(std::span<Seat* const> seats, bool queue_is_empty, Millis now, HasBacklog has_backlog) {
+    const auto had = [](const Seat* seat) { return seat->taken_bytes - seat->taken_at_round; };
+    bool contested = false;
+    for (Seat* seat : seats) {
+      if (!seat->served && seat->taken_bytes != seat->taken_at_turn) moved_at_ = now;
+      seat->served = seat->served || seat->paused || had(seat) >= kShareBytes;
+      contested = contested || (!seat->paused && (!seat->fetching || had(seat) >= kShareBytes));
+    }
+    bool goes_on = !contested;
+    for (std::size_t index = 0; index < seats.size() && !goes_on; ++index) {
+      goes_on = !seats[index]->served && has_backlog(index);
+      seats[index]->served = !goes_on;
+    }
+    if (!contested) moved_at_ = now;
+    if (queue_is_empty && now - moved_at_ > kPatienceMs) goes_on = false;
+    for (Seat* seat : seats) {
+      // Stopping drops what was fetched, so it waits for the end of the partition's part of a fetch.
+      const bool in_mid_fetch = seat->taken_bytes != seat->taken_at_turn && had(seat) < 8 * kShareBytes;
+      seat->fetching = !seat->paused && (!goes_on || (seat->fetching && (had(seat) < kShareBytes || in_mid_fetch)));
+      seat->taken_at_turn = seat->taken_bytes;
+      if (goes_on) continue;
+      seat->taken_at_round = seat->taken_bytes;
+      seat->served = false;
+      moved_at_ = now;
+    }
+  }
+
+ private:
+  Millis moved_at_ = 0;  // When a partition that the round waits for last had a record.
+};
+
+}  // namespace millrace::runtime
