@@ -31,12 +31,20 @@ class _Shape:
     last_step: str = ""
     # The aggregations of streams and the suppressions from which this table comes, through tables alone.
     origins: tuple[Json, ...] = ()
+    # The sources and repartitions whose partitions it follows.
+    sources: frozenset[object] = frozenset()
+    # Whether a look-up in this table goes through a suppression.
+    suppressed: bool = False
 
     def at_most(self, fixed: Fixed) -> "_Shape":
         return replace(self, fixed=min(self.fixed, fixed))
 
     def partitioned(self) -> "_Shape":
-        return replace(self.at_most(Fixed.SEQUENCE), rekeyed=False) if self.rekeyed else self
+        return replace(self.at_most(Fixed.SEQUENCE), rekeyed=False, sources=_new_topic()) if self.rekeyed else self
+
+
+def _new_topic() -> frozenset[object]:
+    return frozenset([object()])
 
 
 @dataclass
@@ -44,10 +52,15 @@ class Analysis:
     step_kinds: set[str] = field(default_factory=set)
     # The sinks of tables whose final rows cannot depend on merged updates.
     settled_topics: set[str] = field(default_factory=set)
-    # The aggregations of streams and the suppressions whose table is grouped again further on.
+    # The aggregations of streams and the suppressions whose table is grouped again further on, or joined in a diamond
+    # that has a suppressed side.
     regrouped: list[Json] = field(default_factory=list)
     # The aggregations of records that had windows already, each with the argument of that window step.
     second_aggregations: list[tuple[Json, Json]] = field(default_factory=list)
+    # The joins of two tables with a source in common, each with whether its left and right sides are suppressed.
+    diamonds: list[tuple[Json, bool, bool]] = field(default_factory=list)
+    # Every step, with the argument of the window step that its input has been through, if any.
+    steps: list[tuple[Json, Json | None]] = field(default_factory=list)
 
 
 def analyse(flows: list[Json]) -> Analysis:
@@ -72,7 +85,7 @@ class _Walk:
             spec = self._specs[name]
             kind = next(kind for kind in ("from", *SOURCES) if kind in spec)
             self.found.step_kinds.add(f"start: {kind}")
-            self._steps(self.flow(spec["from"]) if kind == "from" else _Shape(kind), spec)
+            self._steps(self.flow(spec["from"]) if kind == "from" else _Shape(kind, sources=_new_topic()), spec)
         return self._shapes[name]
 
     def _steps(self, shape: _Shape, spec: Json) -> None:
@@ -81,8 +94,10 @@ class _Walk:
             self.found.step_kinds.add(self._label(shape, kind, argument))
             if kind in AGGREGATIONS and shape.window and shape.last_step != "window":
                 self.found.second_aggregations.append((step, shape.window))
+            self.found.steps.append((step, shape.window))
             origins = self._origins(shape, step)
-            shape = replace(self._step(shape, kind, argument), last_step=kind, origins=origins)
+            suppressed = self._is_suppressed(shape, kind, argument)
+            shape = replace(self._step(shape, kind, argument), last_step=kind, origins=origins, suppressed=suppressed)
         self._shapes[spec["name"]] = shape
 
     def _origins(self, shape: _Shape, step: Json) -> tuple[Json, ...]:
@@ -93,8 +108,19 @@ class _Walk:
         if kind == "suppress":
             return (*shape.origins, step)
         if kind == "join" and shape.kind == "table":
-            return shape.origins + self.flow(argument["with"]).origins
+            other = self.flow(argument["with"])
+            if "foreignKey" not in argument and shape.sources & other.sources:
+                self.found.diamonds.append((step, shape.suppressed, other.suppressed))
+                if shape.suppressed or other.suppressed:
+                    self.found.regrouped += shape.origins + other.origins
+            return shape.origins + other.origins
         return () if kind == "toStream" else shape.origins
+
+    def _is_suppressed(self, shape: _Shape, kind: str, argument: Any) -> bool:
+        if kind == "join" and shape.kind == "table":
+            is_looked_through = not {"foreignKey", "store"} & argument.keys()
+            return is_looked_through and (shape.suppressed or self.flow(argument["with"]).suppressed)
+        return kind == "suppress" or (shape.suppressed and kind in ("filter", "mapValues", "set", "to"))
 
     def _label(self, shape: _Shape, kind: str, argument: Any) -> str:
         subject = f"{'windowed ' if shape.window else ''}{shape.kind}"
@@ -124,7 +150,7 @@ class _Walk:
             case "toTable":
                 return replace(shape.partitioned(), kind="table")
             case "count" | "reduce" | "aggregate":
-                return replace(shape, kind="table", rekeyed=False, fixed=_after_aggregation(shape, kind, argument))
+                return replace(shape.partitioned(), kind="table", fixed=_after_aggregation(shape, kind, argument))
             case "suppress":
                 return shape.at_most(_only_if(_holds_final_results(shape, argument), Fixed.FINAL))
             case "filter" if argument == catalogue.NOT_ZERO and shape.fixed is Fixed.FINAL_BUT_ZEROS:
@@ -134,9 +160,13 @@ class _Walk:
             case "merge":
                 inputs = [shape, *map(self.flow, argument)]
                 fixed = _only_if(all(each.fixed is Fixed.INTERLEAVING for each in inputs), Fixed.INTERLEAVING)
-                return replace(shape, fixed=fixed, rekeyed=any(each.rekeyed for each in inputs))
+                sources = shape.sources.union(*(each.sources for each in inputs))
+                return replace(shape, fixed=fixed, rekeyed=any(each.rekeyed for each in inputs), sources=sources)
             case "join":
-                return _after_join(shape, self.flow(argument["with"]))
+                other = self.flow(argument["with"])
+                added = _new_topic() if "foreignKey" in argument else other.partitioned().sources
+                joined = _after_join(shape, other)
+                return joined if other.kind == "globalTable" else replace(joined, sources=joined.sources | added)
             case "branch":
                 for arm in argument:
                     self._steps(shape, arm)

@@ -9,23 +9,56 @@ from tests.parity.engines import Oracle
 
 
 def corrected(case: Case) -> Case:
-    """The case to give Kafka Streams. Most come back as they are.
+    """The case to give Kafka Streams, with options for tests/java/parity on the steps that it gets wrong."""
+    analysis = analyse(case.flows)
+    options = {id(step): _closing_options(step, window) for step, window in analysis.steps}
+    # With the cache off, a stream's aggregation and a suppression can name as their old value a row that they never
+    # sent, which a later `groupBy` subtracts (TrueOldValues.java).
+    for step in analysis.regrouped:
+        options[id(step)]["trueOldValues"] = True
+    # So can a join that one change reaches through both sides, and it loses tombstones (Diamond.java).
+    for step, left, right in analysis.diamonds:
+        options[id(step)]["diamond"] = {"left": left, "right": right}
+    for number, (step, _) in enumerate(analysis.steps):
+        if _forgets_partners_early(step):
+            options[id(step)]["keptLonger"] = {"store": f"kept-longer-{number}", "by": "1ms"}
+    wanted = [(step, options[id(step)]) for step, _ in analysis.steps]
+    return _with_replaced(case, {id(step): [_with_options(step, added)] for step, added in wanted if added})
 
-    With the cache off, a stream's aggregation and a suppression can name as their old value a row that they never
-    sent. A later `groupBy` subtracts that row, and its results are wrong. Millrace sends the real old value there, and
-    so does Kafka Streams with the option `trueOldValues` (tests/java/parity/TrueOldValues.java).
-    """
-    return _with_replaced(case, {id(step): [_with_true_old_values(step)] for step in analyse(case.flows).regrouped})
+
+def _closing_options(step: Json, window: Json | None) -> Json:
+    """Sessions and sliding windows include their end. Their stores and `untilWindowCloses` act as if they did not."""
+    kind, argument = step_parts(step)
+    if kind == "suppress" and "untilWindowCloses" in argument and window and _holds_its_end(window):
+        return {"waitsLonger": "1ms"}
+    if kind != "window" or not _holds_its_end(argument):
+        return {}
+    gap, size, grace, retention = (_ms(argument, name) for name in ("session", "sliding", "grace", "retention"))
+    needed = grace + (gap + 1 if "session" in argument else 2 * size + 2)
+    return {"retention": f"{needed}ms"} if retention < needed else {}
+
+
+def _forgets_partners_early(step: Json) -> bool:
+    """Whether it is a join of streams in which one side looks back by the whole of the stores' retention."""
+    kind, argument = step_parts(step)
+    within = argument.get("within") if kind == "join" else None
+    return "0ms" in (within.values() if isinstance(within, dict) else [within])
 
 
 def comparable(case: Case, oracle: Oracle) -> Case:
-    """The case, with its input cut just before the first update to a closed window of a second aggregation.
+    """The case, with its input cut just before the first record for which Kafka Streams cannot be corrected."""
+    ends = [_first_closed_window(case, oracle), *(_first_overtaken(case, join, oracle) for join in _inner_joins(case))]
+    return replace(case, records=case.records[: min(ends)])
+
+
+def _first_closed_window(case: Case, oracle: Oracle) -> int:
+    """The input that first updates a closed window of a second aggregation.
 
     Millrace drops that update as late. To Kafka Streams the window is by then a mere part of the key, and never closes.
     """
     watched = {f"watched-{number}": pair for number, pair in enumerate(analyse(case.flows).second_aggregations)}
     if not watched:
-        return case
+        return len(case.records)
     sinks = {id(step): [step, {"to": {"topic": topic}}] for topic, (step, _) in watched.items()}
     answer = oracle(corrected(_with_replaced(case, sinks)))
     stream_times = dict.fromkeys(watched, 0)
@@ -33,19 +66,55 @@ def comparable(case: Case, oracle: Oracle) -> Case:
         if (topic := update["topic"]) in watched:
             stream_times[topic] = max(stream_times[topic], update["timestamp"])
             if stream_times[topic] >= _closing_time(update["window"]["end"], watched[topic][1]):
-                return replace(case, records=case.records[:cause])
-    return case
+                return cause
+    return len(case.records)
+
+
+def _inner_joins(case: Case) -> list[Json]:
+    """Those by foreign key."""
+    joins = [step for step, _ in analyse(case.flows).steps if "foreignKey" in step.get("join", {})]
+    return [step for step in joins if step["join"].get("type", "inner") == "inner"]
+
+
+def _first_overtaken(case: Case, join: Json, oracle: Oracle) -> int:
+    """The input that first changes a left row while an answer that may delete its result is on its way.
+
+    Kafka Streams ignores that answer, and may keep the result for ever.
+    """
+    watched = _with_replaced(case, {id(join): [{"to": {"topic": "watched-left"}}, join]})
+    right = {"name": "watched", "from": join["join"]["with"], "steps": [{"to": {"topic": "watched-right"}}]}
+    answer = oracle(corrected(replace(watched, flows=[*watched.flows, right])))
+    rows: Json = {}
+    for cause in sorted(set(answer.causes)):
+        updates = [update for each, update in zip(answer.causes, answer.records) if each == cause]
+        deletes_right = any(update["topic"] == "watched-right" and update["value"] is None for update in updates)
+        changed = set()
+        for key, row in ((update["key"], update["value"]) for update in updates if update["topic"] == "watched-left"):
+            if row == rows.get(key):
+                continue
+            if key in changed or (deletes_right and rows.get(key) is not None):
+                return cause
+            if rows.get(key) is not None:
+                changed.add(key)
+            rows[key] = row
+    return len(case.records)
 
 
 def _closing_time(end: int, window: Json) -> int:
-    grace, gap = (int(window.get(name, "0ms").removesuffix("ms")) for name in ("grace", "session"))
-    holds_its_end = "sliding" in window or "session" in window
-    return end + gap + grace + holds_its_end
+    return end + _ms(window, "session") + _ms(window, "grace") + _holds_its_end(window)
 
 
-def _with_true_old_values(step: Json) -> Json:
+def _holds_its_end(window: Json) -> bool:
+    return "sliding" in window or "session" in window
+
+
+def _ms(window: Json, name: str) -> int:
+    return int(window.get(name, "0ms").removesuffix("ms"))
+
+
+def _with_options(step: Json, options: Json) -> Json:
     kind, argument = step_parts(step)
-    return {kind: argument | {"trueOldValues": True}}
+    return step | {kind: argument | options}
 
 
 def _with_replaced(case: Case, replacements: dict[int, list[Json]]) -> Case:

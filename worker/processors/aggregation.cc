@@ -76,6 +76,13 @@ Millis least_retention(const Windows& windows) {
   return (windows.kind == WindowKind::kSliding ? 2 * windows.size : windows.size) + windows.grace;
 }
 
+// A store drops an entry that is exactly its retention old, as in Kafka Streams. A session that old is still open. A
+// sliding window that old, or a millisecond older, still shows the record after which an open window starts.
+Millis needed_retention(const Windows& windows) {
+  if (windows.kind == WindowKind::kHopping) return least_retention(windows);
+  return least_retention(windows) + (windows.kind == WindowKind::kSession ? 1 : 2);
+}
+
 // The words are recorded with the app, and compared with those of later versions.
 std::string in_words(const Windows& windows) {
   if (windows.kind == WindowKind::kSession) return fmt::format("sessions with a gap of {}ms", windows.size);
@@ -123,6 +130,7 @@ StoreSpec windowed_store(std::string name, serde::FormatPtr key_format, serde::F
   const bool sessions = windows.kind == WindowKind::kSession;
   spec.definition.kind = sessions ? state::StoreKind::kSession : state::StoreKind::kWindow;
   spec.definition.retention_ms = windows.retention.value_or(least_retention(windows));
+  spec.definition.lead_ms = std::max<Millis>(0, needed_retention(windows) - spec.definition.retention_ms);
   spec.definition.window_size_ms = sessions ? 0 : windows.size;
   spec.definition.indexed_by_time = false;
   spec.definition.windows = in_words(windows);

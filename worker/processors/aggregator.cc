@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "worker/processors/refused_rows.h"
 #include "worker/processors/support.h"
 
 namespace millrace::processors {
@@ -24,26 +25,35 @@ void Aggregator::process(const Record& record) {
     context_.count_drop(Drop::kNullValue);
     return;
   }
-  staged_count_ = 0;
   const std::string_view key = store_.encode_key(record.key);
-  const bool in_time = aggregate(record, key);
-  const std::span<Update> updates(staged_.data(), staged_count_);
-  for (Update& update : updates) store_.make_storable(key, update.cell);
+  const bool in_time = stage_updates(record, key);
 
   if (store_.definition().kind != state::StoreKind::kKeyValue) {
     if (!takes_early_records_) times_.observed = time_with(record);
     times_.latest = std::max(times_.latest, record.timestamp);
   }
-  for (Update& update : updates) {
+  for (Update& update : std::span(staged_.data(), staged_count_)) {
     if (merges_updates_) {
       save_and_hold(record, update);
     } else {
-      save_and_send(record, update);
+      save_and_send(record, key, update);
     }
   }
   if (!in_time) {
     context_.count_late(time_with(record) - record.timestamp);
     context_.forward_late(record);
+  }
+}
+
+bool Aggregator::stage_updates(const Record& record, std::string_view key) {
+  staged_count_ = 0;
+  try {
+    const bool in_time = aggregate(record, key);
+    for (Update& update : std::span(staged_.data(), staged_count_)) store_.make_storable(key, update.cell);
+    return in_time;
+  } catch (const expr::ValueError&) {
+    refuse(record, key);
+    throw;
   }
 }
 
@@ -83,7 +93,7 @@ void Aggregator::save(Update& update) {
   update.slot->save(update.timestamp);
 }
 
-void Aggregator::save_and_send(const Record& record, Update& update) {
+void Aggregator::save_and_send(const Record& record, std::string_view key, Update& update) {
   Record change{.key = record.key, .value = update.cell.visible(), .timestamp = update.timestamp};
   change.window = update.window;
   if (keeps_headers()) change.headers = record.headers;
@@ -91,6 +101,7 @@ void Aggregator::save_and_send(const Record& record, Update& update) {
     const bool as_reported = update.reported_old && !needs_true_old_values_;
     change.old_value = as_reported ? *update.reported_old : update.slot->value().visible();
   }
+  const CellStore::Sending sending(store_, key, update.window);
   save(update);
   context_.forward(change);
 }
@@ -193,16 +204,19 @@ class HoppingAggregator final : public Aggregator {
 class TableAggregator final : public Aggregator {
  public:
   TableAggregator(Context& context, const Aggregate& aggregate)
-      : Aggregator(context, aggregate), windows_(aggregate.windows) {}
+      : Aggregator(context, aggregate), windows_(aggregate.windows), refused_(store()) {}
 
  private:
+  void refuse(const Record& record, std::string_view key) override { refused_.add(key, record); }
+
   bool aggregate(const Record& record, std::string_view key) override {
     if (has_closed(windows_, record, time_with(record))) return false;
     Update& update = stage(key, record.window, record.timestamp);
     update.cell = update.slot->value();
     if (update.slot->exists()) update.timestamp = std::max(record.timestamp, update.slot->timestamp());
 
-    const bool subtracted = !record.old_value.is_null() && !update.cell.empty() && subtract_old(record, update.cell);
+    const bool was_added = !record.old_value.is_null() && !refused_.take_old_value(key, record);
+    const bool subtracted = was_added && !update.cell.empty() && subtract_old(record, update.cell);
     if (record.value.is_null()) return true;
     if (!subtracted) {
       add(record, update.cell);
@@ -214,8 +228,10 @@ class TableAggregator final : public Aggregator {
       add(record, update.cell);
       store().make_storable(key, update.cell);
     } catch (const expr::ValueError& error) {
-      context().fail(record, error);
       update.cell = without_row_;
+      store().make_storable(key, update.cell);
+      refuse(record, key);
+      context().fail(record, error);
     }
     return true;
   }
@@ -225,7 +241,8 @@ class TableAggregator final : public Aggregator {
     aggregation().add(record, cell);
   }
 
-  // Returns false for an old value that `onError` took when it was new, and that so was never added.
+  // Returns false for an old value that cannot have been added. A store may hold no note of it, if Kafka Streams or an
+  // earlier version wrote it.
   bool subtract_old(const Record& record, Cell& cell) {
     const Record old = record.with_value(record.old_value);
     without_row_ = cell;
@@ -249,6 +266,7 @@ class TableAggregator final : public Aggregator {
   }
 
   std::optional<Windows> windows_;
+  RefusedRows refused_;
   Cell without_row_;
 };
 

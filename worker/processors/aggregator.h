@@ -34,6 +34,8 @@ class Aggregator : public Processor {
 
   // Stages the record's updates, and returns false if it came too late for any window.
   virtual bool aggregate(const Record& record, std::string_view key) = 0;
+  // Called when none of the record's updates will be stored, before it goes to `onError`.
+  virtual void refuse(const Record& /*record*/, std::string_view /*key*/) {}
   [[nodiscard]] virtual bool takes_tombstones() const { return true; }
   [[nodiscard]] virtual bool keeps_headers() const { return true; }
 
@@ -66,7 +68,8 @@ class Aggregator : public Processor {
   };
 
   static void save(Update& update);
-  void save_and_send(const Record& record, Update& update);
+  bool stage_updates(const Record& record, std::string_view key);
+  void save_and_send(const Record& record, std::string_view key, Update& update);
   void save_and_hold(const Record& record, Update& update);
 
   Context& context_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <any>
 #include <memory>
 #include <utility>
 
@@ -17,16 +18,32 @@ constexpr std::size_t kKeySuffixBytes = 32;
 constexpr std::size_t kSmallValueBytes = 128;
 constexpr std::size_t kShownKeyBytes = 200;
 
+// A note's value is the prefix of its key and then the count, whatever the store's format.
+bool is_note(const Value& value) {
+  return value.is(expr::Kind::kBytes) && value.text().starts_with(state::kNotePrefix);
+}
+
+template <typename Shared>
+Shared* attached_to(state::Store& store) {
+  std::any& attachment = store.attachment();
+  return attachment.has_value() ? &std::any_cast<Shared&>(attachment) : &attachment.emplace<Shared>();
+}
+
 class CellCodec final : public state::Codec<Cell> {
  public:
   explicit CellCodec(serde::FormatPtr format) : format_(std::move(format)) {}
 
   void encode(const Cell& cell, std::string& out) override {
+    if (is_note(cell.value)) {
+      out += cell.value.text();
+      return;
+    }
     const std::size_t start = out.size();
     format_->encode(cell.stored(), out);
     cell.last_encoded_bytes = static_cast<std::uint32_t>(out.size() - start);
   }
   Cell decode(std::string_view bytes) override {
+    if (bytes.starts_with(state::kNotePrefix)) return {.value = Value::bytes(bytes)};
     return {.value = format_->decode(bytes).owned(), .last_encoded_bytes = static_cast<std::uint32_t>(bytes.size())};
   }
   [[nodiscard]] std::size_t heap_bytes(const Cell& cell) const override {
@@ -49,6 +66,7 @@ CellStore::CellStore(Context& context, const StoreSpec& spec) : CellStore(contex
 
 CellStore::CellStore(const StoreLocation& location, const StoreSpec& spec)
     : StoreView(*location.state, location.index, std::make_shared<CellCodec>(spec.value_format)),
+      shared_(attached_to<Shared>(store())),
       max_entry_bytes_(location.max_entry_bytes),
       kind_(spec.definition.kind),
       key_format_(spec.key_format),
@@ -66,6 +84,42 @@ state::EntryId CellStore::id_of(std::string_view key, const std::optional<Window
   append_big_endian(windowed_key_scratch_, window->end);
   append_big_endian(windowed_key_scratch_, window->start);
   return {windowed_key_scratch_};
+}
+
+Row CellStore::row(std::string_view key, const std::optional<Window>& window) {
+  const CellItem* item = get(key, window);
+  return item == nullptr ? Row{} : Row{item->value.visible(), item->timestamp};
+}
+
+Row CellStore::row_before(std::string_view key, const std::optional<Window>& window) {
+  return &slot(key, window).value() == shared_->changing ? shared_->before : row(key, window);
+}
+
+void CellStore::keep_row_before(std::string_view key, const std::optional<Window>& window) {
+  shared_->before = row(key, window);
+  shared_->changing = &slot(key, window).value();
+}
+
+std::string_view CellStore::note_key(std::string_view name) {
+  note_key_scratch_ = state::kNotePrefix;
+  return note_key_scratch_ += name;
+}
+
+std::int64_t CellStore::note(std::string_view name, const std::optional<Window>& window) {
+  const CellItem* item = get(note_key(name), window);
+  return item == nullptr ? 0
+                         : read_big_endian<std::int64_t>(item->value.value.text().substr(state::kNotePrefix.size()));
+}
+
+void CellStore::set_note(std::string_view name, const std::optional<Window>& window, std::int64_t count,
+                         Millis timestamp) {
+  std::string bytes(state::kNotePrefix);
+  append_big_endian(bytes, count);
+  put(note_key(name), window, count == 0 ? Value() : Value::bytes(bytes), timestamp);
+}
+
+bool CellStore::may_have_notes() const {
+  return kind_ != state::StoreKind::kKeyValue || scan(state::kNotePrefix, state::kNotePrefix).next() != nullptr;
 }
 
 void CellStore::put(std::string_view key, const std::optional<Window>& window, Value value, Millis timestamp) {

@@ -48,7 +48,28 @@ using CellScan = state::Scan<Cell>;
 
 // A store of any kind, addressed by a key's bytes and a window.
 class CellStore : public state::StoreView<Cell> {
+  // Between all views of one store.
+  struct Shared {
+    bool keeps_rows_before = false;
+    const Cell* changing = nullptr;  // The row whose change is being sent on.
+    Row before;
+  };
+
  public:
+  // A step makes one just before it writes a row, and keeps it until it has sent the change on.
+  class Sending {
+   public:
+    Sending(CellStore& store, std::string_view key, const std::optional<Window>& window) : shared_(*store.shared_) {
+      if (shared_.keeps_rows_before) store.keep_row_before(key, window);
+    }
+    Sending(const Sending&) = delete;
+    Sending& operator=(const Sending&) = delete;
+    ~Sending() { shared_.changing = nullptr; }
+
+   private:
+    Shared& shared_;
+  };
+
   CellStore(Context& context, const StoreSpec& spec);
 
   // Valid until the next call, and while `key` lives.
@@ -61,6 +82,17 @@ class CellStore : public state::StoreView<Cell> {
   [[nodiscard]] const CellItem* get(std::string_view key, const std::optional<Window>& window = {}) {
     return item_at(id_of(key, window));
   }
+  [[nodiscard]] Row row(std::string_view key, const std::optional<Window>& window);
+  // See TableReader::get_before.
+  [[nodiscard]] Row row_before(std::string_view key, const std::optional<Window>& window);
+  void keep_rows_before() { shared_->keeps_rows_before = true; }
+
+  // A count that a step keeps beside the rows, whatever their formats. It is 0 until it is set, and ends with `window`.
+  [[nodiscard]] std::int64_t note(std::string_view name, const std::optional<Window>& window);
+  void set_note(std::string_view name, const std::optional<Window>& window, std::int64_t count, Millis timestamp);
+  // False only if the store has none. It costs a scan.
+  [[nodiscard]] bool may_have_notes() const;
+
   // `value` must come from `storable`. Null erases.
   void put(std::string_view key, const std::optional<Window>& window, Value value, Millis timestamp);
   // For a window store that keeps duplicates.
@@ -84,11 +116,14 @@ class CellStore : public state::StoreView<Cell> {
  private:
   CellStore(const StoreLocation& location, const StoreSpec& spec);
   [[nodiscard]] state::EntryId id_of(std::string_view key, const std::optional<Window>& window);
+  void keep_row_before(std::string_view key, const std::optional<Window>& window);
+  [[nodiscard]] std::string_view note_key(std::string_view name);
   [[nodiscard]] Value in_format(const Value& value);
   [[nodiscard]] bool surely_fits(std::string_view key, std::size_t most_value_bytes) const;
   [[nodiscard]] std::size_t entry_bytes(std::string_view key, const Value& value);
   void require_room(std::string_view key, const Value& value);
 
+  Shared* shared_;
   std::size_t max_entry_bytes_;
   state::StoreKind kind_;
   serde::FormatPtr key_format_;
@@ -97,6 +132,7 @@ class CellStore : public state::StoreView<Cell> {
   bool keeps_integers_;
   std::string key_scratch_;
   std::string windowed_key_scratch_;
+  std::string note_key_scratch_;
   std::string value_scratch_;
 };
 

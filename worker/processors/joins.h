@@ -43,6 +43,15 @@ struct TableJoin {
   TableView left;
   TableView right;
   Joiner joiner;
+
+  // For sides that come from one source, so that one change can reach the join through both.
+  struct Diamond {
+    serde::FormatPtr key_format;
+    // Whether that side's view reads through a suppression.
+    bool left_is_suppressed = false;
+    bool right_is_suppressed = false;
+  };
+  std::optional<Diamond> diamond;
 };
 Step join_tables(TableJoin join, TableOutput output);
 TableView joined_view(TableJoin join);  // For a result without a store.
@@ -52,7 +61,8 @@ TableView joined_view(TableJoin join);  // For a result without a store.
 //   left table -> subscribe -> topic keyed like the right table -> respond <- right table (process_right)
 //   respond -> topic keyed like the left table -> resolve -> table_source
 //
-// The left table must send old values. Both topics carry null keys, and the second honours Record::partition.
+// In an inner join the left table also feeds `resolve` (process_right). It must send old values. Both topics carry null
+// keys, and the second honours Record::partition.
 struct ForeignKeyJoin {
   JoinType type = JoinType::kInner;
   Function foreign_key;

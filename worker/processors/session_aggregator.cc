@@ -14,7 +14,10 @@ namespace {
 class SessionAggregator final : public Aggregator {
  public:
   SessionAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
-      : Aggregator(context, aggregate), gap_(windows.size), grace_(windows.grace) {}
+      : Aggregator(context, aggregate),
+        gap_(windows.size),
+        grace_(windows.grace),
+        oldest_(std::max(gap_ + grace_, aggregate.store.definition.retention_ms - 1)) {}
 
   void flush() override {
     Aggregator::flush();
@@ -25,7 +28,9 @@ class SessionAggregator final : public Aggregator {
   [[nodiscard]] bool keeps_headers() const override { return false; }
 
   bool aggregate(const Record& record, std::string_view key) override {
-    const bool is_latest = find_neighbours(key, record.timestamp);
+    // The store may keep sessions for longer, which must not change what is merged.
+    const Millis earliest_end = std::max(record.timestamp - gap_, time_with(record) - oldest_);
+    const bool is_latest = find_neighbours(key, record.timestamp, earliest_end);
     const Window alone{record.timestamp, record.timestamp};
     Window merged = alone;
     for (const Window& neighbour : neighbours_) {
@@ -51,15 +56,15 @@ class SessionAggregator final : public Aggregator {
   }
 
   // Finds the sessions within the gap of `time`, and returns whether the key has none after them.
-  bool find_neighbours(std::string_view key, Millis time) {
+  bool find_neighbours(std::string_view key, Millis time, Millis earliest_end) {
     neighbours_.clear();
     // The store has the last word, since that session may have expired, merged, or failed to be stored.
     const auto known = latest_.find(key);
     if (known != latest_.end() && time >= known->second.start && store().get(key, known->second) != nullptr) {
-      if (time - gap_ <= known->second.end) neighbours_.push_back(known->second);
+      if (earliest_end <= known->second.end) neighbours_.push_back(known->second);
       return true;
     }
-    CellScan sessions = store().scan_windows(key, time - gap_, state::kLatest);
+    CellScan sessions = store().scan_windows(key, earliest_end, state::kLatest);
     while (const CellItem* session = sessions.next()) {
       if (session->tail > time + gap_) return false;
       neighbours_.push_back({session->tail, session->time});
@@ -69,6 +74,7 @@ class SessionAggregator final : public Aggregator {
 
   Millis gap_;
   Millis grace_;
+  Millis oldest_;  // How far behind stream time a session may end and still be merged.
   std::vector<Window> neighbours_;
   Cell total_;
   // The latest session of the keys written since the last commit, which spares records in order a scan. Each stands

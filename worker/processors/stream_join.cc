@@ -267,6 +267,8 @@ StoreSpec join_side_store(std::string name, serde::FormatPtr key_format, serde::
   const Windows span{.size = window.before + window.after, .grace = window.grace};
   StoreSpec spec = windowed_store(std::move(name), std::move(key_format), std::move(value_format), span);
   spec.definition.keeps_duplicates = true;
+  // A record that is `grace` behind then looks back by the whole retention, and the window includes its ends.
+  if (window.before == 0 || window.after == 0) spec.definition.lead_ms = 1;
   return spec;
 }
 

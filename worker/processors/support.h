@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -60,6 +61,13 @@ inline bool dropped_for_null_value(Context& context, const Record& record) {
 // `key` must not be null. The result points into `key` or `scratch`.
 inline std::string_view key_bytes(const serde::Format& format, const Value& key, std::string& scratch) {
   return serde::encode(format, key, scratch).value_or("");
+}
+
+// FNV-1a, which every version and machine computes alike.
+inline std::uint64_t stable_hash(std::string_view bytes) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<std::uint8_t>(byte)) * 0x100000001b3;
+  return hash;
 }
 
 }  // namespace millrace::processors

@@ -13,7 +13,9 @@
 //
 //   'q', time, row   The queue. For `untilWindowCloses` the time is the window's end, and the value is the held change.
 //   'r', row         For `timeLimit`: the held change. The queue has only a mark, at the time of the row's first
-//   change.
+//                    change.
+//   'x', row         Only ahead of a `groupBy`, for a row whose last change was too large to hold: the value that later
+//                    steps are left with, which the next change does not name as its old one.
 //
 // A held change is packed with the value that the row had before it was first held.
 namespace millrace::processors {
@@ -21,6 +23,7 @@ namespace {
 
 constexpr char kQueue = 'q';
 constexpr char kRows = 'r';
+constexpr char kRefused = 'x';
 
 struct Suppression {
   bool until_window_closes = false;
@@ -54,7 +57,8 @@ class Suppressor final : public SlicedProcessor {
         wait_(suppression.wait),
         sessions_(suppression.sessions),
         takes_early_records_(context.takes_early_records()),
-        needs_true_old_values_(context.feeds_subtraction()) {}
+        needs_true_old_values_(context.feeds_subtraction()),
+        has_refused_(store().scan({&kRefused, 1}, {&kRefused, 1}).next() != nullptr) {}
 
   [[nodiscard]] bool awaits_time() const override { return earliest_ != state::kLatest; }
 
@@ -76,13 +80,19 @@ class Suppressor final : public SlicedProcessor {
     name_change(key_, store(), record, sessions_, until_window_closes_);
     const CellSlot slot = store().slot(key_);
     const bool is_new = !slot.exists();
-    const Value prior = is_new ? record.old_value : UnpackedRecord::extra_of(slot.value().value);
+    const Value before = has_refused_ ? take_value_before(record) : record.old_value;
+    const Value prior = is_new ? before : UnpackedRecord::extra_of(slot.value().value);
     // A final result is never a tombstone, so a session that another took in need not wait.
     if (until_window_closes_ && record.value.is_null() && prior.is_null()) {
       if (!is_new) slot.erase(record.timestamp);
       return;
     }
-    slot.set({.value = store().storable(key_, pack_record(record, prior))}, record.timestamp);
+    try {
+      slot.set({.value = store().storable(key_, pack_record(record, prior))}, record.timestamp);
+    } catch (const expr::ValueError&) {
+      if (needs_true_old_values_) keep_value_before(record, before);
+      throw;
+    }
     if (!is_new) return;
     if (until_window_closes_) {
       earliest_ = std::min(earliest_, queue_position(key_));
@@ -90,6 +100,29 @@ class Suppressor final : public SlicedProcessor {
       store().put(queue_key(kQueue, record.timestamp).append(key_, 1), {}, Value::boolean(true), record.timestamp);
       earliest_ = std::min(earliest_, record.timestamp);
     }
+  }
+
+  std::string refusal_key(const Record& record) {
+    std::string key(1, kRefused);
+    append_row(key, store(), record, sessions_);
+    return key;
+  }
+
+  void keep_value_before(const Record& refused, const Value& before) {
+    const std::string key = refusal_key(refused);
+    Value packed = pack({before});
+    if (!store().fits(key, packed)) return;
+    store().put(key, {}, std::move(packed), refused.timestamp);
+    has_refused_ = true;
+  }
+
+  // The value of the last change that was taken.
+  Value take_value_before(const Record& record) {
+    const CellSlot kept = store().slot(refusal_key(record));
+    if (!kept.exists()) return record.old_value;
+    Value before = unpack(kept.value().value, 1)[0].owned();
+    kept.erase(record.timestamp);
+    return before;
   }
 
   bool release_until(Millis due) {
@@ -131,6 +164,7 @@ class Suppressor final : public SlicedProcessor {
   bool sessions_;
   bool takes_early_records_;
   bool needs_true_old_values_;
+  bool has_refused_;
   Millis time_before_ = kNoTime;  // Stream time before the input in hand.
   Millis earliest_ = 0;           // Nothing in the queue is earlier.
   std::string key_;
@@ -143,12 +177,20 @@ class SuppressedReader final : public TableReader {
       : parent_(parent(context)), sessions_(sessions), buffer_(context, buffer) {}
 
   Row get(const Record& probe) override {
-    const CellItem* held = find(probe, false);
-    if (held == nullptr && probe.window) held = find(probe, true);
+    const CellItem* held = find(probe);
     return held == nullptr ? parent_->get(probe) : Row{UnpackedRecord::extra_of(held->value.value)};
   }
+  Row get_before(const Record& probe) override {
+    return find(probe) == nullptr ? parent_->get_before(probe) : get(probe);
+  }
+  void keep_rows_before() override { parent_->keep_rows_before(); }
 
  private:
+  const CellItem* find(const Record& probe) {
+    const CellItem* held = find(probe, false);
+    return held == nullptr && probe.window ? find(probe, true) : held;
+  }
+
   const CellItem* find(const Record& probe, bool in_queue) {
     name_change(key_, buffer_, probe, sessions_, in_queue);
     const CellItem* item = buffer_.get(key_);
@@ -171,7 +213,8 @@ StoreSpec buffer_store(std::string name, serde::FormatPtr key_format) {
 
 Step suppress_until_window_closes(const Windows& windows, StoreSpec buffer) {
   const bool sessions = has_sessions(windows);
-  const Millis wait = windows.grace + (sessions ? windows.size : 0);
+  // Sessions and sliding windows include their end, and so close a millisecond later.
+  const Millis wait = windows.grace + (sessions ? windows.size : 0) + (windows.kind == WindowKind::kHopping ? 0 : 1);
   return {.make = maker_of<Suppressor>(Suppression{true, wait, sessions, std::move(buffer)})};
 }
 

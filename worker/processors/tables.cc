@@ -17,13 +17,18 @@ class StoredReader final : public TableReader {
   StoredReader(Context& context, const StoreSpec& store) : store_(context, store) {}
 
   Row get(const Record& probe) override {
-    const bool windowed = store_.definition().kind != state::StoreKind::kKeyValue;
-    if (windowed && !probe.window) return {};
-    const CellItem* item = store_.get(store_.encode_key(probe.key), probe.window);
-    return item == nullptr ? Row{} : Row{item->value.visible(), item->timestamp};
+    return lacks_window(probe) ? Row{} : store_.row(store_.encode_key(probe.key), probe.window);
   }
+  Row get_before(const Record& probe) override {
+    return lacks_window(probe) ? Row{} : store_.row_before(store_.encode_key(probe.key), probe.window);
+  }
+  void keep_rows_before() override { store_.keep_rows_before(); }
 
  private:
+  [[nodiscard]] bool lacks_window(const Record& probe) const {
+    return store_.definition().kind != state::StoreKind::kKeyValue && !probe.window;
+  }
+
   CellStore store_;
 };
 
@@ -70,15 +75,18 @@ class DerivedReader final : public TableReader {
   DerivedReader(Context& context, const TableView& parent, Function derive)
       : parent_(parent(context)), derive_(std::move(derive)) {}
 
-  Row get(const Record& probe) override {
-    const Row row = parent_->get(probe);
+  Row get(const Record& probe) override { return derived_from(parent_->get(probe), probe); }
+  Row get_before(const Record& probe) override { return derived_from(parent_->get_before(probe), probe); }
+  void keep_rows_before() override { parent_->keep_rows_before(); }
+
+ private:
+  Row derived_from(const Row& row, const Record& probe) {
     if (row.value.is_null()) return {};
     const Record stored{.key = probe.key, .value = row.value, .timestamp = row.timestamp, .window = probe.window};
     Value derived = null_on_failure([&] { return derive_(stored).owned(); });
     return derived.is_null() ? Row{} : Row{std::move(derived), row.timestamp};
   }
 
- private:
   std::unique_ptr<TableReader> parent_;
   Function derive_;
 };
@@ -122,6 +130,7 @@ class DerivedTable final : public Processor {
     Record change = record.with_value(store.storable(key, derived(record)));
     if (sends_old_values_) change.old_value = store.slot(key, record.window).value().value;
     if (is_left_out(change)) return;
+    const CellStore::Sending sending(store, key, record.window);
     store.put(key, record.window, change.value, record.timestamp);
     context_.forward(change);
   }
@@ -169,7 +178,7 @@ class TableGroupBy final : public Processor {
       context_.fail(record, error);
     }
 
-    if (left.exists() && joined.exists() && left.key_bytes == joined.key_bytes) {
+    if (left.exists() && joined.exists() && left.key_bytes == joined.key_bytes && fit_one_record(left, joined)) {
       send(record, left.key, joined.value, left.value);
       return;
     }
@@ -185,6 +194,13 @@ class TableGroupBy final : public Processor {
     std::string key_bytes;
     [[nodiscard]] bool exists() const { return !key.is_null() && !value.is_null(); }
   };
+
+  // A topic that takes each value may still refuse the two together, and the row would then be neither taken out of its
+  // group nor put in.
+  static bool fit_one_record(const Member& one, const Member& other) {
+    constexpr std::size_t kMaxBytes = std::size_t{512} * 1024;  // Half of what a topic takes by default.
+    return most_encoded_bytes(one.value) + most_encoded_bytes(other.value) <= kMaxBytes;
+  }
 
   Member member(const Record& row) {
     if (row.value.is_null()) return {};

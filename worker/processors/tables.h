@@ -34,6 +34,11 @@ class TableReader {
   virtual ~TableReader() = default;
   // By the key and the window of `probe`.
   virtual Row get(const Record& probe) = 0;
+
+  // A step stores a change before it sends it on, so `get` can show one that has not reached the reader yet. This gives
+  // the row without any change that is still on its way. It needs one call of `keep_rows_before` at the start.
+  virtual Row get_before(const Record& probe) { return get(probe); }
+  virtual void keep_rows_before() {}
 };
 // The context is that of the processor that reads.
 using TableView = std::function<std::unique_ptr<TableReader>(Context&)>;

@@ -244,6 +244,7 @@ class CommittedStore::PageReader {
   }
 
   [[nodiscard]] bool wanted(const EntryId& id) const {
+    if (id.key.starts_with(kNotePrefix)) return false;
     if (range_.after && id <= EntryId{range_.after->key, range_.after->time, range_.after->tail}) return false;
     if (!store_.format_.timed()) return true;
     return id.time >= from_ && id.time <= to_ && (!sessions_ || id.tail <= range_.to_time);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -16,6 +17,10 @@ namespace millrace::state {
 
 inline constexpr Millis kEarliest = std::numeric_limits<Millis>::min();
 inline constexpr Millis kLatest = std::numeric_limits<Millis>::max();
+
+// Entries whose keys start with this are a step's own notes, in version 1. They are no rows, and queries leave them
+// out.
+inline constexpr std::string_view kNotePrefix = "\xff$millrace.note.v1";
 
 // Names an entry in any kind of store, and orders the entries of one key.
 struct EntryId {
@@ -87,6 +92,12 @@ class Store {
   virtual std::unique_ptr<Cursor> scan_key(std::string_view key, Millis from, Millis to, std::int64_t max_tail,
                                            Direction direction) = 0;
   virtual std::unique_ptr<Cursor> scan_times(Millis from, Millis to, Direction direction) = 0;
+
+  // For whatever the views of this store have to share. It is not stored.
+  [[nodiscard]] std::any& attachment() { return attachment_; }
+
+ private:
+  std::any attachment_;
 };
 
 // The first key after all that start with `prefix`, if there is one.

@@ -1,4 +1,6 @@
 // The builder's steps on tables, and the aggregations that make them.
+#include <algorithm>
+
 #include "worker/topology/builder.h"
 #include "worker/topology/draft.h"
 #include "worker/topology/names.h"
@@ -52,6 +54,17 @@ StreamInfo gathered(Draft& draft, const GroupInfo& group, const StoreOptions& st
                                          {.name = name, .keying = group.stream.keying, .drops_null_keys = false})
                      : draft.partitioned_by_key(group.at, group.stream, name, keying);
   return **group.repartitioned;
+}
+
+bool reads_through_suppression(const TableInfo* table) {
+  return table->kind == TableKind::kSuppressed ||
+         (table->store.empty() && std::ranges::any_of(table->parents, reads_through_suppression));
+}
+
+std::optional<processors::TableJoin::Diamond> diamond_of(const TableInfo* left, const TableInfo* right) {
+  const auto feeds_right = [right](std::size_t source) { return right->changes.sources.contains(source); };
+  if (std::ranges::none_of(left->changes.sources, feeds_right)) return std::nullopt;
+  return {{left->changes.keying.format(), reads_through_suppression(left), reads_through_suppression(right)}};
 }
 
 }  // namespace
@@ -190,7 +203,7 @@ Table Table::join(const Origin& at, const Table& other, JoinType type, processor
   if (type == JoinType::kOuter) draft_->send_old_values(*right, true);
 
   const auto join = [draft = draft_, type, left, right, joiner = std::move(joiner)] {
-    return processors::TableJoin{type, draft->view_of(*left), draft->view_of(*right), joiner};
+    return processors::TableJoin{type, draft->view_of(*left), draft->view_of(*right), joiner, diamond_of(left, right)};
   };
   TableInfo draft_table = child_of(left, TableKind::kJoin, at, store);
   draft_table.parents.push_back(right);
@@ -244,6 +257,7 @@ Table Table::join_by_foreign_key(const Origin& at, const Table& other, JoinType 
   StreamInfo resolved = through(respond, "-response", *left);
   resolved.node = draft_->add_step(at, resolved.node, step(processors::foreign_key_resolve));
   draft_->read_table(resolved.node, *left);
+  if (type == JoinType::kInner) draft_->connect(left->changes.node, resolved.node, true);
   return {draft_, &draft_->add_table_source(at, resolved, store)};
 }
 

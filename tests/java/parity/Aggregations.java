@@ -78,13 +78,14 @@ final class Aggregations {
     Flow result = flow.dsl() instanceof InWindows windows
         ? new Flow(ofWindows(flow, windows, kind, step), windows.windowedKeys())
         : flow.then(flow.dsl() instanceof KGroupedTable ? ofTable(flow, kind, step) : ofStream(flow, kind, step));
-    return step.has("trueOldValues") ? result.then(TrueOldValues.ofAggregation(result.table())) : result;
+    return step.has("trueOldValues") ? result.then(TrueOldValues.asLastSent(result.table())) : result;
   }
 
   static Flow suppress(Flow flow, JsonNode step) {
     Suppressed<Object> suppressed = step.has("timeLimit")
         ? Suppressed.untilTimeLimit(duration(step.get("timeLimit")), untyped(Suppressed.BufferConfig.unbounded()))
-        : untyped(Suppressed.untilWindowCloses(Suppressed.BufferConfig.unbounded()));
+        : untyped(step.has("waitsLonger") ? ClosingTimes.untilWindowCloses(duration(step.get("waitsLonger")))
+            : Suppressed.untilWindowCloses(Suppressed.BufferConfig.unbounded()));
     return flow.then(step.has("trueOldValues")
         ? TrueOldValues.ofSuppression(flow.table(), table -> table.suppress(suppressed))
         : flow.table().suppress(suppressed));

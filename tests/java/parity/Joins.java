@@ -5,6 +5,7 @@ import static parity.Formats.JSON;
 import static parity.Formats.duration;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import java.time.Duration;
 import java.util.function.BiFunction;
 import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.kstream.GlobalKTable;
@@ -54,6 +55,12 @@ final class Joins {
             duration(step.path("grace")))
         .after(duration(within.isObject() ? within.get("after") : within));
     StreamJoined<Object, Object, Object> serdes = StreamJoined.with(left.keys(), JSON, JSON);
+    if (step.has("keptLonger")) {
+      String name = step.get("keptLonger").get("store").asText();
+      Duration longer = duration(step.get("keptLonger").get("by"));
+      serdes = serdes.withThisStoreSupplier(ClosingTimes.joinStore(name + "-this", windows, longer))
+          .withOtherStoreSupplier(ClosingTimes.joinStore(name + "-other", windows, longer));
+    }
     return switch (type) {
       case "inner" -> left.stream().join(right.stream(), withKey, windows, serdes);
       case "left" -> left.stream().leftJoin(right.stream(), withKey, windows, serdes);
@@ -78,13 +85,17 @@ final class Joins {
   }
 
   private KTable<Object, Object> tables() {
-    KTable<Object, Object> one = left.table();
-    KTable<Object, Object> other = right.table();
+    if (!step.has("diamond")) return tables(left.table(), right.table(), withoutKey);
+    return Diamond.join(left.table(), right.table(), type.equals("inner"), step.get("diamond"), withoutKey, this::tables);
+  }
+
+  private KTable<Object, Object> tables(
+      KTable<Object, Object> one, KTable<Object, Object> other, ValueJoiner<Object, Object, Object> joiner) {
     boolean stored = step.has("store");
     return switch (type) {
-      case "inner" -> stored ? one.join(other, withoutKey, store()) : one.join(other, withoutKey);
-      case "left" -> stored ? one.leftJoin(other, withoutKey, store()) : one.leftJoin(other, withoutKey);
-      default -> stored ? one.outerJoin(other, withoutKey, store()) : one.outerJoin(other, withoutKey);
+      case "inner" -> stored ? one.join(other, joiner, store()) : one.join(other, joiner);
+      case "left" -> stored ? one.leftJoin(other, joiner, store()) : one.leftJoin(other, joiner);
+      default -> stored ? one.outerJoin(other, joiner, store()) : one.outerJoin(other, joiner);
     };
   }
 

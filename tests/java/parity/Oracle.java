@@ -44,6 +44,9 @@ public final class Oracle {
     }
   }
 
+  /** Counts the input records, of all cases. */
+  static long inputNumber;
+
   private Oracle() {}
 
   public static void main(String[] arguments) throws IOException {
@@ -82,6 +85,7 @@ public final class Oracle {
     ArrayNode outputs = MAPPER.createArrayNode();
     try (TopologyTestDriver driver = new TopologyTestDriver(translator.topology(), config)) {
       for (JsonNode record : request.get("input")) {
+        ++inputNumber;
         String topic = record.get("topic").asText();
         driver.createInputTopic(topic, Formats.STRING.serializer(), translator.valuesOf(topic).serializer())
             .pipeInput(record.path("key").textValue(), MAPPER.treeToValue(record.get("value"), Object.class),

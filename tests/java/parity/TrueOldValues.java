@@ -2,6 +2,7 @@ package parity;
 
 import java.util.HashMap;
 import java.util.Map;
+import java.util.function.BinaryOperator;
 import java.util.function.UnaryOperator;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.ValueTransformerWithKey;
@@ -22,11 +23,12 @@ final class TrueOldValues {
     int callsLeft;
   }
 
-  private record Transformer(Passing passing, Rule rule) implements ValueTransformerWithKey<Object, Object, Object> {
+  private record Transformer(Passing passing, Rule rule, BinaryOperator<Object> lookUp)
+      implements ValueTransformerWithKey<Object, Object, Object> {
     @Override
     public Object transform(Object key, Object value) {
-      boolean isLookUp = passing.callsLeft == 0;
-      return isLookUp || --passing.callsLeft > 0 ? value : rule.oldValue(key, passing.newValue, value);
+      if (passing.callsLeft == 0) return lookUp.apply(key, value);
+      return --passing.callsLeft > 0 ? value : rule.oldValue(key, passing.newValue, value);
     }
 
     @Override
@@ -38,8 +40,8 @@ final class TrueOldValues {
 
   private TrueOldValues() {}
 
-  /** The old value becomes the one that the aggregation last sent. */
-  static KTable<Object, Object> ofAggregation(KTable<Object, Object> table) {
+  /** The old value becomes the one that the table last sent. */
+  static KTable<Object, Object> asLastSent(KTable<Object, Object> table) {
     Map<Object, Object> lastSent = new HashMap<>();
     return withOldValues(table, (key, newValue, named) -> lastSent.put(key, newValue));
   }
@@ -55,13 +57,26 @@ final class TrueOldValues {
     return withOldValues(suppress.apply(watched), (key, newValue, named) -> beforeHeld.remove(key));
   }
 
+  /** The same changes, but a look-up gives what {@code lookUp} makes of the key and the row. */
+  static KTable<Object, Object> withLookUps(KTable<Object, Object> table, BinaryOperator<Object> lookUp) {
+    return transformed(table, (key, newValue, named) -> named, lookUp);
+  }
+
   private static KTable<Object, Object> withOldValues(KTable<Object, Object> table, Rule rule) {
+    return transformed(table, rule, (key, row) -> row);
+  }
+
+  private static KTable<Object, Object> transformed(
+      KTable<Object, Object> table, Rule rule, BinaryOperator<Object> lookUp) {
     Passing passing = new Passing();
     // Children run in order, so right after this one the transformer is given the new value, then the old one.
     table.toStream().foreach((key, value) -> {
       passing.newValue = value;
       passing.callsLeft = 2;
     });
-    return table.transformValues(() -> new Transformer(passing, rule));
+    KTable<Object, Object> result = table.transformValues(() -> new Transformer(passing, rule, lookUp));
+    // There is no second call where no later step asks for old values.
+    result.toStream().foreach((key, value) -> passing.callsLeft = 0);
+    return result;
   }
 }

@@ -121,6 +121,42 @@ TEST(Windows, AFailureInALaterWindowLeavesTheEarlierOneAlone) {
   EXPECT_EQ(rig.take_output(), (Lines{R"(a[5,15] {"sum":2} @13)", R"(a[10,20] {"sum":2} @13)"}));
 }
 
+// For any history of one key that stays within its grace, however far another key has moved stream time.
+TEST(Windows, DoNotDependOnOtherKeysWithinTheirGrace) {
+  for (const WindowKind kind : {WindowKind::kSession, WindowKind::kSliding}) {
+    const Windows windows{.kind = kind, .size = 3, .grace = 2};
+    for (Millis second = 100; second < 108; ++second) {
+      const auto updates = [&](bool with_other_key) {
+        Rig rig = windowed(windows, counting());
+        rig.send("a", "1", 100);
+        if (with_other_key) {
+          for (const Millis ahead : {1, 2}) rig.send("b", "1", second + ahead);
+        }
+        rig.restart();
+        rig.take_output();
+        rig.send("a", "1", second);
+        return rig.take_output();
+      };
+      EXPECT_EQ(updates(true), updates(false)) << second;
+    }
+  }
+}
+
+TEST(Windows, AClosedSessionStaysApartHoweverLongItsStoreKeepsIt) {
+  StoreSpec store = table(kSessions);
+  store.definition.lead_ms += 1000;
+  Rig rig({aggregate_stream({counting(), store, kSessions})}, {store});
+  rig.send("a", "1", 0);
+  rig.send("b", "1", 14);
+  rig.send("a", "1", 10);
+  EXPECT_EQ(rig.take_output().back(), "a[10,10] 1 @10");
+}
+
+TEST(Windows, KeepTheRetentionByWhichTheirStoresAreKnown) {
+  EXPECT_EQ(table(kSessions).definition.retention_ms, 13);
+  EXPECT_EQ(table(kSliding).definition.retention_ms, 23);
+}
+
 TEST(Windows, AreChecked) {
   const std::pair<Windows, std::string> cases[] = {
       {{.size = 0, .advance = 0}, "at least 1ms"},
@@ -202,6 +238,24 @@ TEST(Suppression, EmitsAWindowOnceAcrossRestartsAndWhenTimeAdvances) {
   rig.advance_time(kEndOfTime);
   EXPECT_EQ(rig.take_output(), Lines{});
   EXPECT_EQ(rig.late.size(), 1U);
+}
+
+TEST(Suppression, WaitsForAWindowsLastMillisecond) {
+  const struct {
+    WindowKind kind;
+    Millis last_open;
+    const char* want;
+  } cases[] = {{WindowKind::kSliding, 100, "a[90,100] 3 @100"}, {WindowKind::kSession, 110, "a[100,110] 3 @110"}};
+  for (const auto& [kind, last_open, want] : cases) {
+    Rig rig = final_results({.kind = kind, .size = 10});
+    rig.send("a", "1", 100);
+    rig.send("b", "1", last_open);
+    rig.send("a", "2", last_open);
+    rig.advance_time(2 * last_open - 100);
+    EXPECT_EQ(rig.take_output(), Lines{});
+    rig.advance_time(2 * last_open - 99);
+    EXPECT_THAT(rig.take_output(), testing::ElementsAre(want, testing::StartsWith("b")));
+  }
 }
 
 TEST(Suppression, GivesASubtractorTheValueThatItLastSent) {
@@ -309,6 +363,23 @@ TEST(StreamJoin, AFailingPairCostsOnlyItsOwnResult) {
   EXPECT_EQ(rig.failures.size(), 1U);
 }
 
+TEST(StreamJoin, FindsAPartnerAtTheFarEndOfAOneSidedWindow) {
+  for (const Millis before : {0, 5}) {
+    const JoinWindow window{.before = before};
+    const StreamJoin join{JoinType::kInner,
+                          window,
+                          pair_of,
+                          join_side_store("left", string_format(), exact_format(), window),
+                          join_side_store("right", string_format(), exact_format(), window),
+                          buffer()};
+    Rig rig({join_streams(join)}, {join.left, join.right, join.pending});
+    rig.send_right("a", "1", 10 - before);
+    rig.send_right("b", "2", 10);
+    rig.send("a", "3", 10);
+    EXPECT_EQ(rig.take_output(), Lines{"a [3,1] @10"});
+  }
+}
+
 TEST(GroupedTable, ARowThatFailsLeavesItsGroupAndMayComeBack) {
   const Function everything = [](const Record&) { return Value::string("all"); };
   const Function checked = [](const Record& record) { return Value::integer(number(record.value)); };
@@ -413,6 +484,74 @@ TEST(LargeEntries, ARowThatOverfillsItsGroupStillLeavesItsOldValue) {
   rig.commit();
   EXPECT_EQ(rig.take_output(), (Lines{"all 300 @1", "all 400 @2", "all 300 @3"}));
   EXPECT_EQ(rig.failures.size(), 1U);
+}
+
+Step into_one_group() {
+  return table_group_by([](const Record&) { return Value::string("all"); }, {}, string_format());
+}
+
+TEST(LargeEntries, ARowThatItsGroupRefusedIsNotSubtracted) {
+  for (const serde::FormatPtr& format : {exact_format(), serde::json_format()}) {
+    const StoreSpec groups = key_value_store("groups", string_format(), format);
+    Rig rig({table_source({table("rows"), true}), into_one_group(), aggregate_table({concatenating(), groups}),
+             letter_counts()},
+            {table("rows"), groups}, kSmallEntries);
+    const auto letters_after = [&](const char* key, const std::string& value) {
+      rig.send(key, value, 1);
+      rig.restart();
+      EXPECT_EQ(rig.rows("groups"), 1U);
+      return rig.take_output();
+    };
+    EXPECT_EQ(letters_after("a", json_text(300)), Lines{"all 300 @1"});
+    EXPECT_EQ(letters_after("b", json_text(200)), Lines{});
+    EXPECT_EQ(letters_after("c", json_text(200)), Lines{});
+    EXPECT_EQ(letters_after("b", json_text(50)), Lines{"all 350 @1"});
+    EXPECT_EQ(letters_after("b", json_text(250)), Lines{"all 300 @1"});
+    EXPECT_EQ(letters_after("b", json_text(260)), Lines{});
+    EXPECT_EQ(letters_after("b", "null"), Lines{"all 300 @1"});
+    EXPECT_EQ(letters_after("c", "null"), Lines{"all 300 @1"});
+    EXPECT_EQ(rig.live_changelog_keys("groups"), 1U);
+    EXPECT_EQ(letters_after("a", json_text(200)), Lines{"all 200 @1"});
+    EXPECT_EQ(letters_after("a", json_text(10)), Lines{"all 10 @1"});
+  }
+}
+
+TEST(GroupedTable, ARowThatOnlyAddFailedOnIsNotSubtractedInItsWindow) {
+  const auto add = [](const Record& record, const Value& sum) {
+    if (number(record.value) == 13) throw expr::ValueError("unlucky");
+    return Value::integer(number(sum) + number(record.value));
+  };
+  const auto subtract = [](const Record& record, const Value& sum) {
+    return Value::integer(number(sum) - number(record.value));
+  };
+  const StoreSpec second = windowed_store("second", string_format(), serde::long_format(), kTumbling);
+  Rig rig({aggregate_stream({summing(), table(kTumbling), kTumbling, true}), into_one_group(),
+           aggregate_table({reducing(add, subtract), second, kTumbling})},
+          {table(kTumbling), second}, {.feeds_subtraction = true});
+  rig.send("a", "100", 1);
+  rig.send("b", "13", 1);
+  rig.restart();
+  rig.send("b", "1", 1);
+  EXPECT_EQ(rig.take_output(), (Lines{"all[0,10] 100 @1", "all[0,10] 114 @1"}));
+}
+
+TEST(LargeEntries, ARowThatASuppressionRefusedIsNotSubtracted) {
+  Rig rig({table_source({table("rows"), true}), suppress_for(0, {}, buffer()), into_one_group(),
+           aggregate_table({concatenating(), table("groups")}), letter_counts()},
+          {table("rows"), buffer(), table("groups")}, {.feeds_subtraction = true, .max_entry_bytes = 500});
+  for (const std::size_t letters : {100, 280, 10, 20}) {
+    rig.send("a", json_text(letters), 1);
+    rig.restart();
+  }
+  EXPECT_EQ(rig.take_output(), (Lines{"all 100 @1", "all 10 @1", "all 20 @1"}));
+  EXPECT_EQ(rig.failures.size(), 1U);
+  EXPECT_EQ(rig.live_changelog_keys("buffer"), 0U);
+}
+
+TEST(LargeEntries, ARowsOldAndNewValuesCrossApartIfATopicMightRefuseBoth) {
+  Rig rig({table_source({table("rows"), true}), into_one_group(), letter_counts()}, {table("rows")});
+  for (const std::size_t letters : {600'000, 600'001}) rig.send("a", json_text(letters), 1);
+  EXPECT_EQ(rig.take_output(), (Lines{"all 600000 @1", "all null @1", "all 600001 @1"}));
 }
 
 TEST(LargeEntries, AUsersObjectIsMeasuredOnceItHasGrown) {

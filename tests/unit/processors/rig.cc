@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "worker/state/store_reader.h"
+
 namespace millrace::processors {
 namespace {
 
@@ -172,6 +174,10 @@ int Rig::finish_with_restarts() {
 }
 
 std::vector<std::string> Rig::take_output() { return std::exchange(output_, {}); }
+
+std::size_t Rig::rows(const std::string& store) const {
+  return state_->reader(store_index(store))->read({}).rows.size();
+}
 
 std::size_t Rig::live_changelog_keys(const std::string& store) const {
   const auto& changelog = changelogs_[store_index(store)];

@@ -31,6 +31,8 @@ class Rig {
   // An empty key is null, and `value` is JSON.
   void send(const std::string& key, const std::string& value, Millis timestamp);
   void send_right(const std::string& key, const std::string& value, Millis timestamp);
+  // Hands a record to any step.
+  void deliver(std::size_t node, const Record& record, bool right);
   void advance_time(Millis time);
   void commit();
   // Commits, then carries on from the changelogs and the saved times alone.
@@ -41,6 +43,8 @@ class Rig {
   // What left the last step since the last call: `key[start,end] value @timestamp`, with ` was old` and ` name=header`.
   std::vector<std::string> take_output();
   [[nodiscard]] std::size_t live_changelog_keys(const std::string& store) const;
+  // How many rows a query finds.
+  [[nodiscard]] std::size_t rows(const std::string& store) const;
 
   std::vector<HeaderView> headers;  // Of the records that are sent.
   std::vector<std::string> late;
@@ -58,7 +62,6 @@ class Rig {
   [[nodiscard]] bool busy() const;
   void resume();
   void input(const std::string& key, const std::string& value, Millis timestamp, bool right);
-  void deliver(std::size_t node, const Record& record, bool right);
   [[nodiscard]] std::size_t store_index(std::string_view name) const;
 
   std::vector<Step> steps_;
