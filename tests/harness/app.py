@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from string import Template
@@ -118,6 +119,16 @@ class App:
             return all(owned) and len(tasks) == len(set(tasks)) == workers[0].status().get("totalTasks")
 
         self.wait_for(f"{[worker.name for worker in workers]} to run every task", is_shared)
+
+    def wait_until_balanced(self, *workers: Worker) -> None:
+        """Until they run every task, and each runs as many of each sub-topology's. Their number must allow that."""
+
+        def is_balanced() -> bool:
+            first, *others = (Counter(task.rpartition("_")[0] for task in worker.tasks()) for worker in workers)
+            total = workers[0].status().get("totalTasks")
+            return first.total() * len(workers) == total and all(each == first for each in others)
+
+        self.wait_for(f"{[worker.name for worker in workers]} to have equal shares", is_balanced)
 
     def wait_until_consumed(self, *topics: str, timeout: float = DEADLINE_SECONDS) -> None:
         """Until all of these inputs, which must not end in a transaction, are committed."""

@@ -2,13 +2,14 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
+    ElectionType,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -124,6 +125,16 @@ class Kafka:
         self.admin.create_topics([NewTopic(name, partitions, config=dict(config or {}))])[name].result()
         self._wait_until_served(name, partitions)
         return name
+
+    def create_topic_on(self, name: str, replicas: Sequence[int]) -> None:
+        """With one partition, which the first of those brokers leads."""
+        self.admin.create_topics([NewTopic(name, 1, replica_assignment=[list(replicas)])])[name].result()
+        self._wait_until_served(name, 1)
+
+    def elect_preferred_leader(self, topic: str) -> None:
+        """Makes the first replica of its first partition the leader, which it must not be yet."""
+        (error,) = self.admin.elect_leaders(ElectionType.PREFERRED, [TopicPartition(topic, 0)]).result().values()
+        assert error is None, error
 
     def _wait_until_served(self, name: str, partitions: int) -> None:
         def is_served() -> bool:

@@ -1,5 +1,6 @@
 """Real servers, through tools/stack."""
 
+import json
 import os
 import signal
 import subprocess
@@ -92,6 +93,12 @@ class Broker(Server):
     def listener(self, name: str) -> str:
         """The address of tls, mtls, sasl (SCRAM) or sasl_tls (PLAIN and SCRAM-SHA-512)."""
         return self._run("address", "--listener", name)
+
+    def reassign(self, topic: str, replicas: Sequence[int]) -> None:
+        """Gives its first partition those replicas. A leader that is among them stays."""
+        plan = self.folder / "reassignment.json"
+        plan.write_text(json.dumps({"partitions": [{"topic": topic, "partition": 0, "replicas": replicas}]}))
+        self._run("reassign", "--execute", "--reassignment-json-file", str(plan))
 
 
 def make_certificate(folder: Path, host: str = "127.0.0.1") -> Path:

@@ -199,6 +199,7 @@ run_tool() {
 }
 
 kafka_topics() { run_tool TopicCommand "$@"; }
+kafka_reassign() { run_tool reassign.ReassignPartitionsCommand "$@"; }
 kafka_produce() { run_tool ConsoleProducer "$@"; }
 kafka_consume() { run_tool consumer.ConsoleConsumer "$@"; }
 
