@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import batched
 from pathlib import Path
 from random import Random
 
@@ -19,6 +20,7 @@ from tests.harness.kafka import Row
 from tests.harness.stack import Broker, ObjectStore
 
 ORDERS_PER_SECOND = 200
+ORDERS_WITHIN_GRACE = 200  # Of the flow `sales`.
 LIVE_PAYMENT_EVERY = 4  # The other orders are paid after the last fault, which shows what the join has kept.
 FEWEST_WORKERS = 2
 MOST_FAULTS_AT_ONCE = 6
@@ -122,7 +124,7 @@ def _judge(scene: Scene, script: Script, outcome: Outcome) -> None:
             host.worker.kill()
             host.start()
     scene.wait_until_consumed([app.topic(name) for name in model.INPUTS])
-    scene.wait_until_consumed(scene.repartition_topics())
+    scene.wait_until_consumed(scene.app.repartition_topics())
     for name in model.INPUTS:
         assert len(app.read(name)) == outcome.orders, f"the test's own producer lost or repeated {name}"
     expected = model.Model(outcome.orders)
@@ -138,7 +140,14 @@ def _judge(scene: Scene, script: Script, outcome: Outcome) -> None:
 
 def _feed(app: App, topic: str, row: Callable[[int], Row], *, every: int) -> Feeder:
     per_second = ORDERS_PER_SECOND // every
-    return Feeder(app.kafka, app.topic(topic), lambda number: row(number * every), per_second, batch_seconds=0.1)
+    return Feeder(
+        app.kafka,
+        app.topic(topic),
+        lambda number: row(number * every),
+        per_second,
+        batch_seconds=0.1,
+        most_at_once=ORDERS_WITHIN_GRACE,
+    )
 
 
 def run(app: App, broker: Broker, store: ObjectStore, script: Script) -> Outcome:
@@ -169,7 +178,8 @@ def run(app: App, broker: Broker, store: ObjectStore, script: Script) -> Outcome
             _play(scene, script, outcome)
         paid = range(0, payments.count * LIVE_PAYMENT_EVERY, LIVE_PAYMENT_EVERY)
         outcome.orders = max(orders.count, paid.stop)
-        app.produce("orders", map(model.order, range(orders.count, outcome.orders)))
+        for numbers in batched(range(orders.count, outcome.orders), ORDERS_WITHIN_GRACE):
+            app.produce("orders", map(model.order, numbers))
         app.produce("payments", (model.payment(number) for number in range(outcome.orders) if number not in paid))
         _judge(scene, script, outcome)
     return outcome

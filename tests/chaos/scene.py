@@ -40,10 +40,6 @@ class Scene:
 
         return self.app.wait_for(what, tended, RECOVERY_DEADLINE_SECONDS)
 
-    def repartition_topics(self) -> list[str]:
-        prefix = f"{self.app.id}-"
-        return [name for name in self.app.kafka.topics() if name.startswith(prefix) and name.endswith("-repartition")]
-
     def committed(self, topics: list[str]) -> dict[tuple[str, int], int]:
         offsets = {topic: self.app.kafka.committed(self.app.id, topic) for topic in topics}
         return {(topic, partition): offset for topic in topics for partition, offset in offsets[topic].items()}
@@ -65,7 +61,7 @@ class Scene:
     def wait_for_every_task_to_commit(self) -> float:
         """Returns the seconds that it took."""
         started = time.monotonic()
-        self.wait_until_consumed([self.app.topic("orders"), *self.wait_for("topics", self.repartition_topics)])
+        self.wait_until_consumed([self.app.topic("orders"), *self.wait_for("topics", self.app.repartition_topics)])
         return time.monotonic() - started
 
     def read_store(self, worker: Worker, store: str, *, stale: bool) -> dict[Any, Any]:

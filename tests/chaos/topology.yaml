@@ -17,15 +17,15 @@
     - suppress: {untilWindowCloses: {}}
     - to: {topic: $closed}
 
-# After a repartition the order of arrival is open, so the grace is longer than any run.
 - name: sales
   from: orders
   steps:
     - groupBy: value.shop
-    - window: {tumbling: 10s, grace: 24h}
+    - window: {tumbling: 10s, grace: 2s}
     - count: {store: sales}
     - to: {topic: $sales}
 
+# Most payments are written only after the last fault, so the grace is longer than any run.
 - name: paid
   from: orders
   steps:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import itertools
 import json
 import os
 import random
@@ -45,10 +46,7 @@ def flights():
 def generated_orders():
     chance = random.Random(1)
     rows = [orders.order(chance, number, 1_700_000_000_000 + 100 * number) for number in range(25_000)]
-    manifest = orders.manifest()
-    # While a killed worker's partitions wait, the others run ahead by many windows.
-    next(step for step in manifest["spec"]["topology"][0]["steps"] if "window" in step)["window"]["grace"] = "1d"
-    return Workload(manifest, orders.INPUT, rows, {orders.OUTPUT: orders.revenue(rows)})
+    return Workload(orders.manifest(), orders.INPUT, rows, {orders.OUTPUT: orders.revenue(rows)})
 
 
 class Feed:
@@ -61,6 +59,11 @@ class Feed:
     def committed(self):
         return sum(self.kafka.committed(self.group, self.topic).values())
 
+    def send(self, rows):
+        """Rows that are sent at once reach their partitions in any order, so they span less than the app's grace."""
+        for batch in itertools.batched(rows, 40):
+            self.kafka.produce(self.topic, batch)
+
     @contextlib.contextmanager
     def flowing(self):
         """A third of the rows is sent, from before the block starts until after it ends."""
@@ -70,10 +73,10 @@ class Feed:
         def trickle():
             while not ended:
                 count = max(1, len(rows) // 100)  # Ever fewer, so that they last however long the block takes.
-                self.kafka.produce(self.topic, rows[:count])
+                self.send(rows[:count])
                 del rows[:count]
                 time.sleep(0.1)
-            self.kafka.produce(self.topic, rows)
+            self.send(rows)
 
         sent = sum(self.kafka.end_offsets(self.topic).values())
         with ThreadPoolExecutor(1) as thread:

@@ -1,7 +1,7 @@
 """The input for stateful_steps.yaml, and its results worked out from the whole input at once.
 
-No result depends on how partitions interleave: timestamps are distinct, and wherever records can overtake each other
-the grace is longer than the whole input.
+No result depends on how partitions interleave: timestamps are distinct, and the records that are sent at once span
+less than the grace.
 """
 
 import random
@@ -17,6 +17,7 @@ type Stream = list[tuple[Any, Any]]
 
 START_MS = 1_700_000_040_000
 SECOND, MINUTE, DAY = 1000, 60_000, 86_400_000
+CHANGES_WITHIN_GRACE = 38
 USERS = [f"user-{number}" for number in range(30)]
 TEAMS = [f"team-{number}" for number in range(8)]
 PRODUCTS = [f"product-{number}" for number in range(10)]

@@ -39,7 +39,7 @@
 
 - name: tumbling
   from: events
-  steps: [{groupBy: value.product}, {window: {tumbling: 1m, grace: 1h}}, {count: {}}, {to: {topic: $tumbling}}]
+  steps: [{groupBy: value.product}, {window: {tumbling: 1m, grace: 5s}}, {count: {}}, {to: {topic: $tumbling}}]
 - name: hopping
   from: events
   steps: [{window: {hopping: {size: 1m, advance: 20s}}}, {count: {}}, {to: {topic: $hopping}}]
@@ -59,12 +59,12 @@
 - name: streams-inner
   from: events
   steps:
-    - join: {with: payments, within: 5s, grace: 1h, value: "[left.id, right.id]"}
+    - join: {with: payments, within: 5s, grace: 5s, value: "[left.id, right.id]"}
     - to: {topic: $streams_inner}
 - name: streams-left
   from: events
   steps:
-    - join: {with: payments, type: left, within: 5s, grace: 1h, value: "[left.id, right == null ? -1 : right.id]"}
+    - join: {with: payments, type: left, within: 5s, grace: 5s, value: "[left.id, right == null ? -1 : right.id]"}
     - to: {topic: $streams_left}
 - name: streams-outer
   from: events
@@ -73,7 +73,7 @@
         with: payments
         type: outer
         within: 5s
-        grace: 1h
+        grace: 5s
         value: "[left == null ? -1 : left.id, right == null ? -1 : right.id]"
     - to: {topic: $streams_outer}
 - name: stream-table

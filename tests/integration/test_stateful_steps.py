@@ -28,8 +28,9 @@ def result(name, records):
 
 
 def produce(app, changes):
-    for name in CHANGING:
-        app.produce(name, [row for topic, row in changes if topic == name])
+    for batch in batched(changes, model.CHANGES_WITHIN_GRACE):
+        for name in CHANGING:
+            app.produce(name, [row for topic, row in batch if topic == name])
 
 
 def kill_midway(app, changes, victims):
