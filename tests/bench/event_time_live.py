@@ -13,7 +13,6 @@ from tests.harness.kafka import Reader, Record, Row, send
 from tests.harness.wait import DEADLINE_SECONDS
 
 PARTITIONS = 8
-WORKERS = ("a", "b")
 ORDERS_PER_MS = 2
 CAUGHT_UP_MS = 1000
 SETTLE_MS = 1200  # Of input before the measured span, and after it.
@@ -159,7 +158,7 @@ def measure(case: Case, app: App, program: Path, seconds: float) -> Outcome:
     """A delay runs from when a result is due until a read_committed consumer has it."""
     app.create_topics(PARTITIONS, "orders", "customers", "results")
     job = Job("live", case.topology, ("orders", "customers"), peer_heap_mib=0, memory_mib=128)
-    app.wait_until_balanced(*(start_millrace(job, app, app.topic(""), name, program) for name in WORKERS))
+    app.start_in_turn(lambda name: start_millrace(job, app, app.topic(""), name, program))
     with app.reader("results") as reader:
         load = Load(case, app, reader)
         load.run_until("to catch up", lambda: load.has_results_due_at(_now_ms() - CAUGHT_UP_MS))

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from string import Template
@@ -120,15 +119,15 @@ class App:
 
         self.wait_for(f"{[worker.name for worker in workers]} to run every task", is_shared)
 
-    def wait_until_balanced(self, *workers: Worker) -> None:
-        """Until they run every task, and each runs as many of each sub-topology's. Their number must allow that."""
-
-        def is_balanced() -> bool:
-            first, *others = (Counter(task.rpartition("_")[0] for task in worker.tasks()) for worker in workers)
-            total = workers[0].status().get("totalTasks")
-            return first.total() * len(workers) == total and all(each == first for each in others)
-
-        self.wait_for(f"{[worker.name for worker in workers]} to have equal shares", is_balanced)
+    def start_in_turn(self, start: Callable[[str], Worker]) -> tuple[Worker, Worker]:
+        """Starts a, and b once a runs every task. Returns when b has its share, which is of stateless tasks first."""
+        first = start("a")
+        self.wait_until_running(first)
+        second = start("b")
+        self.wait_until_running(first, second)
+        self.wait_for("the moves to end", lambda: all(w.status().get("tasksMoving") is False for w in (first, second)))
+        self.wait_until_running(first, second)
+        return first, second
 
     def wait_until_consumed(self, *topics: str, timeout: float = DEADLINE_SECONDS) -> None:
         """Until all of these inputs, which must not end in a transaction, are committed."""

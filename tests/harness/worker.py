@@ -85,6 +85,12 @@ class Worker(Process):
         tasks = self.status().get("tasks", [])
         return {task["id"]: task for task in tasks if task["role"] == role and state in (None, task["state"])}
 
+    def partitions(self, subtopology: str) -> set[int]:
+        """Of the tasks that it runs."""
+        return {
+            int(number) for name, _, number in (task.rpartition("_") for task in self.tasks()) if name == subtopology
+        }
+
     def problem(self) -> str:
         """The reason and the message, or nothing when all is well."""
         problem = self.status().get("problem")

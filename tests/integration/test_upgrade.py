@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -48,10 +49,12 @@ SHOP = """
     - map: {key: string(value.n % 1500), value: value.n % 1500}
     - dedupe: {id: value, within: 9d}
     - to: {topic: $unique}
+# Its tasks fill the second worker's share, so that all state stays on the first.
+- {name: views, stream: {topic: $views}, steps: [{to: {topic: $seen}}]}
 """
 # The release is right only if it gets less than the grace at a time, and no row changes meanwhile.
 ROUND_MS = 50 * SECOND
-ROUNDS = 4
+RELEASE_MS = 4 * ROUND_MS
 
 
 def customers(at_ms):
@@ -74,23 +77,20 @@ def between(timeline, from_ms, until_ms):
     return [(topic, row) for topic, row in timeline if from_ms <= row.timestamp - START_MS < until_ms]
 
 
-def input_partitions(worker, flow):
-    return [int(task.rpartition("_")[2]) for task in worker.tasks() if task.rpartition("_")[0] == flow]
-
-
 def leave_state_and_waiting_records(app, timeline):
-    """Returns two workers of the release. The second is paused, so what the first has sent it waits."""
-    running, paused = (app.start(name, "--drain-timeout", "1s", program=released_millrace()) for name in "ab")
-    app.wait_until_balanced(running, paused)
-    for from_ms, until_ms in [(0, 1), *((max(1, n * ROUND_MS), (n + 1) * ROUND_MS) for n in range(ROUNDS - 1))]:
-        produce(app, between(timeline, from_ms, until_ms))
+    """Returns two workers of the release. The first reads the inputs; the second, which has the state, is paused."""
+    paused, running = app.start_in_turn(
+        lambda name: app.start(name, "--drain-timeout", "1s", program=released_millrace())
+    )
+    assert all(len(running.partitions(flow)) == PARTITIONS for flow in INPUTS)
+    *earlier, last = (between(timeline, *span) for span in pairwise([0, 1, *range(ROUND_MS, RELEASE_MS + 1, ROUND_MS)]))
+    for rows in earlier:
+        produce(app, rows)
         app.wait_until_drained(*INPUTS)
     assert app.read("closed"), "some windows have closed, and others are open"
 
     paused.pause()
-    own = {flow: input_partitions(running, flow) for flow in INPUTS}
-    last_round = between(timeline, (ROUNDS - 1) * ROUND_MS, ROUNDS * ROUND_MS)
-    produce(app, [(topic, row._replace(partition=own[topic][n % 2])) for n, (topic, row) in enumerate(last_round)])
+    produce(app, last)
     app.wait_until_consumed(*INPUTS)
     return running, paused
 
@@ -106,6 +106,7 @@ def assert_records_wait(app):
 @pytest.fixture
 def timeline(app):
     app.create_topics(PARTITIONS, *INPUTS, *STREAMS, "sessions")
+    app.create_topics(12, "views", "seen")
     app.define(SHOP, sessionTimeout="30s")
     return shop_timeline()
 
@@ -116,7 +117,7 @@ def test_this_build_starts_after_the_release_has_stopped(app, timeline):
     paused.kill()
     assert_records_wait(app)
 
-    produce(app, between(timeline, ROUNDS * ROUND_MS, 3 * DAY))
+    produce(app, between(timeline, RELEASE_MS, 3 * DAY))
     app.start("a")  # On the release's files.
     app.start("c")  # From its changelogs.
     assert_same_results(app, timeline, streams=STREAMS, tables=["sessions"])
@@ -132,7 +133,7 @@ def test_this_build_takes_over_from_a_running_release(app, timeline):
     assert not running.tasks()
 
     new.pause()  # So that all topics have their backlog before it goes on.
-    produce(app, between(timeline, ROUNDS * ROUND_MS, 3 * DAY))
+    produce(app, between(timeline, RELEASE_MS, 3 * DAY))
     new.resume()
     assert_same_results(app, timeline, streams=STREAMS, tables=["sessions"])
     assert running.stop() == 0

@@ -13,10 +13,11 @@ from tests.integration.sales import CLOSED_SALES, ORDER_EVERY_MS, SALES, order, 
 
 
 def test_a_kill_costs_a_live_app_no_record(app):
-    app.create_topics(4, "orders", "sales")
-    app.define(SALES % "5s", sessionTimeout="3s")
-    victim, survivor = app.start("a"), app.start("b")
-    app.wait_until_balanced(victim, survivor)
+    app.create_topics(8, "orders", "sales")
+    rekey = "- selectKey: value.region\n    - repartition: {partitions: 2}"
+    app.define(SALES.replace("- groupBy: value.region", rekey) % "5s", sessionTimeout="3s")
+    survivor, victim = app.start_in_turn(app.start)
+    assert survivor.partitions("sales") and victim.partitions("sales"), "some inputs go on while the others wait"
 
     def committed():
         return sum(app.committed("orders").values())
@@ -57,18 +58,19 @@ def scratch_bytes(worker):
 
 
 def test_a_kill_while_records_wait_on_disk_loses_and_repeats_none(app):
-    app.create_topics(4, "events", "unique")
+    app.create_topics(8, "events", "unique")
     app.define(
         """
         - name: unique
           stream: {topic: $events}
           steps:
             - selectKey: value.device
+            - repartition: {partitions: 2}
             - dedupe: {id: value.id, within: 1s}
             - mapValues: "[value.n, value.padding.substring(0, 8)]"
             - to: {topic: $unique}
         """,
-        sessionTimeout="10s",
+        sessionTimeout="15s",
     )
     chance = random.Random(1)
 
@@ -77,8 +79,8 @@ def test_a_kill_while_records_wait_on_disk_loses_and_repeats_none(app):
         return "events", Row(f"e{n}", value, START_MS + 10 * n)
 
     backlog = [event(n) for n in range(16_000)]
-    waiting, slow = (app.start(name, "--memory-limit", "64Mi") for name in "ab")
-    app.wait_until_balanced(waiting, slow)
+    waiting, slow = app.start_in_turn(lambda name: app.start(name, "--memory-limit", "64Mi"))
+    assert waiting.partitions("unique") and slow.partitions("unique")
     # The paused worker's partitions hold the watermark back, so all that the other sends must wait.
     waiting.pause()
     slow.pause()
@@ -120,24 +122,28 @@ def test_empty_ended_and_sparse_partitions_hold_nobody_back_and_an_idle_app_writ
 
 
 def test_many_tasks_on_one_thread_work_a_backlog_off_evenly(app):
-    partitions, each = 24, 3000
+    partitions, each = 16, 3000
     app.create_topics(partitions, "events")
     app.create_topics(1, "samples")  # So that it shows the order in which the thread took its partitions.
-    app.define("""
+    app.define(
+        """
     - name: samples
       stream: {topic: $events}
       steps: [{filter: value.n % 50 == 0}, {mapValues: value.n}, {to: {topic: $samples}}]
-    """)
+    """,
+        sessionTimeout="60s",
+    )
+    worker = app.start("a", "--memory-limit", "128Mi")
+    app.wait_until_running(worker)
+    worker.pause()  # So that no task has a head start.
     padding = random.Random(1).randbytes(500).hex()
     rows = (Row(str(p), {"n": n, "padding": padding}, START_MS + n, p) for n in range(each) for p in range(partitions))
     app.kafka.produce(app.topic("events"), rows, app.kafka.producer({"batch.size": 32 << 10}))
-    app.start("a", "--memory-limit", "128Mi")
+    worker.resume()
     app.wait_until_consumed("events")
 
     reached = dict.fromkeys(map(str, range(partitions)), 0)
-    widest_gap = 0
     for record in app.read("samples"):
         reached[record.key] = record.value
-        widest_gap = max(widest_gap, record.value - min(reached.values()))
+        assert record.value - min(reached.values()) < each / 2, list(reached.values())
     assert min(reached.values()) == each - 50
-    assert widest_gap < each / 2
