@@ -83,8 +83,9 @@ def expect(scenario: Scenario, manifest: Path) -> Expectation:
     drained = run(manifest, inputs, "--drain") if any(sink.ends_with_unmatched for sink in sinks) else []
     apart: list[Json] = []
     if any(sink.by_partition_time for sink in sinks):
-        for partition in sorted({each.partition for each in inputs}):
-            apart += run(manifest, [each for each in inputs if each.partition == partition])
+        tables = {topic.name for topic in scenario.topology.topics if topic.is_looked_up}  # They may be re-keyed.
+        for partition in {each.partition for each in inputs if each.topic not in tables}:
+            apart += run(manifest, [each for each in inputs if each.partition == partition or each.topic in tables])
 
     def bounds(sink: Sink) -> Bounds:
         least = results(sink, apart if sink.by_partition_time else whole)

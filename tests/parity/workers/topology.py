@@ -33,7 +33,7 @@ _REDUCED = (
 class Sink:
     topic: str
     is_table: bool
-    # No repartition precedes the step that holds its results, so a quiet partition's last ones may still be held.
+    # Records reach the step that holds its results through no repartition, so a quiet partition's last may stay held.
     by_partition_time: bool = False
     # A left or outer join may have sent its last unmatched records, where `millrace run` still holds them.
     ends_with_unmatched: bool = False
@@ -54,6 +54,7 @@ class _Flow:
     steps: list[Json] = field(default_factory=list)
     is_windowed: bool = False
     repartitions: int = 0
+    has_crossed: bool = False  # Its own records were repartitioned, and not only a table that they met.
     rekeyed: bool = False  # The next step with state repartitions it.
     resized: bool = False  # It has its own number of partitions, and so joins nothing.
     # Timestamps lie between these distances from the time of the input record that is being processed.
@@ -185,6 +186,7 @@ class _Generator:
 
     def _repartition(self, flow: _Flow) -> None:
         flow.repartitions += flow.rekeyed
+        flow.has_crossed |= flow.rekeyed
         flow.rekeyed = False
 
     def _change_timestamps(self, flow: _Flow) -> None:
@@ -252,14 +254,14 @@ class _Generator:
         flow.tumbling_ms = size if kind == "tumbling" else 0
 
     def _hold(self, flow: _Flow, disorder_ms: int) -> None:
-        flow.by_partition_time = flow.repartitions == 0 and not self._is_released_at_the_end(flow)
+        flow.by_partition_time = not flow.has_crossed and not self._is_released_at_the_end(flow)
         flow.earliest_ms, flow.disorder_ms = -_HELD_MS, disorder_ms
         flow.punctual = flow.ordered = flow.has_closing = False
 
     def _is_released_at_the_end(self, flow: _Flow) -> bool:
         """Whether a closing record moves the time of a step here on in every task."""
         closing = self._shape.closing
-        reaches = closing is Closing.EVERY_PARTITION or (closing is Closing.ONE_PARTITION and flow.repartitions > 0)
+        reaches = closing is Closing.EVERY_PARTITION or (closing is Closing.ONE_PARTITION and flow.has_crossed)
         return flow.has_closing and reaches
 
     def _dedupe(self, flow: _Flow) -> None:
@@ -270,6 +272,7 @@ class _Generator:
 
     def _combine(self, flow: _Flow, other: _Flow) -> None:
         flow.repartitions = max(flow.repartitions, other.repartitions)
+        flow.has_crossed |= other.has_crossed
         flow.earliest_ms = min(flow.earliest_ms, other.earliest_ms)
         flow.latest_ms = max(flow.latest_ms, other.latest_ms)
         flow.disorder_ms = flow.latest_ms - flow.earliest_ms
@@ -301,7 +304,7 @@ class _Generator:
         flow.has_closing |= other.has_closing
         disorder = flow.disorder_ms
         # Out of order, a task's own time does not fix which of its last unmatched records it has sent.
-        has_known_end = flow.repartitions > 0 or not self._shape.disorder_ms or self._is_released_at_the_end(flow)
+        has_known_end = flow.has_crossed or not self._shape.disorder_ms or self._is_released_at_the_end(flow)
         may_hold = has_known_end and disorder <= 12 * self._shape.unit_ms
         how = self._rng.choice(["inner", "left", "outer"]) if may_hold else "inner"
         # As in Kafka Streams, a record that comes after its own window is unmatched at once, whatever the grace.
@@ -333,7 +336,7 @@ class _Generator:
             # Unless both sides have their places in time, only a table that no longer changes gives one answer.
             topic.is_static = not (flow.punctual and table.punctual)
         sides = {(False, False): "neither side", (True, False): "stream", (False, True): "table"}
-        rekeyed = sides.get((flow.repartitions > 0, table.repartitions > 0), "both sides")
+        rekeyed = sides.get((flow.has_crossed, table.has_crossed), "both sides")
         how = self._rng.choice(["inner", "left"])
         is_count = bool(table.steps) and table.steps[-1].get("mapValues") == _FROM_COUNT
         if is_count:  # The join then reads the count's own store.
@@ -375,7 +378,7 @@ class _Generator:
         self._add(flow, "groupBy", key)
         self._add(flow, "aggregate", {"fields": _SUMS})
         flow.repartitions += 1
-        flow.ordered = False
+        flow.has_crossed, flow.ordered = True, False
 
     def _regroup(self, flow: _Flow) -> None:
         self._group(flow, self._rng.choice(["value.g", "value.h"]))
@@ -404,4 +407,5 @@ class _Generator:
         self._combine(flow, other)
         self._note("foreign-key join", flow)
         flow.repartitions += 1
+        flow.has_crossed = True
         flow.punctual = flow.has_closing = False
