@@ -15,6 +15,7 @@ from tests.harness.wait import DEADLINE_SECONDS
 PARTITIONS = 8
 ORDERS_PER_MS = 2
 CAUGHT_UP_MS = 1000
+LONGEST_WARM_UP_MS = 15_000
 SETTLE_MS = 1200  # Of input before the measured span, and after it.
 SHOPS = 100
 WINDOW_MS = 170  # No multiple of the commit interval, so that windows close at every point of it.
@@ -144,6 +145,7 @@ class Load:
                 for topic, key, value in self._case.inputs(at_ms):
                     send(self._producer, self._app.topic(topic), Row(key, value, at_ms))
                 self._fed_until = at_ms + 1
+            self._producer.poll(0)  # Frees the places of delivered records.
             batch = self._reader.next_batch(0.004)
             arrived_ms = _now_ms()
             self.arrivals += [(record, arrived_ms) for record in batch]
@@ -161,7 +163,11 @@ def measure(case: Case, app: App, program: Path, seconds: float) -> Outcome:
     app.start_in_turn(lambda name: start_millrace(job, app, app.topic(""), name, program))
     with app.reader("results") as reader:
         load = Load(case, app, reader)
-        load.run_until("to catch up", lambda: load.has_results_due_at(_now_ms() - CAUGHT_UP_MS))
+        # On a machine that is too busy for it to catch up, the delays will show that.
+        latest_start = _now_ms() + LONGEST_WARM_UP_MS
+        load.run_until(
+            "to start", lambda: load.has_results_due_at(_now_ms() - CAUGHT_UP_MS) or _now_ms() > latest_start
+        )
         start = _now_ms() + SETTLE_MS
         span = range(start, start + int(1000 * seconds))
         # Past the span, so that the slowest results count too.

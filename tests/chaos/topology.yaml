@@ -17,11 +17,12 @@
     - suppress: {untilWindowCloses: {}}
     - to: {topic: $closed}
 
+# Its windows are kept for longer than any run, so that the store can be checked at the end.
 - name: sales
   from: orders
   steps:
     - groupBy: value.shop
-    - window: {tumbling: 10s, grace: 2s}
+    - window: {tumbling: 10s, grace: 2s, retention: 24h}
     - count: {store: sales}
     - to: {topic: $sales}
 
