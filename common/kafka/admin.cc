@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "common/kafka/broker_monitor.h"
+
 namespace millrace::kafka {
 namespace {
 
@@ -75,9 +77,23 @@ class Admin::Request {
   [[nodiscard]] rd_kafka_AdminOptions_t* options() const { return options_.get(); }
   [[nodiscard]] rd_kafka_queue_t* queue() const { return queue_.get(); }
 
+  // For a request that only reads. librdkafka picks its broker once and waits for it even after it has left the
+  // cluster, so once one has, `send` is repeated until any of the requests is answered.
+  void send_until_answered(const std::function<void()>& send) {
+    constexpr int kRepeatMs = 500;
+    bool departed = false;
+    send();
+    for (;;) {
+      departed = departed || BrokerMonitor::of(client_).broker_departed();
+      reply_.reset(rd_kafka_queue_poll(queue(), kRepeatMs));
+      if (reply_) return;
+      if (departed) send();
+    }
+  }
+
   // Valid as long as the request.
   const rd_kafka_event_t* reply(std::string_view doing) {
-    reply_.reset(rd_kafka_queue_poll(queue(), static_cast<int>(wait_ms_)));
+    if (!reply_) reply_.reset(rd_kafka_queue_poll(queue(), static_cast<int>(wait_ms_)));
     const rd_kafka_resp_err_t code = reply_ ? rd_kafka_event_error(reply_.get()) : RD_KAFKA_RESP_ERR__TIMED_OUT;
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return reply_.get();
     const bool unreachable = code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT;
@@ -216,12 +232,19 @@ Offsets Admin::find_offsets(const std::set<Partition>& partitions, std::int64_t 
   const auto isolation =
       committed_only ? RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED : RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
   check(ErrorHandle(rd_kafka_AdminOptions_set_isolation_level(request.options(), isolation)).get(), "list offsets");
-  rd_kafka_ListOffsets(client_.handle(), list.get(), request.options(), request.queue());
+  request.send_until_answered(
+      [&] { rd_kafka_ListOffsets(client_.handle(), list.get(), request.options(), request.queue()); });
 
   Offsets offsets;
   for (const auto* info : items(rd_kafka_ListOffsets_result_infos, request.reply("list offsets"))) {
     const rd_kafka_topic_partition_t& result = *rd_kafka_ListOffsetsResultInfo_topic_partition(info);
     check(result, "list the offsets");
+    // librdkafka reports no error for a leader that it could not ask, and this must not pass for "no such offset".
+    if (result.offset == RD_KAFKA_OFFSET_INVALID) {
+      throw Error(RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE,
+                  fmt::format("list the offsets of topic {} partition {}", result.topic, result.partition),
+                  "its leader did not answer");
+    }
     if (result.offset >= 0) offsets[{result.topic, result.partition}] = result.offset;
   }
   return offsets;

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "common/kafka/broker_monitor.h"
 #include "common/log.h"
 
 namespace millrace::kafka {
@@ -24,7 +25,12 @@ PartitionList to_partition_list(const Offsets& offsets) {
   return list;
 }
 
-Client::Client(rd_kafka_type_t type, const Config& config, const std::function<void(rd_kafka_conf_t*)>& prepare) {
+Client::Client(rd_kafka_type_t type, const Config& config, const std::function<void(rd_kafka_conf_t*)>& prepare)
+    : monitor_(BrokerMonitor::shared_by(config)) {
+  open(type, config, prepare);
+}
+
+void Client::open(rd_kafka_type_t type, const Config& config, const std::function<void(rd_kafka_conf_t*)>& prepare) {
   Owned<rd_kafka_conf_t, rd_kafka_conf_destroy> conf(rd_kafka_conf_new());
   std::array<char, 512> problem{};
   for (const auto& [name, value] : config) {
@@ -36,6 +42,7 @@ Client::Client(rd_kafka_type_t type, const Config& config, const std::function<v
   }
   rd_kafka_conf_set_opaque(conf.get(), this);
   rd_kafka_conf_set_log_cb(conf.get(), on_log);
+  if (monitor_) BrokerMonitor::attach(conf.get());
   if (prepare) prepare(conf.get());
   handle_ = rd_kafka_new(type, conf.get(), problem.data(), problem.size());
   if (handle_ == nullptr) {

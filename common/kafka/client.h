@@ -60,11 +60,16 @@ using ErrorHandle = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
 
 PartitionList to_partition_list(const Offsets& offsets);
 
-// One librdkafka handle, with its topics. Its log goes to ours.
+class BrokerMonitor;
+
+// One librdkafka handle, with its topics. Its log goes to ours, and a BrokerMonitor follows its connections.
 class Client {
  public:
   // `prepare` may set callbacks. Throws std::invalid_argument for a bad setting, naming it but not its value.
   Client(rd_kafka_type_t type, const Config& config, const std::function<void(rd_kafka_conf_t*)>& prepare = {});
+  // For a BrokerMonitor's own use.
+  struct Unmonitored {};
+  Client(Unmonitored /*tag*/, const Config& config) { open(RD_KAFKA_PRODUCER, config, {}); }
   ~Client();
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
@@ -84,11 +89,15 @@ class Client {
   [[nodiscard]] std::string last_connection_error() const;
 
  private:
+  friend class BrokerMonitor;
+
+  void open(rd_kafka_type_t type, const Config& config, const std::function<void(rd_kafka_conf_t*)>& prepare);
   static void on_log(const rd_kafka_t* handle, int level, const char* facility, const char* text);
 
   const log::Context log_context_ = log::Scope::current();  // For librdkafka's own threads.
   mutable std::mutex mutex_;
   std::string last_connection_error_;  // Guarded by mutex_.
+  std::shared_ptr<BrokerMonitor> monitor_;
   rd_kafka_t* handle_ = nullptr;
   std::map<std::string, Owned<rd_kafka_topic_t, rd_kafka_topic_destroy>> topics_;
 };

@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "common/kafka/broker_monitor.h"
+
 namespace millrace::kafka {
 namespace {
 
@@ -141,6 +143,7 @@ void Producer::send_offsets(const std::string& group, const CommittedOffsets& of
   }
   const Owned<rd_kafka_consumer_group_metadata_t, rd_kafka_consumer_group_metadata_destroy> metadata(
       rd_kafka_consumer_group_metadata_new(group.c_str()));
+  const BrokerMonitor::CoordinatorWait waiting(client_);
   check_transaction(
       rd_kafka_send_offsets_to_transaction(client_.handle(), list.get(), metadata.get(), static_cast<int>(timeout_ms_)),
       "add offsets to a transaction");

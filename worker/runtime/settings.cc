@@ -66,7 +66,11 @@ MemoryBudget plan_memory(std::size_t limit_bytes, int threads, bool has_stores) 
 Millis transaction_timeout_ms(const WorkerOptions& options) { return 10'000 + 2 * options.commit_interval_ms; }
 
 kafka::Config admin_config(const WorkerOptions& options) {
-  return layered({connection(options), options.producer_config});
+  // When an administrative request gets no answer, librdkafka keeps the leaders and the controller that it knows. So
+  // leaders are looked up anew when they are next needed, and the controller every 10 s.
+  return layered({connection(options),
+                  {{"metadata.max.age.ms", "2000"}, {"topic.metadata.refresh.interval.ms", "10100"}},
+                  options.producer_config});
 }
 
 kafka::Config group_config(const WorkerOptions& options, const std::string& incarnation) {
@@ -97,7 +101,8 @@ kafka::Config control_consumer_config(const WorkerOptions& options) {
 }
 
 kafka::Config control_producer_config(const WorkerOptions& options, const std::string& transactional_id) {
-  return layered({admin_config(options),
+  return layered({connection(options),
+                  options.producer_config,
                   {{"linger.ms", "0"},
                    {"acks", "all"},
                    {"max.in.flight", "1"},
