@@ -505,6 +505,19 @@ spec:
                   total: {type: integer, description: Tasks that the app has.}
                   active: {type: integer, description: Tasks that are running.}
                   standby: {type: integer, description: Standby copies.}
+              dropped:
+                description: Records that steps dropped, for at most 20 causes, with late and null_key first.
+                type: array
+                maxItems: 20
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  properties:
+                    flow: {type: string, description: The flow that has the step.}
+                    step: {type: string, description: "The step's name, or else its kind."}
+                    reason: {type: string, description: "late, null_key, null_value, skipped, dead_letter or duplicate."}
+                    records: {type: integer, format: int64, description: Since each task started on its worker.}
+                    updateTime: {type: string, format: date-time, description: When `records` last changed.}
               snapshots:
                 description: As the workers last told it.
                 type: object

@@ -161,6 +161,16 @@ void add_restore_note(Json& status, const std::vector<Worker>& workers) {
   }
 }
 
+void add_dropped(Json& status, const Json& app, const std::vector<Worker>& workers, Millis now) {
+  DropCounts counted;
+  for (const Worker& worker : workers) {
+    if (!worker.report) continue;
+    for (const auto& [cause, records] : worker.report->dropped) add_drops(counted, cause, records);
+  }
+  Json dropped = dropped_status(counted, at(app, "status.dropped"), now);
+  if (!dropped.empty()) status["dropped"] = std::move(dropped);
+}
+
 }  // namespace
 
 Json app_status(const Json& app, const Situation& situation, Millis now) {
@@ -182,6 +192,7 @@ Json app_status(const Json& app, const Situation& situation, Millis now) {
     status["tasks"] = {{"total", totals.tasks}, {"active", totals.active}, {"standby", totals.standby}};
   if (situation.takes_snapshots) add_snapshots(status, app, situation.snapshots, now);
   add_restore_note(status, situation.workers);
+  add_dropped(status, app, situation.workers, now);
   for (const auto& field : situation.memory.items()) {
     if (!field.value().is_null()) status[field.key()] = field.value();
   }

@@ -113,6 +113,7 @@ std::optional<WorkerReport> parse_worker_report(std::string_view body) {
     if (role == "active") ++report.owned_tasks;
     if (role == "standby") ++report.standby_tasks;
     if (report.restore_note.empty()) report.restore_note = restore_note(task);
+    add_task_drops(report.dropped, task);
   }
   return report;
 }

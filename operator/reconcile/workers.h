@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "operator/kube/json.h"
+#include "operator/reconcile/drops.h"
 
 namespace millrace::op {
 
@@ -29,6 +30,7 @@ struct WorkerReport {
   std::int64_t owned_tasks = 0;   // Those, and its own that are restoring.
   std::int64_t standby_tasks = 0;
   std::string restore_note;  // Of the first task whose restore passed something over.
+  DropCounts dropped;
 
   bool operator==(const WorkerReport&) const = default;
 };

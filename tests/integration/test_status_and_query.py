@@ -19,6 +19,16 @@ STORES = """
 - {name: latest, table: {topic: $facts, store: latest}}
 - {name: minutes, stream: {topic: $events}, steps: [{window: {tumbling: 1m, grace: 1h}}, {count: {store: minutes}}]}
 """
+BY_CITY = """
+- name: visits
+  stream: {topic: $events}
+  steps: [{selectKey: value.city}, {window: {tumbling: 1m, grace: 0s}}, {count: {store: minutes}}]
+"""
+MINUTES = """
+- name: visits
+  stream: {topic: $events}
+  steps: [{window: {tumbling: 1m, grace: 0s}}, {count: {store: minutes}}]
+"""
 NOON = 1_740_830_400_000  # 2025-03-01T12:00:00Z
 TOKEN = {"MILLRACE_TOKEN": "the-token"}
 
@@ -173,3 +183,73 @@ def test_on_a_terminal_state_is_deleted_only_for_the_apps_id(app):
     assert run_typing(app.id, [MILLRACE, "reset", app.manifest, "--wait", "1m"]).returncode == 0
     assert app.committed("events") == {0: 0}
     assert "deleted group" in run_typing("no", [MILLRACE, "cleanup", app.manifest, "--yes"]).stdout
+
+
+def test_late_and_null_key_drops_show_in_the_log_the_status_and_the_metrics(app):
+    app.create_topics(2, "events")
+    app.define(MINUTES)
+    late, on_time = Row("k", 1, NOON, 1), Row("k", 1, NOON + 600_000, 1)
+    app.produce("events", [on_time, late, late, Row(None, 1, NOON, 0), Row(None, 1, NOON + 600_000, 1)])
+    worker = app.start()
+
+    dropped = [
+        {"flow": "visits", "step": "count", "reason": "late", "records": 2},
+        {"flow": "visits", "step": "count", "reason": "null_key", "records": 2},
+    ]
+    app.wait_for("the drops", lambda: status(worker).get("dropped") == dropped)
+    assert re.search(
+        r"^2 +late +visits +count\n2 +null_key +visits +count$", ask("status", worker).stdout, re.MULTILINE
+    )
+    assert worker.tasks()["visits_0"]["dropped"] == [dropped[1] | {"records": 1}]
+    for reason in ("late", "null_key"):
+        assert worker.metric("millrace_dropped_records_total", flow="visits", step="count", reason=reason) == 2
+
+    (first_late,) = [line for line in worker.log().splitlines() if "is late" in line]
+    assert f"topic {app.topic('events')}, partition 1, offset 1" in first_late
+    assert "10m behind" in first_late and "grace" in first_late
+    assert re.search(rf"topic {app.topic('events')}, partition 0, offset 0: .* null key", worker.log())
+
+
+def test_a_watermark_shows_with_the_task_that_holds_it_back(app):
+    app.create_topics(2, "events")
+    app.define(BY_CITY, sessionTimeout="5m")
+    a, b = app.start("a"), app.start("b")
+
+    def visit(partition, time):
+        app.produce("events", [Row("k", {"city": f"city-{n}"}, time, partition) for n in range(20)])
+
+    def readers():
+        return {name: task["watermark"] for name, task in a.tasks().items() if "watermark" in task}
+
+    def upstream_of(worker):
+        return [name for name in worker.tasks() if re.fullmatch(r"visits_\d", name)]
+
+    app.wait_for("a share each", lambda: len(a.tasks()) == len(b.tasks()) == 2 and len(upstream_of(b)) == 1)
+    (slow,), (reader,) = upstream_of(b), a.tasks().keys() - upstream_of(a)
+    behind = int(slow[-1])
+    for partition in (0, 1):
+        visit(partition, NOON)
+    app.wait_until_drained("events")
+
+    b.pause()
+    visit(behind, NOON + 60_000)
+    visit(1 - behind, NOON + 3_600_000)
+    app.wait_for(
+        "records to wait", lambda: readers()[reader].get("heldBy") == slow and readers()[reader]["waitingRecords"]
+    )
+    assert readers()[reader]["timeMs"] == NOON
+    waiting = readers()[reader]["waitingRecords"]
+    assert re.search(rf"^{reader} +2025-03-01T12:00:00Z +{slow} +{waiting}$", ask("status", a).stdout, re.MULTILINE)
+    assert a.metric("millrace_task_watermark_timestamp_seconds", task=reader) == NOON / 1000
+    assert a.metric("millrace_task_waiting_records", task=reader) == waiting
+    assert re.search(
+        rf'^millrace_task_watermark_held_by_partition{{.*upstream="visits".*}} {behind}$',
+        a.get("/metrics")[1],
+        re.MULTILINE,
+    )
+
+    b.resume()
+    app.wait_for(
+        "the watermark to move on", lambda: readers()[reader] == {"timeMs": NOON + 3_600_000, "waitingRecords": 0}
+    )
+    assert "dropped" not in status(a)

@@ -72,6 +72,32 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: millrace_dropped_records_total{application_id="first", flow="f", step="join", reason="null_key"}
+        values: _x25 1+0x30
+      - series: millrace_dropped_records_total{application_id="again", flow="f", step="count", reason="late", task="f_0"}
+        values: 1+0x25 2+0x30
+      - series: millrace_dropped_records_total{application_id="again", flow="f", step="count", reason="late", task="f_1"}
+        values: 1+0x25 9+0x30
+      - series: millrace_dropped_records_total{application_id="again", flow="f", step="reduce", reason="late"}
+        values: 1+0x55
+      - series: millrace_dropped_records_total{application_id="missed-scrapes", flow="f", step="count", reason="late"}
+        values: 1+0x15 stale _x10 1+0x30
+      - series: millrace_dropped_records_total{application_id="asked", flow="f", step="dedupe", reason="duplicate"}
+        values: 0+5x50
+      - series: millrace_dropped_records_total{application_id="asked", flow="f", step="count", reason="null_value"}
+        values: 0+5x50
+    alert_rule_test:
+      - alertname: MillraceRecordsDropped
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, application_id: first, flow: f, step: join, reason: null_key}
+            exp_annotations: {summary: "Step join of flow f of first has dropped records: null_key."}
+          - exp_labels: {severity: warning, application_id: again, flow: f, step: count, reason: late}
+            exp_annotations: {summary: "Step count of flow f of again has dropped records: late."}
+      - {alertname: MillraceRecordsDropped, eval_time: 45m}
+
+  - interval: 1m
+    input_series:
       - {series: 'millrace_commit_duration_seconds_bucket{application_id="bad", le="2.5"}', values: 0+80x20}
       - {series: 'millrace_commit_duration_seconds_bucket{application_id="bad", le="5"}', values: 0+100x20}
       - {series: 'millrace_commit_duration_seconds_bucket{application_id="bad", le="+Inf"}', values: 0+100x20}

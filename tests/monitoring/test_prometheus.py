@@ -25,12 +25,17 @@ MANUAL = ROOT / "docs/monitoring.md"
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
 COUNT = """[{name: counts, stream: {topic: $events},
              steps: [{filter: value.n > 0}, {count: {store: counts}}, {to: {topic: $counts}}]}]"""
+BY_MINUTE = """[{name: minutes, stream: {topic: $events},
+                 steps: [{selectKey: value.city}, {window: {tumbling: 1m, grace: 0s}}, {count: {store: minutes}}]}]"""
+APPS = ("watched", "waiting", "timed")
+TIMED_AT = 1_740_830_400_000
 OLD, FRESH, BAD = 100, 60, 3
 
 
 @dataclass
 class Scene:
-    """Two workers that have counted records and taken snapshots, one that waits for a topic, and the operator."""
+    """Two workers that have counted records and taken snapshots, one that waits for a topic, one that has a watermark
+    and has dropped a record, and the operator."""
 
     prometheus: Prometheus
     app: App
@@ -69,12 +74,15 @@ def take_snapshot(app, worker):
 def scene(kafka, object_store, tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitoring")
     with ExitStack() as stack:
-        app, waiting = (stack.enter_context(App(kafka, folder / name, name)) for name in ("watched", "waiting"))
+        app, waiting, timed = (stack.enter_context(App(kafka, folder / name, name)) for name in APPS)
         app.create_topics(2, "events", "counts")
         app.define(COUNT, onError={"action": "skip"}, snapshots=object_store.spec("monitoring"))
         waiting.define(COUNT)
+        timed.create_topics(1, "events")
+        timed.define(BY_MINUTE)
+        timed.produce("events", [Row("k", {"city": city}, TIMED_AT) for city in ("Oslo", None)])
         workers = [app.start(name, "--standbys", "1", env=object_store.env) for name in "ab"]
-        ports = [free_port(), waiting.start().port, *(worker.port for worker in workers)]
+        ports = [free_port(), waiting.start().port, timed.start().port, *(worker.port for worker in workers)]
         stack.enter_context(running_operator(folder, port=ports[0]))
         prometheus = Prometheus(folder, ports, ALERTS)
         stack.callback(prometheus.kill)
@@ -84,7 +92,7 @@ def scene(kafka, object_store, tmp_path_factory):
         ten_minutes_ago = int(time.time() * 1000) - 600_000
         app.produce("events", rows(OLD, ten_minutes_ago) + [Row("bad", b"{", ten_minutes_ago)] * BAD)
         # Rates need a scrape before the records that follow.
-        scene.expect_equal("sum(millrace_processed_records_total)", OLD + BAD)
+        scene.expect_equal('sum(millrace_processed_records_total{application_id="watched"})', OLD + BAD)
         app.produce("events", rows(FRESH))
         app.wait_until_consumed("events")
         take_snapshot(app, workers[0])
@@ -93,15 +101,17 @@ def scene(kafka, object_store, tmp_path_factory):
 
 def test_the_figures_are_those_of_the_work_that_was_done(scene):
     watched = '{application_id="watched"}'
-    scene.expect_equal("sum(up)", 4)
-    scene.expect_equal("sum(millrace_processed_records_total)", OLD + BAD + FRESH)
-    scene.expect_equal('sum(millrace_dropped_records_total{flow="counts", reason="skipped"})', BAD)
+    scene.expect_equal("sum(up)", 5)
+    scene.expect_equal(f"sum(millrace_processed_records_total{watched})", OLD + BAD + FRESH)
+    scene.expect_equal('sum(millrace_dropped_records_total{flow="counts", step="filter", reason="skipped"})', BAD)
+    scene.expect_equal("millrace_task_watermark_timestamp_seconds", TIMED_AT / 1000)
+    scene.expect_equal("millrace_task_waiting_records", 0)
     scene.expect_equal('sum(millrace_task_lag{role="active"})', 0)
-    scene.expect_equal("sum(millrace_worker_state)", 3)
+    scene.expect_equal("sum(millrace_worker_state)", 4)
     scene.expect_equal(f"sum(millrace_worker_leader{watched})", 1)
     scene.expect_equal(f"min(millrace_app_tasks{watched})", 2)
     for role in ("active", "standby"):
-        scene.expect_equal(f'sum(millrace_worker_tasks{{role="{role}", state="running"}})', 2)
+        scene.expect_equal(f'sum(millrace_worker_tasks{{application_id="watched", role="{role}", state="running"}})', 2)
     scene.expect_equal('millrace_operator_apps{reason="InvalidManifest"}', 2)
 
     scene.expect("sum(millrace_commit_duration_seconds_count)", lambda commits: commits >= 4)
@@ -111,7 +121,7 @@ def test_the_figures_are_those_of_the_work_that_was_done(scene):
     scene.expect(f"{within(3600)} - {within(300)}", lambda old: old >= 2)
     scene.expect_equal(f"{within('+Inf')} - {within(3600)}", 0)
     logs = "".join(worker.log() for worker in scene.app.workers)
-    scene.expect_equal("sum(millrace_restore_duration_seconds_count)", logs.count(": restored (from: "))
+    scene.expect_equal(f"sum(millrace_restore_duration_seconds_count{watched})", logs.count(": restored (from: "))
 
     snapshots = take_snapshot(scene.app, scene.app.workers[0])
     scene.expect_equal("sum(millrace_snapshot_size_bytes)", sum(task["bytes"] for task in snapshots))
@@ -136,7 +146,7 @@ def test_every_query_of_the_dashboard_gives_data(scene):
         return re.sub(r"\$(\w+)", lambda name: (chosen | {"__rate_interval": "10m"})[name[1]], text)
 
     everything = {name: variable["allValue"] for name, variable in variables.items()}
-    for name, offered in {"namespace": {"shop"}, "app": {"watched", "waiting"}}.items():
+    for name, offered in {"namespace": {"shop"}, "app": set(APPS)}.items():
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variables.pop(name)["query"]).groups()
         assert set(scene.prometheus.api(f"label/{label}/values", **{"match[]": fill_in(series, everything)})) == offered
     assert not variables
@@ -158,6 +168,7 @@ def test_the_faults_that_are_there_raise_alerts_and_nothing_else_does(scene):
     expected = {
         ("MillraceWorkerWaiting", "waiting"),
         ("MillraceRecordsFailing", "watched"),
+        ("MillraceRecordsDropped", "timed"),
         ("MillraceAppsNotReady", None),
     }
     wait_for("the alerts", lambda: raised() == expected, explain=raised)

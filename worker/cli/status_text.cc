@@ -10,6 +10,7 @@
 #include "common/spec/text.h"
 #include "common/spec/units.h"
 #include "worker/expr/text.h"
+#include "worker/expr/time.h"
 
 namespace millrace::cli {
 namespace {
@@ -130,6 +131,32 @@ std::string tasks_table(const json& app) {
   return table({"TASK", "OWNER", "STATE", "LAG", "STANDBYS"}, std::move(rows));
 }
 
+std::string time_text(Millis time) {
+  const Millis millis = ((time % 1000) + 1000) % 1000;
+  const std::int64_t seconds = (time / 1000) - (time % 1000 < 0 ? 1 : 0);
+  return expr::format_timestamp({seconds, static_cast<std::int32_t>(millis * 1'000'000)});
+}
+
+std::string watermarks_table(const std::vector<Copy>& copies) {
+  std::vector<Row> rows;
+  for (const Copy& copy : copies) {
+    if (!copy.status->contains("watermark")) continue;
+    const json& watermark = copy.status->at("watermark");
+    rows.push_back({copy.task, watermark.contains("timeMs") ? time_text(count_of(watermark, "timeMs")) : "unknown",
+                    watermark.value("heldBy", "-"), std::to_string(count_of(watermark, "waitingRecords"))});
+  }
+  return table({"TASK", "WATERMARK", "HELD BY", "WAITING"}, std::move(rows));
+}
+
+std::string drops_table(const json& app) {
+  std::vector<Row> rows;
+  for (const json& drop : app.value("dropped", json::array())) {
+    rows.push_back({std::to_string(count_of(drop, "records")), drop.value("reason", ""), drop.value("flow", ""),
+                    drop.value("step", "")});
+  }
+  return table({"DROPPED", "REASON", "FLOW", "STEP"}, std::move(rows));
+}
+
 // It rounds down, so that only what is done shows as done.
 std::string bar(double done, double total) {
   const auto percent = static_cast<std::size_t>(total > 0 ? std::clamp(100 * done / total, 0.0, 100.0) : 0.0);
@@ -189,8 +216,8 @@ bool is_app_status(std::string_view text) {
 std::string status_text(std::string_view text) {
   const json app = json::parse(text);
   const std::vector<Copy> copies = copies_of(app);
-  return summary(app, copies) + workers_table(app, copies) + tasks_table(app) + restores_table(copies) +
-         notes(app, copies);
+  return summary(app, copies) + workers_table(app, copies) + tasks_table(app) + watermarks_table(copies) +
+         restores_table(copies) + drops_table(app) + notes(app, copies);
 }
 
 }  // namespace millrace::cli

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "worker/runtime/status.h"
+
 namespace millrace::server {
 namespace {
 
@@ -11,6 +13,7 @@ using nlohmann::json;
 struct Heard {
   json worker = json::object();
   std::map<std::pair<std::string, std::string>, json> tasks;  // By id and role.
+  std::map<runtime::DropCause, std::uint64_t> dropped;
 };
 
 Heard unreachable(const std::string& why) {
@@ -34,6 +37,10 @@ Heard read_answer(const Incarnation& asked, const StatusAnswer& answer) {
     if (status.contains("problem")) heard.worker["problem"] = status.at("problem");
     for (json task : status.at("tasks")) {
       const std::pair key(task.at("id").get<std::string>(), task.at("role").get<std::string>());
+      for (const json& drop : task.value("dropped", json::array())) {
+        const auto name = [&](const char* field) { return drop.at(field).get<std::string>(); };
+        heard.dropped[{name("flow"), name("step"), name("reason")}] += drop.at("records").get<std::uint64_t>();
+      }
       task.erase("id");
       task.erase("role");
       heard.tasks[key] = std::move(task);
@@ -85,6 +92,18 @@ std::optional<std::int64_t> total_lag(const json& tasks) {
   return lag;
 }
 
+json total_drops(const std::map<Incarnation, Heard>& all) {
+  std::map<runtime::DropCause, std::uint64_t> totals;
+  for (const auto& [incarnation, heard] : all) {
+    for (const auto& [cause, records] : heard.dropped) totals[cause] += records;
+  }
+  json list = json::array();
+  for (const auto& [cause, records] : totals) {
+    list.push_back({{"flow", cause.flow}, {"step", cause.step}, {"reason", cause.reason}, {"records", records}});
+  }
+  return list;
+}
+
 }  // namespace
 
 std::string app_status_json(const std::string& application_id, const assignment::Plan& plan,
@@ -98,6 +117,7 @@ std::string app_status_json(const std::string& application_id, const assignment:
   }
   for (const auto& [task, planned] : plan.tasks) app["tasks"].push_back(task_object(to_string(task), planned, all));
   if (const std::optional<std::int64_t> lag = total_lag(app["tasks"])) app["lag"] = *lag;
+  if (json dropped = total_drops(all); !dropped.empty()) app["dropped"] = std::move(dropped);
   return app.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/metrics.h"
+#include "worker/assignment/control_record.h"
 
 namespace millrace::server {
 namespace {
@@ -89,13 +90,36 @@ void add_tasks(Families& out, const std::vector<TaskStatus>& tasks) {
            });
 
   auto& drops =
-      out.add("millrace_dropped_records_total", kCounter, "Records that a flow dropped, since the task started here.");
+      out.add("millrace_dropped_records_total", kCounter, "Records that a step dropped, since the task started here.");
   for (const TaskStatus& task : tasks) {
     for (const auto& [cause, records] : task.dropped) {
       drops.push_back({{{"task", task.id}, {"flow", cause.flow}, {"step", cause.step}, {"reason", cause.reason}},
                        static_cast<double>(records)});
     }
   }
+}
+
+void add_watermarks(Families& out, const std::vector<TaskStatus>& tasks) {
+  std::vector<metrics::Sample> times;
+  std::vector<metrics::Sample> holders;
+  std::vector<metrics::Sample> waiting;
+  for (const TaskStatus& task : tasks) {
+    if (!task.watermark) continue;
+    const runtime::WatermarkStatus& watermark = *task.watermark;
+    if (watermark.time) times.push_back({{{"task", task.id}}, to_seconds(*watermark.time)});
+    // In a backlog the upstream tasks take turns, so a label for the partition would make a series of every pair.
+    if (const auto holder = assignment::parse_task_id(watermark.held_by)) {
+      holders.push_back(
+          {{{"task", task.id}, {"upstream", holder->subtopology}}, static_cast<double>(holder->partition)});
+    }
+    waiting.push_back({{{"task", task.id}}, static_cast<double>(watermark.waiting_records)});
+  }
+  out.add("millrace_task_watermark_timestamp_seconds", kGauge, "The event time that every upstream task has reached.") =
+      std::move(times);
+  out.add("millrace_task_watermark_held_by_partition", kGauge, "The partition of the upstream task furthest behind.") =
+      std::move(holders);
+  out.add("millrace_task_waiting_records", kGauge, "Records that were read and wait for the watermark.") =
+      std::move(waiting);
 }
 
 void add_statistics(Families& out, const runtime::Statistics& done, const WorkerStatus& status) {
@@ -156,6 +180,7 @@ std::string metrics_text(const runtime::Worker& worker, const std::string& appli
   Families out;
   add_worker(out, status);
   add_tasks(out, status.tasks);
+  add_watermarks(out, status.tasks);
   add_statistics(out, worker.statistics(), status);
   add_newest_snapshots(out, snapshots.value_or(assignment::SnapshotSummary()), status);
   add_rocksdb(out, worker.state_usage());

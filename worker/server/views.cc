@@ -47,6 +47,22 @@ class JsonObject {
   std::string text_;
 };
 
+JsonObject drop_object(const std::pair<const runtime::DropCause, std::uint64_t>& drop) {
+  const auto& [cause, records] = drop;
+  return JsonObject()
+      .text("flow", cause.flow)
+      .text("step", cause.step)
+      .text("reason", cause.reason)
+      .number("records", records);
+}
+
+JsonObject watermark_object(const runtime::WatermarkStatus& watermark) {
+  return JsonObject()
+      .number("timeMs", watermark.time)
+      .text_if_any("heldBy", watermark.held_by)
+      .number("waitingRecords", watermark.waiting_records);
+}
+
 JsonObject task_object(const runtime::TaskStatus& task) {
   JsonObject object;
   object.text("id", task.id)
@@ -63,6 +79,8 @@ JsonObject task_object(const runtime::TaskStatus& task) {
   if (const auto& download = task.restore.download) {
     object.number("downloadedBytes", download->bytes).number("snapshotBytes", download->total_bytes);
   }
+  if (!task.dropped.empty()) object.list("dropped", task.dropped, drop_object);
+  if (task.watermark) object.json("watermark", watermark_object(*task.watermark).str());
   return object;
 }
 

@@ -39,6 +39,20 @@ groups:
         annotations:
           summary: "Flow {{ $labels.flow }} of {{ $labels.application_id }} has skipped or dead-lettered records."
 
+      # Only what no manifest asks for: a duplicate is dropped on purpose, and a null value is often a tombstone.
+      - alert: MillraceRecordsDropped
+        expr: |
+          count by (namespace, application_id, flow, step, reason) (
+            increase(millrace_dropped_records_total{reason=~"late|null_key"}[10m]) > 0
+            or (millrace_dropped_records_total{reason=~"late|null_key"}
+                unless last_over_time(millrace_dropped_records_total[1h] offset 10m))
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Step {{ $labels.step }} of flow {{ $labels.flow }} of {{ $labels.application_id }} has dropped records:
+            {{ $labels.reason }}.
+
       - alert: MillraceCommitsSlow
         expr: |
           histogram_quantile(0.9,

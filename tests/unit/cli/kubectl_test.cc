@@ -50,6 +50,17 @@ TEST(Plugin, ShowsTheOperatorsVerdictAndPodsThatShareNoTasks) {
   EXPECT_THAT(text, testing::Not(HasSubstr("p3:")));
 }
 
+TEST(Plugin, ShowsDropsThatTheWorkersHaveForgotten) {
+  const Json app = app_that_is("Running", R"({"status": {"dropped": [
+    {"flow": "f", "step": "count", "reason": "late", "records": 7},
+    {"flow": "f", "step": "count", "reason": "null_key", "records": 1}]}})");
+  const std::string status = R"({"applicationId": "id", "workers": [], "tasks": [],
+    "dropped": [{"flow": "f", "step": "count", "reason": "null_key", "records": 2}]})";
+  EXPECT_THAT(status_text(with_cluster_view(status, app, pods())),
+              HasSubstr("STEP\n2        null_key  f     count\n7        late      f     count\n\n"));
+  EXPECT_THAT(status_text(with_cluster_view("", app, pods())), HasSubstr("1        null_key  f     count\n"));
+}
+
 TEST(Plugin, SaysWhyAnAppHasNoWorkers) {
   const std::pair<Json, const char*> cases[] = {
       {app_that_is("Asleep"), "orders is asleep, so it has no workers; its next record wakes it"},

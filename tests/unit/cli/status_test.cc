@@ -3,6 +3,7 @@
 
 #include "worker/cli/status_text.h"
 #include "worker/server/app_status.h"
+#include "worker/server/views.h"
 
 namespace millrace {
 namespace {
@@ -71,6 +72,30 @@ TEST_F(AppStatus, ShowsTasksThatMoveOrHaveNoOwner) {
   answer("a", R"({"id": "t_1", "role": "standby", "state": "restoring", "restoredRecords": 1, "remainingOffsets": 1})");
   EXPECT_THAT(text(), AllOf(HasSubstr("t_0   a      starting"), HasSubstr("t_1   b      running, moving to a"),
                             HasSubstr("t_2   -      unassigned"), HasSubstr("t_1        a       successor  [####")));
+}
+
+TEST_F(AppStatus, ShowsWatermarksAndAddsUpDropsByStepAndReason) {
+  const auto report = [&](const std::string& name, const runtime::TaskStatus& task) {
+    answers_[name + "-1"] = {server::status_json({.name = name, .incarnation = name + "-1", .tasks = {task}}, "{}")};
+  };
+  runtime::TaskStatus task{.id = "t_0", .active = true, .running = true};
+  task.dropped = {{{"f", "count", "late"}, 3}, {{"f", "\x1b[2J\"", "null_key"}, 1}};
+  task.watermark = {.time = 1'740'830'400'250, .held_by = "up_2", .waiting_records = 40};
+  report("a", task);
+  task.id = "t_1";
+  task.dropped = {{{"f", "count", "late"}, 4}, {{"f", "count", "null_key"}, 2}};
+  task.watermark = runtime::WatermarkStatus();
+  report("b", task);
+  EXPECT_THAT(text(), testing::EndsWith(R"(
+TASK  WATERMARK                HELD BY  WAITING
+t_0   2025-03-01T12:00:00.25Z  up_2     40
+t_1   unknown                  -        0
+
+DROPPED  REASON    FLOW  STEP
+1        null_key  f     \x1b[2J"
+7        late      f     count
+2        null_key  f     count
+)"));
 }
 
 TEST_F(AppStatus, DrawsARestoresProgress) {

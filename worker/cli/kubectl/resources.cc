@@ -63,6 +63,18 @@ bool was_reset(const Json& app, const std::string& id) {
   return std::any_of(done.begin(), done.end(), [&](const Json& each) { return each == id; });
 }
 
+// Workers forget a task's drops when it moves or the app sleeps, and the operator does not.
+void add_earlier_drops(Json& view, const Json& kept) {
+  for (const Json& drop : kept) {
+    const auto same_cause = [&](const Json& other) {
+      return at(drop, "flow") == at(other, "flow") && at(drop, "step") == at(other, "step") &&
+             at(drop, "reason") == at(other, "reason");
+    };
+    Json& shown = view["dropped"];
+    if (std::none_of(shown.begin(), shown.end(), same_cause)) shown.push_back(drop);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> running_workers(const Json& pods) {
@@ -87,6 +99,7 @@ std::string with_cluster_view(const std::string& status, const Json& app, const 
   Json view = {
       {"applicationId", text_at(app, "status.applicationId")}, {"workers", Json::array()}, {"tasks", Json::array()}};
   if (!status.empty()) view = Json::parse(status);
+  if (const Json& kept = at(app, "status.dropped"); kept.is_array()) add_earlier_drops(view, kept);
   const Verdict verdict = verdict_on(app);
   view["streamApp"] = {{"name", name_of(app)},
                        {"namespace", text_at(app, "metadata.namespace")},

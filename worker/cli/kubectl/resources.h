@@ -19,8 +19,8 @@ std::vector<std::string> running_workers(const Json& pods);
 // For an app with no such pod: the cause, and the remedy.
 std::string why_no_workers(const Json& app);
 
-// `status` is the JSON of /v1/app, or empty with no worker to ask. Adds the operator's verdict, and the pods that are
-// not among its workers.
+// `status` is the JSON of /v1/app, or empty with no worker to ask. Adds the operator's verdict, the drops that only
+// the operator remembers, and the pods that are not among its workers.
 std::string with_cluster_view(const std::string& status, const Json& app, const Json& pods);
 
 std::optional<std::string> why_no_snapshot(const Json& app);
