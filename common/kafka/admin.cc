@@ -110,13 +110,20 @@ class Admin::Request {
 
 // In librdkafka 2.14, a request that times out while it waits for the coordinator is freed twice when the coordinator
 // comes back, and one that gets NOT_COORDINATOR leaves the wrong broker cached. So these requests never time out inside
-// librdkafka, and they have a client of their own that is replaced after a failure.
+// librdkafka, and they have a client of their own that is replaced after a failure. It is a consumer with a group,
+// which it never joins: without one, librdkafka crashes when a request for offsets finds that the coordinator has
+// moved.
 template <typename Ask>
-auto Admin::ask_coordinator(Ask ask) {
+auto Admin::ask_coordinator(const std::string& group, Ask ask) {
   constexpr Millis kNeverMs = 3'600'000;
   constexpr Millis kWaitStepMs = 1000;
   const std::scoped_lock lock(coordinator_mutex_);
-  if (!coordinator_client_) coordinator_client_.emplace(RD_KAFKA_PRODUCER, config_);
+  if (!coordinator_client_) {
+    Config config = config_;
+    config["group.id"] = group;
+    config["enable.auto.commit"] = "false";
+    coordinator_client_.emplace(RD_KAFKA_CONSUMER, config);
+  }
   try {
     Request request(*coordinator_client_, kNeverMs, std::min(timeout_ms_, kWaitStepMs * (coordinator_failures_ + 1)));
     auto answer = ask(request);
@@ -256,7 +263,7 @@ CommittedOffsets Admin::committed_offsets(const std::string& group, const std::s
   Arguments<rd_kafka_ListConsumerGroupOffsets_t, rd_kafka_ListConsumerGroupOffsets_destroy> arguments;
   arguments.add(rd_kafka_ListConsumerGroupOffsets_new(group.c_str(), list.get()));
   const std::string doing = "read the offsets of group " + group;
-  return ask_coordinator([&](Request& request) {
+  return ask_coordinator(group, [&](Request& request) {
     check(ErrorHandle(rd_kafka_AdminOptions_set_require_stable_offsets(request.options(), stable ? 1 : 0)).get(),
           doing);
     rd_kafka_ListConsumerGroupOffsets(request.handle(), arguments.data(), 1, request.options(), request.queue());
@@ -278,7 +285,7 @@ CommittedOffsets Admin::committed_offsets(const std::string& group, const std::s
 std::set<std::string> Admin::group_members(const std::string& group) {
   const char* name = group.c_str();
   const std::string doing = "describe group " + group;
-  return ask_coordinator([&](Request& request) {
+  return ask_coordinator(group, [&](Request& request) {
     rd_kafka_DescribeConsumerGroups(request.handle(), &name, 1, request.options(), request.queue());
 
     std::set<std::string> members;
@@ -296,7 +303,7 @@ void Admin::delete_group(const std::string& group) {
   Arguments<rd_kafka_DeleteGroup_t, rd_kafka_DeleteGroup_destroy> arguments;
   arguments.add(rd_kafka_DeleteGroup_new(group.c_str()));
   const std::string doing = "delete group " + group;
-  ask_coordinator([&](Request& request) {
+  ask_coordinator(group, [&](Request& request) {
     rd_kafka_DeleteGroups(request.handle(), arguments.data(), 1, request.options(), request.queue());
     for (const auto* result : items(rd_kafka_DeleteGroups_result_groups, request.reply(doing))) {
       check_group(rd_kafka_group_result_error(result), doing);

@@ -74,7 +74,7 @@ class Admin {
 
   // Calls `ask` with a Request for a group's coordinator.
   template <typename Ask>
-  auto ask_coordinator(Ask ask);
+  auto ask_coordinator(const std::string& group, Ask ask);
 
   Config config_;
   Client client_;

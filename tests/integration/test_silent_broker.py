@@ -122,30 +122,46 @@ def test_workers_leave_a_silent_coordinator(app, cluster, topic):
     count_across_a_silence(app, cluster, silent, output_leader=silent)
 
 
-def test_an_idle_worker_commits_again_after_its_groups_coordinator_was_killed(app, cluster):
-    killed = coordinators(cluster)[GROUPS]
-    live = min(NODES - {killed})
-    create_led_by(app, live, app.topic("events"))
-    create_led_by(app, live, f"{app.id}-control", {"cleanup.policy": "compact"})
-    create_led_by(app, live, f"{app.id}-n-changelog", {"cleanup.policy": "compact"})
-    # Looking for this one's new leader, the producer learns that the broker has left. It is connected to that leader
-    # already, so no connection opens or closes while it waits for the coordinator that it has cached.
-    create_led_by(app, killed, app.topic("counts"))
+def test_an_idle_worker_commits_again_after_its_groups_coordinator_has_left(app, cluster):
+    silent = coordinators(cluster)[GROUPS]
+    live = min(NODES - {silent})
+    # The producer is connected to the next leader of all that it writes. So no connection opens or closes while it
+    # waits for the coordinator that it has cached, which would make librdkafka look again by itself.
+    for topic in (app.topic("events"), app.topic("counts")):
+        create_led_by(app, live, topic)
+    for topic in (f"{app.id}-control", f"{app.id}-n-changelog"):
+        create_led_by(app, live, topic, {"cleanup.policy": "compact"})
     app.define(COUNT, sessionTimeout="1m")
     worker = app.start(env={"MILLRACE_LOG": "debug"})
     app.produce("events", [("k", 1)])
     app.wait_until_consumed("events")
 
-    cluster.kill(killed)
-    try:
+    with cluster.paused(silent):
+        app.wait_for("the worker to leave the broker", lambda: "is silent and has left" in worker.log())
         app.kafka = Kafka(cluster.bootstrap.split(",")[live - 1])
-        wait_for_metadata(
-            app.kafka.bootstrap, "the broker to be fenced", lambda metadata: killed not in metadata.brokers
-        )
         app.wait_for("a new coordinator", lambda: app.committed("events"))
         app.produce("events", [("k", 1)])
         app.wait_until_consumed("events")
         assert final_table(app.read("counts")) == {"k": 2}
-        assert "has not come round" not in worker.log()
-    finally:
-        cluster.start(killed)
+    assert "has not come round" not in worker.log()
+
+
+@pytest.mark.soak
+def test_polling_for_watermarks_survives_a_change_of_coordinator(app, cluster):
+    """The old coordinator is still there, and answers that it no longer is one."""
+    old = coordinators(cluster)[GROUPS]
+    app.create_topics(1, "events")
+    app.define("""[{name: minutes, stream: {topic: $events},
+                    steps: [{selectKey: value.city}, {window: {tumbling: 1m, grace: 0s}}, {count: {store: n}}]}]""")
+    worker = app.start()
+
+    def visit(time):
+        app.produce("events", [("k", {"city": "Oslo"}, time)])
+        app.wait_for(
+            f"the watermark {time}",
+            lambda: any(task.get("watermark", {}).get("timeMs") == time for task in worker.tasks().values()),
+        )
+
+    visit(1000)
+    cluster.restart(old)
+    visit(2000)
