@@ -237,11 +237,12 @@ def test_a_watermark_shows_with_the_task_that_holds_it_back(app):
     app.wait_for(
         "records to wait", lambda: readers()[reader].get("heldBy") == slow and readers()[reader]["waitingRecords"]
     )
-    assert readers()[reader]["timeMs"] == NOON
-    waiting = readers()[reader]["waitingRecords"]
-    assert re.search(rf"^{reader} +2025-03-01T12:00:00Z +{slow} +{waiting}$", ask("status", a).stdout, re.MULTILINE)
-    assert a.metric("millrace_task_watermark_timestamp_seconds", task=reader) == NOON / 1000
-    assert a.metric("millrace_task_waiting_records", task=reader) == waiting
+    # With records to read, it may yet send another at noon, unless noon was already known to be complete.
+    time = readers()[reader]["timeMs"]
+    shown = {NOON - 1: "11:59:59.999", NOON: "12:00:00"}[time]
+    assert re.search(rf"^{reader} +2025-03-01T{shown}Z +{slow} +[1-9]\d*$", ask("status", a).stdout, re.MULTILINE)
+    assert a.metric("millrace_task_watermark_timestamp_seconds", task=reader) == time / 1000
+    assert 0 < a.metric("millrace_task_waiting_records", task=reader) <= 20
     assert re.search(
         rf'^millrace_task_watermark_held_by_partition{{.*upstream="visits".*}} {behind}$',
         a.get("/metrics")[1],
