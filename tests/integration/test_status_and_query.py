@@ -213,7 +213,7 @@ def test_late_and_null_key_drops_show_in_the_log_the_status_and_the_metrics(app)
 def test_a_watermark_shows_with_the_task_that_holds_it_back(app):
     app.create_topics(2, "events")
     app.define(BY_CITY, sessionTimeout="5m")
-    a, b = app.start("a"), app.start("b")
+    a, b = app.start_in_turn(app.start)
 
     def visit(partition, time):
         app.produce("events", [Row("k", {"city": f"city-{n}"}, time, partition) for n in range(20)])
