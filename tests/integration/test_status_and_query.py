@@ -22,7 +22,11 @@ STORES = """
 BY_CITY = """
 - name: visits
   stream: {topic: $events}
-  steps: [{selectKey: value.city}, {window: {tumbling: 1m, grace: 0s}}, {count: {store: minutes}}]
+  steps:
+  - selectKey: value.city
+  - repartition: {partitions: 1}
+  - window: {tumbling: 1m, grace: 0s}
+  - count: {store: minutes}
 """
 MINUTES = """
 - name: visits
@@ -211,9 +215,10 @@ def test_late_and_null_key_drops_show_in_the_log_the_status_and_the_metrics(app)
 
 
 def test_a_watermark_shows_with_the_task_that_holds_it_back(app):
-    app.create_topics(2, "events")
+    app.create_topics(3, "events")
     app.define(BY_CITY, sessionTimeout="5m")
-    a, b = app.start_in_turn(app.start)
+    workers = app.start_in_turn(app.start)
+    app.wait_for("two tasks each", lambda: all(len(worker.tasks()) == 2 for worker in workers))
 
     def visit(partition, time):
         app.produce("events", [Row("k", {"city": f"city-{n}"}, time, partition) for n in range(20)])
@@ -224,16 +229,17 @@ def test_a_watermark_shows_with_the_task_that_holds_it_back(app):
     def upstream_of(worker):
         return [name for name in worker.tasks() if re.fullmatch(r"visits_\d", name)]
 
-    app.wait_for("a share each", lambda: len(a.tasks()) == len(b.tasks()) == 2 and len(upstream_of(b)) == 1)
-    (slow,), (reader,) = upstream_of(b), a.tasks().keys() - upstream_of(a)
-    behind = int(slow[-1])
-    for partition in (0, 1):
+    # Whichever has the one task that reads the repartition topic has one upstream task too.
+    a, b = sorted(workers, key=lambda worker: len(upstream_of(worker)))
+    (fast,), slow = upstream_of(a), min(upstream_of(b))
+    (reader,), behind = a.tasks().keys() - {fast}, int(slow[-1])
+    for partition in range(3):
         visit(partition, NOON)
     app.wait_until_drained("events")
 
     b.pause()
     visit(behind, NOON + 60_000)
-    visit(1 - behind, NOON + 3_600_000)
+    visit(int(fast[-1]), NOON + 3_600_000)
     app.wait_for(
         "records to wait", lambda: readers()[reader].get("heldBy") == slow and readers()[reader]["waitingRecords"]
     )
