@@ -37,8 +37,8 @@ TaskOrder::TaskOrder(const Setup& setup)
       merged.push_back(&inputs_.try_emplace(index, one).first->second);
       if (one.sorted) watermark_.emplace();
     }
-    std::ranges::stable_partition(
-        merged, [this](const OrderedInput* input) { return shape_.inputs[input->index()].rows_first; });
+    std::ranges::stable_sort(merged, {},
+                             [this](const OrderedInput* input) { return shape_.inputs[input->index()].precedence; });
     lanes_.emplace_back(engine_, lanes_.size(), setup.watermarks ? lane.lead_ms : 0,
                         or_else(setup.committed.lanes, lane.id, kNoTime), std::move(merged));
   }

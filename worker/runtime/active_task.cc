@@ -81,6 +81,7 @@ TaskInput* ActiveTask::input_of(const kafka::Message& message) const {
 
 FetchTurns::Seat& ActiveTask::seat() {
   seat_.taken_bytes = inputs_.front().input->taken_bytes();
+  seat_.own_queue = !shares_queue();
   return seat_;
 }
 

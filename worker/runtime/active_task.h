@@ -40,9 +40,10 @@ class ActiveTask {
   [[nodiscard]] bool shares_queue() const { return inputs_.front().input->shares_queue(); }
   [[nodiscard]] bool holds_shared_records() const { return inputs_.front().input->holds_shared_records(); }
 
-  // For a task that shares the queue: its place in FetchTurns, and acting on what that has decided.
+  // For a task with one input: its place in FetchTurns, and acting on what that has decided.
+  [[nodiscard]] bool has_one_input() const { return inputs_.size() == 1; }
   FetchTurns::Seat& seat();
-  void follow_seat() { inputs_.front().input->set_fetching(seat_.fetching); }
+  void follow_seat() { inputs_.front().input->set_fetching(seat_.fetching || seat_.own_queue); }
   [[nodiscard]] bool seems_behind() const;
   // What the records that it has read since the last call count for in a queue, or 0 if it has caught up.
   std::size_t take_backlog_bytes();
@@ -91,7 +92,7 @@ class ActiveTask {
   };
   class BusyTime;
 
-  bool find_work() { return !seat_.paused && order_->find_work(); }
+  bool find_work() { return !seat_.paused && (seat_.fetching || !seat_.own_queue) && order_->find_work(); }
   bool do_work();
   [[nodiscard]] bool has_news_for_readers(const topology::Progress& progress) const;
   void measure_load();

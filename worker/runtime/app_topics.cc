@@ -35,6 +35,8 @@ void prepare_control_topic(kafka::Admin& admin, const WorkerOptions& options) {
   for (int check = 0;; ++check) {
     std::this_thread::sleep_for(kCreationCheckInterval);
     try {
+      // While librdkafka remembers the topic as unknown, it would wait out its time-out to list the offsets.
+      if (check < kCreationChecks && admin.describe_topics({topic.name}).empty()) continue;
       admin.list_offsets({{topic.name, 0}}, kafka::Boundary::kStart);
       return;
     } catch (const kafka::Error& error) {

@@ -8,14 +8,15 @@
 
 namespace millrace::runtime {
 
-// Which of the partitions that share a queue are fetched. Whenever that queue has been full, librdkafka starts its next
-// fetch from the same partition, and so would work a backlog off one partition after another. Here they go in rounds:
-// one that has had its share waits until all others with a backlog have had theirs.
+// Which of a thread's partitions are fetched, where some share a queue. Whenever that queue has been full, librdkafka
+// starts its next fetch from the same partition, and so would work a backlog off one partition after another. Here they
+// go in rounds: one that has had its share waits until all others with a backlog have had theirs.
 class FetchTurns {
  public:
   struct Seat {
     std::size_t taken_bytes = 0;  // The total so far. The caller keeps this and `paused` up to date.
     bool paused = false;          // Its task would not take records.
+    bool own_queue = false;       // It takes turns too, but stops by leaving its queue alone.
     bool fetching = true;         // The decision.
 
     std::size_t taken_at_round = 0;
@@ -46,7 +47,8 @@ class FetchTurns {
     if (queue_is_empty && now - moved_at_ > kPatienceMs) goes_on = false;
     for (Seat* seat : seats) {
       // Stopping drops what was fetched, so it waits for the end of the partition's part of a fetch.
-      const bool in_mid_fetch = seat->taken_bytes != seat->taken_at_turn && had(seat) < 8 * kShareBytes;
+      const bool in_mid_fetch =
+          !seat->own_queue && seat->taken_bytes != seat->taken_at_turn && had(seat) < 8 * kShareBytes;
       seat->fetching = !seat->paused && (!goes_on || (seat->fetching && (had(seat) < kShareBytes || in_mid_fetch)));
       seat->taken_at_turn = seat->taken_bytes;
       if (goes_on) continue;

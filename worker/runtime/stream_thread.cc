@@ -92,8 +92,8 @@ Millis StreamThread::step() {
     if (task->order().wants_poll(next_poll)) poller_.hurry();
   }
   const Millis now = steady_clock_ms();
-  take_fetch_turns(now);
-  const bool idle = !worked && !shared_queue_.has_more();
+  const bool resumed = take_fetch_turns(now);
+  const bool idle = !worked && !resumed && !shared_queue_.has_more();
   consumer_.pace_fetches(now, idle && ran_dry());
   if (counting_.due(now)) publish_counters();
   if (now >= timer_.due_at(worked) || buffered >= limit) {
@@ -160,18 +160,22 @@ void StreamThread::align_tasks() {
   for (std::size_t index = 0; index < tasks_.size(); ++index) tasks_[index]->set_paused(leads[index] > most);
 }
 
-void StreamThread::take_fetch_turns(Millis now) {
-  std::vector<ActiveTask*> sharing;
+// Says whether a task that had stopped may go on.
+bool StreamThread::take_fetch_turns(Millis now) {
+  const auto waits = [](const auto& task) { return task->has_one_input() && !task->seat().fetching; };
+  const auto waiting = std::ranges::count_if(tasks_, waits);
+  if (waiting == 0 && std::ranges::none_of(tasks_, &ActiveTask::shares_queue)) return false;
+  std::vector<ActiveTask*> seated;
   std::vector<FetchTurns::Seat*> seats;
   for (const auto& task : tasks_) {
-    if (!task->shares_queue()) continue;
-    sharing.push_back(task.get());
+    if (!task->has_one_input()) continue;
+    seated.push_back(task.get());
     seats.push_back(&task->seat());
   }
-  if (seats.empty()) return;
   fetch_turns_.decide(seats, !shared_queue_.has_more(), now,
-                      [&](std::size_t seat) { return sharing[seat]->seems_behind(); });
-  for (ActiveTask* task : sharing) task->follow_seat();
+                      [&](std::size_t seat) { return seated[seat]->seems_behind(); });
+  for (ActiveTask* task : seated) task->follow_seat();
+  return std::ranges::count_if(tasks_, waits) < waiting;
 }
 
 void StreamThread::bound_waiting_records() {

@@ -45,7 +45,7 @@ class StreamThread {
   void follow_poller();
   void align_tasks();
   void distribute();
-  void take_fetch_turns(Millis now);
+  bool take_fetch_turns(Millis now);
   void bound_waiting_records();
   void commit();
   void count_commit(Millis duration, Millis waited);

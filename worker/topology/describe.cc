@@ -100,7 +100,8 @@ class Diagram {
 
 }  // namespace
 
-std::string describe_text(const Graph& graph) {
+std::string describe_text(const Graph& app) {
+  const Graph& graph = app.for_workers();
   const Layout& layout = graph.layout();
   std::string text;
   std::vector<std::string> stores;
@@ -128,7 +129,8 @@ std::string describe_text(const Graph& graph) {
   return text;
 }
 
-std::string describe_mermaid(const Graph& graph) {
+std::string describe_mermaid(const Graph& app) {
+  const Graph& graph = app.for_workers();
   const auto id = [](std::size_t node) { return "step" + std::to_string(node); };
   std::string text = "flowchart TD\n";
   Diagram diagram;

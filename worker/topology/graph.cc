@@ -180,7 +180,10 @@ Graph::Graph(Parts parts) : parts_(std::move(parts)) {
                        "rename the flow");
     }
   }
-  plan_timing(parts_.nodes, plans_);
+  const std::set<Detour> detours = plan_timing(parts_.nodes, plans_);
+  if (!detours.empty() && std::ranges::none_of(parts_.nodes, &Node::is_detour)) {
+    with_detours_ = std::make_unique<const Graph>(with_detours(parts_, detours));
+  }
   for (const TaskPlan& plan : plans_) {
     check_progress_fits(parts_, plan);
     layout_.subtopologies.push_back(with_room_for_early_records(plan.shape));
@@ -194,7 +197,7 @@ Graph::Graph(Parts parts) : parts_(std::move(parts)) {
 }
 
 std::unique_ptr<TaskEngine> Graph::make_engine(const TaskSetup& setup) const {
-  return std::make_unique<Engine>(*this, plans_.at(setup.subtopology), setup, kWorkerSliceSize);
+  return std::make_unique<Engine>(for_workers(), for_workers().plans_.at(setup.subtopology), setup, kWorkerSliceSize);
 }
 
 std::unique_ptr<GlobalTableLoader> Graph::make_loader(std::size_t global_table) const {

@@ -41,7 +41,7 @@ struct Timing {
   bool after_table_join = false;  // So one row's changes may come from several of those.
 };
 
-// Nodes are numbered parents first, also across repartition topics.
+// Nodes are numbered parents first, also across repartition topics, but for detours.
 struct Node {
   Origin at;
   Role role = Role::kStep;
@@ -69,6 +69,7 @@ struct Node {
 
   bool only_counted = false;  // At both ends of a repartition topic whose records are only counted by key.
   bool may_combine = false;   // At its sink, if nothing after the count needs every update.
+  bool is_detour = false;     // At both ends of a repartition topic that only delays its records. See Detour.
 };
 
 inline bool is_source(const Node& node) { return node.role == Role::kSource || node.role == Role::kRepartitionSource; }
@@ -107,9 +108,13 @@ class Graph final : public Topology {
   // Cuts the nodes into sub-topologies. Throws BuildError.
   explicit Graph(Parts parts);
 
-  [[nodiscard]] const Layout& layout() const override { return layout_; }
+  [[nodiscard]] const Layout& layout() const override { return for_workers().layout_; }
   [[nodiscard]] std::unique_ptr<TaskEngine> make_engine(const TaskSetup& setup) const override;
   [[nodiscard]] std::unique_ptr<GlobalTableLoader> make_loader(std::size_t global_table) const override;
+
+  // This graph, or one with the detours that tasks on several partitions need. The three calls above are about that
+  // one.
+  [[nodiscard]] const Graph& for_workers() const { return with_detours_ ? *with_detours_ : *this; }
 
   [[nodiscard]] const AppOptions& options() const { return parts_.options; }
   [[nodiscard]] const std::vector<Node>& nodes() const { return parts_.nodes; }
@@ -127,10 +132,11 @@ class Graph final : public Topology {
   Parts parts_;
   std::vector<TaskPlan> plans_;
   Layout layout_;
+  std::unique_ptr<const Graph> with_detours_;
 };
 
 // Sub-topologies, their steps, stores and internal topics.
-std::string describe_text(const Graph& graph);
-std::string describe_mermaid(const Graph& graph);
+std::string describe_text(const Graph& app);
+std::string describe_mermaid(const Graph& app);
 
 }  // namespace millrace::topology

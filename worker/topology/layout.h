@@ -11,6 +11,13 @@
 
 namespace millrace::topology {
 
+// Which input goes first among records with equal times.
+enum class Precedence : std::uint8_t {
+  kDetour,  // Its records come before all that follows from them through a repartition.
+  kRows,    // A stream looks its rows up.
+  kNone,
+};
+
 struct InputTopic {
   std::string topic;          // The full name; a repartition topic's includes the applicationId.
   bool repartition = false;   // Written by this app.
@@ -18,7 +25,7 @@ struct InputTopic {
   // The app writes it, and it leads to a step that depends on time. So its records wait for its watermark, and are
   // taken in event-time order.
   bool sorted = false;
-  bool rows_first = false;  // A stream looks its rows up, so of records with equal times its own go first.
+  Precedence precedence = Precedence::kNone;
 };
 
 // Inputs of a task that are merged by event time. A task has one lane unless an input would then wait for itself, as

@@ -36,6 +36,7 @@ class SinkWriter final : public processors::Processor {
     if (node_.sink.partitioner) out.partition = chosen_partition(record);
     if (node_.role == Role::kRepartitionSink) {
       if (record.partition) out.partition = record.partition;
+      if (node_.is_detour) out.partition = context_.partition();
     } else if (record.window && node_.sink.windowed_key) {
       put_window_in_key(*record.window, out);
     } else if (record.window) {

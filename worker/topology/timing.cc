@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "worker/topology/names.h"
 #include "worker/topology/progress.h"
 
 namespace millrace::topology {
@@ -42,7 +43,7 @@ class Planner {
     list_inputs();
   }
 
-  void plan() {
+  std::set<Detour> plan() {
     choose_sorted();
     choose_lanes();
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
@@ -50,6 +51,11 @@ class Planner {
     }
     settle_sinks();
     for (const Input& input : inputs_) allow_early_records(input);
+    std::set<Detour> detours;
+    for (const Input& input : inputs_) {
+      if (input.topic().sorted) find_detours(input, detours);
+    }
+    return detours;
   }
 
  private:
@@ -105,7 +111,9 @@ class Planner {
       std::set<std::size_t> touches(input.reach.begin(), input.reach.end());
       for (const std::size_t node : input.reach) {
         touches.insert(readers_[node].begin(), readers_[node].end());
-        for (const std::size_t reader : readers_[node]) input.topic().rows_first |= nodes_[reader].on_stream;
+        if (any_node(readers_[node], [](const Node& reader) { return reader.on_stream; }))
+          input.topic().precedence = std::min(input.topic().precedence, Precedence::kRows);
+        if (nodes_[node].is_detour && is_source(nodes_[node])) input.topic().precedence = Precedence::kDetour;
         if (const auto fed = by_topic.find(nodes_[node].sink.topic); fed != by_topic.end())
           input.feeds.push_back(fed->second);
       }
@@ -199,7 +207,7 @@ class Planner {
     }
     for (const Input& input : inputs_) {
       if (!input.topic().sorted) continue;
-      for (const std::size_t node : input.reach) nodes_[node].timing.shares_clock = true;
+      for (const std::size_t node : closure(children_, input.touches)) nodes_[node].timing.shares_clock = true;
       for (std::size_t sink = 0; sink < nodes_.size(); ++sink) {
         Node& node = nodes_[sink];
         if (node.sink.topic != input.topic().topic) continue;
@@ -247,6 +255,30 @@ class Planner {
     input.plan->shape.lanes.front().lead_ms = kLeadMs;
   }
 
+  // Cuts the steps that take `late`, with the stores that they use, off from the inputs that lead to it. That cannot be
+  // done where those steps lead to it themselves, as when one table is looked up both before and after a repartition.
+  void find_detours(const Input& late, std::set<Detour>& detours) const {
+    Links together = children_;
+    for (std::size_t writer = 0; writer < nodes_.size(); ++writer) {
+      for (const std::size_t reader : readers_[writer]) {
+        together[writer].push_back(reader);
+        together[reader].push_back(writer);
+      }
+    }
+    const Indexes later = closure(together, late.sources());
+    const Indexes feeding = closure(reversed(influences_), late.sources());
+    if (std::ranges::any_of(later, [&](std::size_t node) { return is_sink(nodes_[node]) && has(feeding, node); }))
+      return;
+    for (const Input& early : inputs_) {
+      if (early.plan != late.plan || early.lane == late.lane || !leads_to(early.lane, late.lane)) continue;
+      for (const std::size_t parent : early.reach) {
+        for (std::size_t edge = 0; edge < nodes_[parent].children.size() && !has(later, parent); ++edge) {
+          if (has(later, nodes_[parent].children[edge].child)) detours.insert({parent, edge});
+        }
+      }
+    }
+  }
+
   std::vector<Node>& nodes_;
   std::vector<TaskPlan>& plans_;
   Links children_;    // Within a task.
@@ -257,6 +289,28 @@ class Planner {
 
 }  // namespace
 
-void plan_timing(std::vector<Node>& nodes, std::vector<TaskPlan>& plans) { Planner(nodes, plans).plan(); }
+std::set<Detour> plan_timing(std::vector<Node>& nodes, std::vector<TaskPlan>& plans) {
+  return Planner(nodes, plans).plan();
+}
+
+Graph::Parts with_detours(Graph::Parts parts, const std::set<Detour>& detours) {
+  for (const auto& [parent, index] : detours) {
+    const Edge edge = std::exchange(parts.nodes[parent].children[index], {parts.nodes.size()});
+    const Origin at = parts.nodes[edge.child].at;
+    std::string name = name_for(at, parts.nodes[edge.child].time_name) + "-in-order";
+    const auto topic = [&] { return repartition_topic(parts.options.application_id, name); };
+    while (std::ranges::count(parts.repartition_topics, topic(), &RepartitionTopic::topic) > 0) name += "-too";
+    check_name(at, "topic", topic());
+    parts.repartition_topics.push_back({topic()});
+    parts.nodes.push_back(
+        {.at = at, .role = Role::kRepartitionSink, .sink = {topic(), serde::exact_format()}, .is_detour = true});
+    parts.nodes.push_back({.at = at,
+                           .role = Role::kRepartitionSource,
+                           .children = {edge},
+                           .source = {{topic()}, serde::exact_format()},
+                           .is_detour = true});
+  }
+  return parts;
+}
 
 }  // namespace millrace::topology
