@@ -301,7 +301,8 @@ class Simulation {
 
 std::shared_ptr<const topology::Graph> compile(const std::string& flows) {
   const std::string head =
-      "apiVersion: millrace.dev/v1alpha1\nkind: StreamApp\nmetadata: {name: app}\nspec:\n  topology: ";
+      "apiVersion: millrace.dev/v1alpha1\nkind: StreamApp\nmetadata: {name: app}\nspec:\n  applicationId: app\n  "
+      "topology: ";
   const spec::Parsed parsed = spec::parse_manifest(head + flows, "app.yaml", {.needs_kafka = false});
   const topology::CompiledManifest compiled = topology::compile_manifest(parsed.app);
   for (const auto* problems : {&parsed.problems, &compiled.problems}) {

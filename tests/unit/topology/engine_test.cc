@@ -445,6 +445,44 @@ TEST(Progress, ReadsTheFirstFormatAndRefusesOthers) {
   EXPECT_THAT([] { decode_progress("millrace 1 10 z"); }, ThrowsMessage<std::runtime_error>(HasSubstr("damaged")));
 }
 
+TEST(Payload, CarriesAnOrderTimeOnlyInItsSecondFormat) {
+  const Record sent{.value = Value::integer(7), .window = {{5, 10}}};
+  std::string bytes;
+  encode_payload(sent, bytes);
+  EXPECT_TRUE(bytes[0] == 1 && !order_time_in(bytes));
+  encode_payload(sent, bytes, 1234);
+  EXPECT_EQ(order_time_in(bytes), 1234);
+  EXPECT_EQ(order_time_in(std::string_view(bytes).substr(0, 9)), std::nullopt);
+  Record received;
+  decode_payload(bytes, received);
+  EXPECT_TRUE(received.value == sent.value && received.window == sent.window);
+}
+
+TEST(Progress, WritesTheSecondFormatForWatermarks) {
+  const Progress progress{.stream_time = 36,
+                          .steps = {{35, {37, processors::kNoTime, 38}}},
+                          .lanes = {{1, 39}},
+                          .promises = {{2, 40}},
+                          .overtaking = {{3, {41, {42, 43}}}},
+                          .holding = true};
+  const char* const text = "millrace 2 10 2 s z 11 -1 12 l 1 13 p 2 14 o 3 15 16 17";
+  EXPECT_EQ(encode_progress(progress), text);
+  EXPECT_EQ(decode_progress(text), progress);
+  EXPECT_THAT([] { decode_progress("millrace 2 10 0 x 1 1"); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("damaged")));
+}
+
+TEST(Progress, IsNoLongerThanItsEstimate) {
+  constexpr Millis kYear9999 = 253'402'300'799'999;
+  constexpr std::int64_t kOffset = std::numeric_limits<std::int64_t>::max();
+  const Subtopology shape{.inputs = {{.sorted = true}}, .lanes = {{.feeds = {"next"}}}};
+  Progress progress{kYear9999, {}, {{-1, kYear9999}}, {{-1, kYear9999}}, {{-1, {kOffset, {kYear9999, kOffset}}}}};
+  for (std::uint32_t step = 1; step <= kMaxTimedSteps; ++step)
+    progress.steps[-step] = {kYear9999, kYear9999, kYear9999};
+  EXPECT_LE(encode_progress(progress).size(), most_progress_bytes(shape, kMaxTimedSteps));
+  EXPECT_LE(most_progress_bytes(shape, kMaxTimedSteps), kMaxProgressBytes);
+}
+
 TEST(Progress, FitsItsLimitWithTheMostSteps) {
   constexpr Millis kLongest = std::numeric_limits<Millis>::min();
   Progress progress{kLongest};
