@@ -476,7 +476,7 @@ TEST(Progress, IsNoLongerThanItsEstimate) {
   constexpr Millis kYear9999 = 253'402'300'799'999;
   constexpr std::int64_t kOffset = std::numeric_limits<std::int64_t>::max();
   const Subtopology shape{.inputs = {{.sorted = true}}, .lanes = {{.feeds = {"next"}}}};
-  Progress progress{kYear9999, {}, {{-1, kYear9999}}, {{-1, kYear9999}}, {{-1, {kOffset, {kYear9999, kOffset}}}}};
+  Progress progress{kYear9999, {}, {{~0U, kYear9999}}, {{~0U, kYear9999}}, {{~0U, {kOffset, {kYear9999, kOffset}}}}};
   for (std::uint32_t step = 1; step <= kMaxTimedSteps; ++step)
     progress.steps[-step] = {kYear9999, kYear9999, kYear9999};
   EXPECT_LE(encode_progress(progress).size(), most_progress_bytes(shape, kMaxTimedSteps));
