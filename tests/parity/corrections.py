@@ -22,6 +22,8 @@ def corrected(case: Case) -> Case:
     for number, (step, _) in enumerate(analysis.steps):
         if _forgets_partners_early(step):
             options[id(step)]["keptLonger"] = {"store": f"kept-longer-{number}", "by": "1ms"}
+        if _ignores_its_grace(step):
+            options[id(step)]["unmatchedAfterGrace"] = True
     wanted = [(step, options[id(step)]) for step, _ in analysis.steps]
     return _with_replaced(case, {id(step): [_with_options(step, added)] for step, added in wanted if added})
 
@@ -43,6 +45,12 @@ def _forgets_partners_early(step: Json) -> bool:
     kind, argument = step_parts(step)
     within = argument.get("within") if kind == "join" else None
     return "0ms" in (within.values() if isinstance(within, dict) else [within])
+
+
+def _ignores_its_grace(step: Json) -> bool:
+    """Whether it is a join of streams that may send a record with null within its grace (UnmatchedAfterGrace.java)."""
+    join = step.get("join", {})
+    return "within" in join and join.get("type", "inner") != "inner" and _ms(join, "grace") > 0
 
 
 def comparable(case: Case, oracle: Oracle) -> Case:

@@ -120,7 +120,8 @@ class StreamStreamJoin final : public SlicedProcessor {
       ++place.done;
     }
     if (place.done > 0 || !own.sent_alone) return true;
-    if (latest < times_.observed) {
+    // Kafka Streams leaves the grace out here, and so sends with null a record whose partner may still come.
+    if (has_closed(own, record.timestamp)) {
       send(own, record, {});
     } else {
       wait(own, record);

@@ -61,11 +61,13 @@ final class Joins {
       serdes = serdes.withThisStoreSupplier(ClosingTimes.joinStore(name + "-this", windows, longer))
           .withOtherStoreSupplier(ClosingTimes.joinStore(name + "-other", windows, longer));
     }
-    return switch (type) {
+    KStream<Object, Object> joined = switch (type) {
       case "inner" -> left.stream().join(right.stream(), withKey, windows, serdes);
       case "left" -> left.stream().leftJoin(right.stream(), withKey, windows, serdes);
       default -> left.stream().outerJoin(right.stream(), withKey, windows, serdes);
     };
+    if (step.has("unmatchedAfterGrace")) UnmatchedAfterGrace.correct(joined);
+    return joined;
   }
 
   private KStream<Object, Object> withTable() {

@@ -307,8 +307,7 @@ class _Generator:
         has_known_end = flow.has_crossed or not self._shape.disorder_ms or self._is_released_at_the_end(flow)
         may_hold = has_known_end and disorder <= 12 * self._shape.unit_ms
         how = self._rng.choice(["inner", "left", "outer"]) if may_hold else "inner"
-        # As in Kafka Streams, a record that comes after its own window is unmatched at once, whatever the grace.
-        before, after = (self._units(0, 2, 5, 10) + (0 if how == "inner" else disorder) for _ in range(2))
+        before, after = (self._units(0, 2, 5, 10) for _ in range(2))
         after = after or self._shape.unit_ms
         grace = disorder + self._units(0, 0, 3)
         within = {"before": f"{before}ms", "after": f"{after}ms"}

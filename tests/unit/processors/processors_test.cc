@@ -380,6 +380,33 @@ TEST(StreamJoin, FindsAPartnerAtTheFarEndOfAOneSidedWindow) {
   }
 }
 
+TEST(StreamJoin, ARecordBehindItsWindowWaitsOutTheGrace) {
+  const JoinWindow window{.before = 4, .after = 2, .grace = 100};
+  const StreamJoin join{JoinType::kOuter,
+                        window,
+                        pair_of,
+                        join_side_store("left", string_format(), exact_format(), window),
+                        join_side_store("right", string_format(), exact_format(), window),
+                        buffer()};
+  Rig rig({join_streams(join)}, {join.left, join.right, join.pending});
+  rig.send_right("newest", "0", 200);
+  rig.send("a", "1", 150);
+  rig.send_right("b", "2", 150);
+  EXPECT_EQ(rig.take_output(), Lines{});
+  rig.send_right("a", "3", 151);
+  rig.send("b", "4", 151);
+  EXPECT_EQ(rig.take_output(), (Lines{"a [1,3] @151", "b [4,2] @151"}));
+
+  // On each side, the last record whose grace has passed and the first whose grace has not.
+  rig.send("c", "5", 97);
+  rig.send("d", "6", 98);
+  rig.send_right("e", "7", 95);
+  rig.send_right("f", "8", 96);
+  EXPECT_EQ(rig.take_output(), (Lines{"c [5,null] @97", "e [null,7] @95"}));
+  rig.send("later", "9", 201);
+  EXPECT_EQ(rig.take_output(), (Lines{"f [null,8] @96", "d [6,null] @98"}));
+}
+
 TEST(GroupedTable, ARowThatFailsLeavesItsGroupAndMayComeBack) {
   const Function everything = [](const Record&) { return Value::string("all"); };
   const Function checked = [](const Record& record) { return Value::integer(number(record.value)); };
