@@ -118,6 +118,25 @@ def test_a_processor_gets_its_records_in_time_order(app):
     assert sum(got[::2] != want for got, want in zip(numbered, in_time, strict=True)) == 0
 
 
+def test_stream_time_timers_follow_the_watermark_in_every_task(app):
+    app.create_topics(4, "orders", "ticks")
+    app.define("""
+    - name: ticks
+      stream: {topic: $orders}
+      steps: [{selectKey: "'all'"}, {repartition: {}}, {process: {name: ticker}}, {to: {topic: $ticks}}]
+    """)
+    produce(app, backlog := [("orders", Row(f"o{n}", n, START_MS + 100 * n)) for n in range(20_000)])
+    app.start(program=BUILD / "bin/library-program")
+    last_minute = backlog[-1][1].timestamp // MINUTE
+    app.wait_for(
+        "the last minute's tick from each task",
+        lambda: len({tick.key for tick in app.read("ticks") if tick.timestamp // MINUTE == last_minute}) == 4,
+    )
+    busy = [tick for tick in app.read("ticks") if int(tick.value) > 0]
+    assert [tick.timestamp // MINUTE for tick in busy] == list(range(START_MS // MINUTE, last_minute + 1))
+    assert [int(tick.value) for tick in busy] == [(tick.timestamp - START_MS) // 100 + 1 for tick in busy]
+
+
 def test_a_stream_meets_the_result_of_a_foreign_key_join(app):
     app.create_topics(4, "teams", "users", "clicks", "joined")
     app.define("""

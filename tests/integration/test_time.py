@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.harness.kafka import Row, final_table
 
 START_MS = 1_700_000_040_000
@@ -66,9 +68,10 @@ def test_closed_windows_stay_closed_after_a_restart_with_no_disk(app):
     assert [record.value for record in app.read("late")] == ["late"]
 
 
-def test_idle_advance_closes_the_last_window(app):
+@pytest.mark.parametrize("commit_interval", ["100ms", "4s"])
+def test_idle_advance_closes_the_last_window(app, commit_interval):
     app.create_topics(2, "events", "counts", "late")
-    app.define(closed_windows("1s"), idleAdvance="1s")
+    app.define(closed_windows("1s"), idleAdvance="1s", commitInterval=commit_interval)
     second = int(time.time()) * 1000
     app.produce("events", [Row(key, 0, second, partition) for partition, key in enumerate("ab") for _ in range(3)])
     app.start()

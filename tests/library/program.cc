@@ -1,9 +1,10 @@
 // Two programs on the library, for test_library.py. With `embed` it runs an App until its standard input ends;
-// otherwise it is the command line, with a processor for manifests.
+// otherwise it is the command line, with two processors for manifests.
 
 #include <millrace/app.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <stdexcept>
 #include <string>
@@ -43,6 +44,22 @@ class Counter final : public millrace::Processor<std::string, millrace::Json, st
  private:
   Context context_;
   std::string config_;
+};
+
+// Each minute of stream time, says how many records its partition has had.
+class Ticker final : public millrace::Processor<std::string, millrace::Json, std::string, std::string> {
+ public:
+  Ticker(Context context, const millrace::Json& /*config*/) : context_(context) {
+    context.schedule(millrace::Clock::kStreamTime, std::chrono::minutes(1), [this](millrace::Timestamp now) {
+      context_.forward({std::to_string(context_.partition()), std::to_string(records_), now});
+    });
+  }
+
+  void process(millrace::Record<std::string, millrace::Json> /*record*/) override { ++records_; }
+
+ private:
+  Context context_;
+  std::int64_t records_ = 0;
 };
 
 void say(const std::string& line) {
@@ -90,5 +107,6 @@ int main(int argc, char** argv) {
   if (arguments.size() == 4 && arguments[0] == "embed") return embed(arguments[1], arguments[2], arguments[3]);
   millrace::Processors processors;
   processors.add<Counter>("counter", {{millrace::Store::key_value<std::string, std::int64_t>({"seen"})}});
+  processors.add<Ticker>("ticker");
   return millrace::main(argc, argv, processors);
 }

@@ -45,6 +45,8 @@ TaskOrder::TaskOrder(const Setup& setup)
 }
 
 void TaskOrder::observe(const View& view) {
+  if (polled_at_ && view.poll.began_at - *polled_at_ > kLongestGapInSilenceMs) polls_had_gap_ = true;
+  polled_at_ = view.poll.began_at;
   const TopicView* slowest = nullptr;
   for (auto& [index, input] : inputs_) {
     const auto found = view.topics.find(shape_.inputs[index].topic);
@@ -115,8 +117,7 @@ bool TaskOrder::has_come_as_far(const Siblings& siblings) {
 std::optional<Millis> TaskOrder::caught_up_at() {
   std::optional<Millis> at = processors::kEndOfTime;
   for (LaneMerger& lane : lanes_) at = std::min(at, lane.caught_up_at());
-  const std::optional<Millis> before = std::exchange(caught_up_at_, at);
-  return at && before && *at - *before > kLongestGapInSilenceMs ? std::nullopt : at;
+  return std::exchange(polls_had_gap_, false) ? std::nullopt : at;
 }
 
 topology::Progress TaskOrder::progress() {

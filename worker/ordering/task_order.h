@@ -77,7 +77,8 @@ class TaskOrder {
   std::shared_ptr<const topology::Progress> last_heard_;
   std::shared_ptr<const topology::Progress> followed_ = std::make_shared<topology::Progress>();
   bool worked_ = true;  // Since the clocks last moved.
-  std::optional<Millis> caught_up_at_;
+  std::optional<Millis> polled_at_;
+  bool polls_had_gap_ = false;  // Since `caught_up_at` was last asked.
   std::optional<Watermark> watermark_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "worker/runtime/errors.h"
+#include "worker/topology/progress.h"
 
 namespace millrace::runtime {
 namespace {
@@ -36,6 +37,24 @@ void require_same_topic(const InputFacts& input, const assignment::Bookmark& boo
                                       input.partition.topic, kSetOffsets));
 }
 
+// The inputs' differ where an earlier version of the app read them in different tasks. `texts` is by topic.
+std::string joint_progress(const std::map<std::string, std::string>& texts) {
+  if (texts.empty()) return "";
+  const auto same = [&](const auto& input) { return input.second == texts.begin()->second; };
+  if (std::ranges::all_of(texts, same)) return texts.begin()->second;
+  topology::Progress joint;
+  for (const auto& [topic, text] : texts) {
+    topology::Progress progress = topology::decode_progress(text);
+    joint.stream_time = std::max(joint.stream_time, progress.stream_time);
+    for (const auto& [step, times] : progress.steps) {
+      if (times.observed >= joint.steps[step].observed) joint.steps[step] = times;
+    }
+    joint.lanes.merge(progress.lanes);
+    joint.overtaking.insert(progress.overtaking.extract(topology::progress_id(topic)));
+  }
+  return topology::encode_progress(joint);
+}
+
 }  // namespace
 
 std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& log, Millis now) {
@@ -57,6 +76,7 @@ StartingPoint choose_start(const assignment::TaskId& task, const std::vector<Inp
                            const TaskHistory& history) {
   const bool bookmark_holds = history.bookmark && history.bookmark->grant == history.previous_grant;
   StartingPoint point;
+  std::map<std::string, std::string> progress;
   bool resumed = false;
   bool has_read_an_input = false;
   for (const InputFacts& input : inputs) {
@@ -65,13 +85,11 @@ StartingPoint choose_start(const assignment::TaskId& task, const std::vector<Inp
     std::optional<std::int64_t> offset;
     if (input.committed) {
       offset = input.committed->offset;
-      if (std::string progress = progress_in(input.committed->metadata); !progress.empty()) {
-        point.progress = std::move(progress);
-      }
+      if (std::string own = progress_in(input.committed->metadata); !own.empty()) progress[input.partition.topic] = own;
     } else if (bookmark_holds && marked) {
       require_same_topic(input, *history.bookmark);
       offset = history.bookmark->offsets.at(input.partition.topic);
-      if (point.progress.empty()) point.progress = history.bookmark->progress;
+      progress[input.partition.topic] = history.bookmark->progress;
     }
     if (offset) require_within_log(input, *offset);
     resumed = resumed || offset.has_value();
@@ -86,6 +104,7 @@ StartingPoint choose_start(const assignment::TaskId& task, const std::vector<Inp
                             "starting over would count records twice. To go on, {}",
                             assignment::to_string(task), kSetOffsets));
   }
+  point.progress = joint_progress(progress);
   return point;
 }
 

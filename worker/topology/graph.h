@@ -33,6 +33,7 @@ struct Timing {
   bool sets_timestamps = false;
   bool makes_table = false;  // A key's last record is its row.
   bool joins_tables = false;
+  bool only_notes_right = false;  // What it sends takes its place in time from its first input alone.
 
   // The rest is settled by `plan_timing`.
   bool shares_clock = false;  // It closes windows by the latest timestamp that has reached it in any partition.

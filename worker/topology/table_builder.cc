@@ -258,6 +258,7 @@ Table Table::join_by_foreign_key(const Origin& at, const Table& other, JoinType 
   resolved.node = draft_->add_step(at, resolved.node, step(processors::foreign_key_resolve));
   draft_->read_table(resolved.node, *left);
   if (type == JoinType::kInner) draft_->connect(left->changes.node, resolved.node, true);
+  draft_->node(resolved.node).timing = {.joins_tables = type == JoinType::kInner, .only_notes_right = true};
   return {draft_, &draft_->add_table_source(at, resolved, store)};
 }
 

@@ -77,7 +77,9 @@ class Planner {
     readers_.resize(nodes_.size());
     std::multimap<std::string_view, std::size_t> sources;
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      for (const Edge& edge : nodes_[index].children) children_[index].push_back(edge.child);
+      for (const Edge& edge : nodes_[index].children) {
+        if (!edge.right || !nodes_[edge.child].timing.only_notes_right) children_[index].push_back(edge.child);
+      }
       if (nodes_[index].late) children_[index].push_back(*nodes_[index].late);
       for (const std::string& topic : nodes_[index].source.topics) sources.emplace(topic, index);
     }

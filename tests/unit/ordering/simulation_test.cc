@@ -78,6 +78,9 @@ constexpr Case kCases[] = {
     {"foreign_key", R"([{name: r, table: {topic: b}}, {name: l, table: {topic: c}, steps: [
         {join: {with: r, foreignKey: value.to, value: "[left.n, right.n]"}}]}, {name: f, stream: {topic: a}, steps: [
         {join: {with: l, type: left, value: "[left.n, right]"}}, {to: {topic: out}}]}])"},
+    {"windows_behind_a_foreign_key", R"([{name: r, table: {topic: a}}, {name: l, table: {topic: c}, steps: [
+        {join: {with: r, foreignKey: value.to, value: right.to}}, {toStream: {}}, {groupBy: value}, {window: {tumbling: 10s}},
+        {count: {}}, {suppress: {untilWindowCloses: {}}}, {to: {topic: out}}]}])"},
     {"own_sink", R"([{name: f, stream: {topic: a}, steps: [{selectKey: value.to}, {to: {topic: middle}}]},
         {name: g, stream: {topic: middle}, steps: [{window: {tumbling: 10s}}, {count: {}},
         {suppress: {untilWindowCloses: {}}}, {to: {topic: out}}]}])"},
