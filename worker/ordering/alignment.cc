@@ -24,14 +24,13 @@ void Lead::observe(const View& view) {
   const auto has_passed = [&](const auto& promise) {
     return promise.second - 1 <= view.topics.at(topics_.at(promise.first)).watermark;
   };
-  for (; !ahead_.empty() && std::ranges::all_of(ahead_.front().promises, has_passed); ahead_.pop_front())
-    passed_bytes_ = ahead_.front().bytes;
+  while (!ahead_.empty() && std::ranges::all_of(ahead_.front().promises, has_passed)) ahead_.pop_front();
 }
 
 std::uint64_t Lead::bytes() const {
   const auto counted =
       std::find_if(ahead_.rbegin(), ahead_.rend(), [this](const Sent& sent) { return sent.commit + 2 <= commits_; });
-  return is_slowest_ || counted == ahead_.rend() ? 0 : counted->bytes - passed_bytes_;
+  return is_slowest_ || counted == ahead_.rend() ? 0 : counted->bytes - ahead_.front().bytes;
 }
 
 std::uint64_t most_lead_for_each(std::vector<std::uint64_t> leads) {

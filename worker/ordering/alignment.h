@@ -20,7 +20,8 @@ class Lead {
   // `sent_bytes` is the total so far.
   void committed(const topology::Progress& progress, std::uint64_t sent_bytes);
   void observe(const View& view);
-  // The last two commits do not count, since no watermark can follow sooner. 0 for a task that holds a watermark back.
+  // The last two commits do not count, since no watermark can follow sooner. Nor does the one that the watermark is in:
+  // it may be nearly through. 0 for a task that holds a watermark back.
   [[nodiscard]] std::uint64_t bytes() const;
 
  private:
@@ -35,7 +36,6 @@ class Lead {
   std::deque<Sent> ahead_;
   std::uint64_t commits_ = 0;
   std::uint64_t sent_bytes_ = 0;
-  std::uint64_t passed_bytes_ = 0;
   bool is_slowest_ = false;
 };
 

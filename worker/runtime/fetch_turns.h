@@ -33,7 +33,9 @@ class FetchTurns {
   void decide(std::span<Seat* const> seats, bool queue_is_empty, Millis now, HasBacklog has_backlog) {
     const auto had = [](const Seat* seat) { return seat->taken_bytes - seat->taken_at_round; };
     bool contested = false;
+    std::size_t largest_share = kShareBytes;
     for (Seat* seat : seats) {
+      if (!seat->own_queue) largest_share = std::max(largest_share, had(seat));
       if (!seat->served && seat->taken_bytes != seat->taken_at_turn) moved_at_ = now;
       seat->served = seat->served || seat->paused || had(seat) >= kShareBytes;
       contested = contested || (!seat->paused && (!seat->fetching || had(seat) >= kShareBytes));
@@ -46,10 +48,12 @@ class FetchTurns {
     if (!contested) moved_at_ = now;
     if (queue_is_empty && now - moved_at_ > kPatienceMs) goes_on = false;
     for (Seat* seat : seats) {
-      // Stopping drops what was fetched, so it waits for the end of the partition's part of a fetch.
-      const bool in_mid_fetch =
-          !seat->own_queue && seat->taken_bytes != seat->taken_at_turn && had(seat) < 8 * kShareBytes;
-      seat->fetching = !seat->paused && (!goes_on || (seat->fetching && (had(seat) < kShareBytes || in_mid_fetch)));
+      // Stopping drops what was fetched, so it waits for the end of the partition's part of a fetch. One with its own
+      // queue may take as much as that has given the others.
+      const bool in_mid_fetch = seat->taken_bytes != seat->taken_at_turn && had(seat) < 8 * kShareBytes;
+      const bool may_go_on =
+          seat->own_queue ? had(seat) < largest_share : seat->fetching && (had(seat) < kShareBytes || in_mid_fetch);
+      seat->fetching = !seat->paused && (!goes_on || may_go_on);
       seat->taken_at_turn = seat->taken_bytes;
       if (goes_on) continue;
       seat->taken_at_round = seat->taken_bytes;

@@ -60,7 +60,7 @@ MemoryBudget plan_memory(std::size_t limit_bytes, int threads, bool has_stores) 
           .write_buffers = std::clamp(per_thread / 6, kMiB, 64 * kMiB),
           .fetch = std::clamp(per_thread / 256, 64 * kKiB, kMiB),
           .produce_queue = std::clamp(per_thread / (has_stores ? 32 : 8), kMiB, 8 * kMiB),
-          .waiting = std::clamp(per_thread / 10, kMiB, 48 * kMiB)};
+          .waiting = std::clamp(per_thread / 16, kMiB, 48 * kMiB)};
 }
 
 Millis transaction_timeout_ms(const WorkerOptions& options) { return 10'000 + 2 * options.commit_interval_ms; }

@@ -133,11 +133,12 @@ TEST_F(ThreeWriters, SparsePartitionsThatTakeTurnsHoldNobodyBack) {
 
 TEST_F(ThreeWriters, OnlyWhatATaskHasLongSentAheadCountsAsItsLead) {
   Lead lead(graph_->layout().subtopologies.front(), "f_0");
-  for (const Millis time : {100, 200, 300, 400}) lead.committed(promising(time), static_cast<std::uint64_t>(time) * 10);
-  poll({{5, 9, 400}, {3, 9, 150}, {2, 2, 10}});
+  for (const Millis time : {100, 200, 300, 400, 500})
+    lead.committed(promising(time), static_cast<std::uint64_t>(time) * 10);
+  poll({{5, 9, 500}, {3, 9, 150}, {2, 2, 10}});
   lead.observe(view_);
-  EXPECT_EQ(lead.bytes(), 1000) << "the second commit's";
-  poll({{5, 9, 400}, {9, 9, 170}, {2, 2, 10}});
+  EXPECT_EQ(lead.bytes(), 1000) << "the third commit's";
+  poll({{5, 9, 500}, {9, 9, 170}, {2, 2, 10}});
   lead.observe(view_);
   EXPECT_EQ(lead.bytes(), 0);
 }

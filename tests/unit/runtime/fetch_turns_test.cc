@@ -33,6 +33,14 @@ TEST_F(ThreeSeats, EachBacklogGetsItsShareBeforeAnyGetsMore) {
   EXPECT_EQ(turn(2), "yyy");
 }
 
+TEST_F(ThreeSeats, OneWithItsOwnQueueKeepsStepWithTheOthers) {
+  seats_[0].own_queue = true;
+  EXPECT_EQ(turn(0), "-yy");
+  EXPECT_EQ(turn(1), "-yy");
+  EXPECT_EQ(turn(1), "yyy");
+  EXPECT_EQ(turn(0), "--y");
+}
+
 TEST_F(ThreeSeats, ALoneBacklogNeverStops) {
   behind_ = {true, false, false};
   for (int round = 0; round < 3; ++round) EXPECT_EQ(turn(0) + turn(), "yyyyyy");
