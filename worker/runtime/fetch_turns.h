@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "common/clock.h"
@@ -31,14 +32,11 @@ class FetchTurns {
   // Call after each batch from the queue. `has_backlog` is asked about a seat's index, and only when that matters.
   template <typename HasBacklog>
   void decide(std::span<Seat* const> seats, bool queue_is_empty, Millis now, HasBacklog has_backlog) {
-    const auto had = [](const Seat* seat) { return seat->taken_bytes - seat->taken_at_round; };
     bool contested = false;
-    std::size_t largest_share = kShareBytes;
     for (Seat* seat : seats) {
-      if (!seat->own_queue) largest_share = std::max(largest_share, had(seat));
       if (!seat->served && seat->taken_bytes != seat->taken_at_turn) moved_at_ = now;
-      seat->served = seat->served || seat->paused || had(seat) >= kShareBytes;
-      contested = contested || (!seat->paused && (!seat->fetching || had(seat) >= kShareBytes));
+      seat->served = seat->served || seat->paused || had(*seat) >= kShareBytes;
+      contested = contested || (!seat->paused && had(*seat) >= kShareBytes);
     }
     bool goes_on = !contested;
     for (std::size_t index = 0; index < seats.size() && !goes_on; ++index) {
@@ -46,23 +44,33 @@ class FetchTurns {
       seats[index]->served = !goes_on;
     }
     if (!contested) moved_at_ = now;
-    if (queue_is_empty && now - moved_at_ > kPatienceMs) goes_on = false;
-    for (Seat* seat : seats) {
-      // Stopping drops what was fetched, so it waits for the end of the partition's part of a fetch. One with its own
-      // queue may take as much as that has given the others.
-      const bool in_mid_fetch = seat->taken_bytes != seat->taken_at_turn && had(seat) < 8 * kShareBytes;
-      const bool may_go_on =
-          seat->own_queue ? had(seat) < largest_share : seat->fetching && (had(seat) < kShareBytes || in_mid_fetch);
-      seat->fetching = !seat->paused && (!goes_on || may_go_on);
-      seat->taken_at_turn = seat->taken_bytes;
-      if (goes_on) continue;
-      seat->taken_at_round = seat->taken_bytes;
-      seat->served = false;
+    if (!goes_on || (queue_is_empty && now - moved_at_ > kPatienceMs)) {
+      begin_round(seats);
       moved_at_ = now;
+    }
+    for (Seat* seat : seats) {
+      // Stopping drops what was fetched, so it waits for the end of the partition's part of a fetch.
+      const bool in_mid_fetch = !seat->own_queue && seat->taken_bytes != seat->taken_at_turn;
+      seat->fetching = !seat->paused && had(*seat) < (in_mid_fetch ? 8 : 1) * kShareBytes;
+      seat->taken_at_turn = seat->taken_bytes;
     }
   }
 
  private:
+  static std::size_t had(const Seat& seat) { return seat.taken_bytes - seat.taken_at_round; }
+
+  // Batches differ in size, so what one has had beyond the smallest full share counts toward its next.
+  static void begin_round(std::span<Seat* const> seats) {
+    std::size_t share = SIZE_MAX;
+    for (const Seat* seat : seats) {
+      if (!seat->paused && had(*seat) >= kShareBytes) share = std::min(share, had(*seat));
+    }
+    for (Seat* seat : seats) {
+      seat->taken_at_round += std::min(share, had(*seat));
+      seat->served = false;
+    }
+  }
+
   Millis moved_at_ = 0;  // When a partition that the round waits for last had a record.
 };
 

@@ -33,12 +33,14 @@ TEST_F(ThreeSeats, EachBacklogGetsItsShareBeforeAnyGetsMore) {
   EXPECT_EQ(turn(2), "yyy");
 }
 
-TEST_F(ThreeSeats, OneWithItsOwnQueueKeepsStepWithTheOthers) {
+TEST_F(ThreeSeats, WhatOneHasHadTooMuchCountsInTheNextRound) {
   seats_[0].own_queue = true;
-  EXPECT_EQ(turn(0), "-yy");
+  EXPECT_EQ(turn(0), "-yy") << "with its own queue it stops at once";
+  turn(1);
   EXPECT_EQ(turn(1), "-yy");
-  EXPECT_EQ(turn(1), "yyy");
+  EXPECT_EQ(turn(2), "y-y");
   EXPECT_EQ(turn(0), "--y");
+  EXPECT_EQ(turn(2), "yyy");
 }
 
 TEST_F(ThreeSeats, ALoneBacklogNeverStops) {
