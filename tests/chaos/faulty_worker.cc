@@ -5,6 +5,8 @@
 //                           `hang` waits until FILE.sprung is gone.
 //   FAULT_SKIP_FENCING      If set, a leader only pretends to fence.
 //   FAULT_SKIP_WATERMARKS   If set, records from repartition topics are processed as they arrive.
+//   FAULT_SKIP_NEW_EPOCH    If set, a producer goes on after a transaction's request that got no answer.
+//   FAULT_SKIP_COMMIT_CHECK If set, a task's state is not checked against its offsets.
 //   FAULT_STUCK_TIMEOUT_MS  In place of the worker's own time limits.
 //   FAULT_UNUSED_STATE_MS
 #include <unistd.h>
@@ -50,6 +52,8 @@ void add_faults(millrace::runtime::WorkerOptions& options) {
   if (const auto trap = variable("FAULT_TRAP")) options.faults.after = [trap](CommitStep step) { spring(*trap, step); };
   options.faults.skip_fencing = variable("FAULT_SKIP_FENCING").has_value();
   options.faults.skip_watermarks = variable("FAULT_SKIP_WATERMARKS").has_value();
+  options.faults.skip_new_epoch = variable("FAULT_SKIP_NEW_EPOCH").has_value();
+  options.faults.skip_commit_check = variable("FAULT_SKIP_COMMIT_CHECK").has_value();
   if (const auto limit = variable("FAULT_STUCK_TIMEOUT_MS")) options.stuck_timeout_ms = std::stoll(*limit);
   if (const auto limit = variable("FAULT_UNUSED_STATE_MS")) options.unused_state_ms = std::stoll(*limit);
 }

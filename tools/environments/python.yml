@@ -10,6 +10,7 @@ dependencies:
   - cachetools
   - httpx
   - pytest=9.1.1
+  - pytest-xdist=3.8
   - minio=7.2.20
   - matplotlib-base=3.10
   - pyyaml=6.0.3

@@ -15,6 +15,10 @@ struct TopicSettings {
   int max_batch_bytes = 1'048'588;
   Millis tombstone_retention_ms = 86'400'000;
   std::optional<bool> compacted;  // Unknown, unless the settings could be read.
+  // How far a record's timestamp may be from the broker's clock. Empty if the topic takes any.
+  std::optional<Millis> most_past_ms;
+  std::optional<Millis> most_future_ms;
+  bool operator==(const TopicSettings&) const = default;
 };
 
 // The app's topics as one incarnation found them.

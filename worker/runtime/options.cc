@@ -27,6 +27,7 @@ WorkerOptions options_for(const spec::StreamApp& app) {
           .producer_config = app.kafka.producer_config,
           .consumer_config = app.kafka.consumer_config,
           .replication_factor = app.kafka.replication_factor,
+          .topic_config = app.kafka.topic_config,
           .exactly_once = app.guarantee == spec::Guarantee::kExactlyOnce,
           .commit_interval_ms = app.commit_interval_ms,
           .session_timeout_ms = app.session_timeout_ms,

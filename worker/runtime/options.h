@@ -21,6 +21,8 @@ struct FaultHooks {
   std::function<void(CommitStep)> after;  // Called on the stream thread, in commits that have something to commit.
   bool skip_fencing = false;
   bool skip_watermarks = false;  // Records from repartition topics are processed as they arrive.
+  bool skip_new_epoch = false;   // A producer goes on after a transaction's request that got no answer.
+  bool skip_commit_check = false;  // A task starts from the group's offsets, whatever commit its state is of.
 };
 
 struct WorkerOptions {
@@ -31,6 +33,7 @@ struct WorkerOptions {
   std::map<std::string, std::string> security_config;  // For every client. It holds secrets.
   outline::Policies policies;
   std::optional<int> replication_factor;
+  std::map<std::string, std::string> topic_config;  // For the app's own topics, short of what the guarantees need.
   bool exactly_once = true;
   Millis commit_interval_ms = 100;
   Millis session_timeout_ms = 6000;

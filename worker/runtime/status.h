@@ -98,6 +98,7 @@ struct WorkerStatus {
   std::string incarnation;
   WorkerState state = WorkerState::kStarting;
   std::optional<Problem> problem;  // Why it waits, or failed.
+  bool throttled = false;          // A quota on the broker has held its writes back in the last half minute.
   bool leader = false;
   int total_tasks = 0;              // Of the whole app; 0 until its topics are known.
   int standbys = 0;                 // Per stateful task, as planned.
