@@ -16,6 +16,9 @@ namespace {
 constexpr int kAbortTimeoutMs = 1000;
 // librdkafka retries a failed initialisation after 500 ms; calling again restarts it at once.
 constexpr int kInitAttemptMs = 25;
+// The broker stores a request's offsets as one batch, which may not pass 1 MiB.
+constexpr std::size_t kOffsetsPerRequestBytes = std::size_t{256} << 10U;
+constexpr std::size_t kOffsetOverheadBytes = 64;
 
 // librdkafka tells null from empty by the pointer, and an empty view may have none.
 const char* data_of(NullableBytes bytes) {
@@ -36,8 +39,11 @@ Owned<rd_kafka_headers_t, rd_kafka_headers_destroy> to_headers(std::span<const H
 }
 
 // On one of librdkafka's threads. A partition's records are acknowledged in order.
-rd_kafka_resp_err_t note_end_offset(rd_kafka_t* /*handle*/, rd_kafka_message_t* message, void* /*unused*/) {
-  if (message->_private != nullptr && message->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
+rd_kafka_resp_err_t note_end_offset(rd_kafka_t* /*handle*/, rd_kafka_message_t* message, void* doubts) {
+  if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) return RD_KAFKA_RESP_ERR_NO_ERROR;
+  if (message->offset < 0) {
+    static_cast<Doubts*>(doubts)->record_without_offset = true;
+  } else if (message->_private != nullptr) {
     const std::atomic_ref end_offset(*static_cast<std::int64_t*>(message->_private));
     if (message->offset >= end_offset.load(std::memory_order_relaxed)) {
       end_offset.store(message->offset + 1, std::memory_order_relaxed);
@@ -46,8 +52,48 @@ rd_kafka_resp_err_t note_end_offset(rd_kafka_t* /*handle*/, rd_kafka_message_t* 
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-rd_kafka_resp_err_t intercept(rd_kafka_t* handle, const rd_kafka_conf_t*, void*, char*, std::size_t) {
-  return rd_kafka_interceptor_add_on_acknowledgement(handle, "millrace", note_end_offset, nullptr);
+// AddPartitionsToTxn, AddOffsetsToTxn, EndTxn and TxnOffsetCommit. A late Produce is known by its sequence numbers.
+bool is_of_transaction(std::int16_t api_key) {
+  return api_key == 24 || api_key == 25 || api_key == 26 || api_key == 28;
+}
+
+rd_kafka_resp_err_t count_request(rd_kafka_t*, int, const char*, std::int32_t, std::int16_t api_key, std::int16_t,
+                                  std::int32_t, std::size_t, void* doubts) {
+  if (is_of_transaction(api_key)) ++static_cast<Doubts*>(doubts)->unanswered_requests;
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+// `failure` is the connection's. An answer that holds an error is an answer all the same.
+rd_kafka_resp_err_t count_answer(rd_kafka_t*, int, const char*, std::int32_t, std::int16_t api_key, std::int16_t,
+                                 std::int32_t, std::size_t, std::int64_t, rd_kafka_resp_err_t failure, void* doubts) {
+  if (is_of_transaction(api_key) && failure == RD_KAFKA_RESP_ERR_NO_ERROR)
+    --static_cast<Doubts*>(doubts)->unanswered_requests;
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+// librdkafka takes a timestamp of 0 to mean now, and has no call to set one. So such a record is given 1, which is
+// corrected as it is queued, on the sender's thread. This is how librdkafka's record begins; a test checks that.
+struct QueuedRecord {
+  rd_kafka_message_t message;
+  std::array<void*, 2> links;
+  int flags;
+  rd_kafka_timestamp_type_t timestamp_type;
+  std::int64_t timestamp;
+};
+thread_local bool sending_timestamp_zero = false;  // NOLINT(*-avoid-non-const-global-variables)
+
+rd_kafka_resp_err_t restore_timestamp_zero(rd_kafka_t* /*handle*/, rd_kafka_message_t* message, void* /*unused*/) {
+  if (!sending_timestamp_zero) return RD_KAFKA_RESP_ERR_NO_ERROR;
+  auto* record = static_cast<QueuedRecord*>(static_cast<void*>(message));  // NOLINT(bugprone-casting-through-void)
+  if (record->timestamp_type == RD_KAFKA_TIMESTAMP_CREATE_TIME && record->timestamp == 1) record->timestamp = 0;
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+rd_kafka_resp_err_t intercept(rd_kafka_t* handle, const rd_kafka_conf_t*, void* doubts, char*, std::size_t) {
+  rd_kafka_interceptor_add_on_request_sent(handle, "millrace", count_request, doubts);
+  rd_kafka_interceptor_add_on_response_received(handle, "millrace", count_answer, doubts);
+  rd_kafka_interceptor_add_on_send(handle, "millrace", restore_timestamp_zero, nullptr);
+  return rd_kafka_interceptor_add_on_acknowledgement(handle, "millrace", note_end_offset, doubts);
 }
 
 // Passing every delivered record back to the sender's thread would cost a tenth of a worker's time.
@@ -60,9 +106,10 @@ Config reporting_only_failures(Config config) {
 
 Producer::Producer(const Config& config, Millis timeout_ms)
     : client_(RD_KAFKA_PRODUCER, reporting_only_failures(config),
-              [](rd_kafka_conf_t* conf) {
+              [this](rd_kafka_conf_t* conf) {
+                rd_kafka_conf_set_throttle_cb(conf, on_throttled);
                 rd_kafka_conf_set_dr_msg_cb(conf, on_failure);
-                rd_kafka_conf_interceptor_add_on_new(conf, "millrace", intercept, nullptr);
+                rd_kafka_conf_interceptor_add_on_new(conf, "millrace", intercept, &doubts_);
               }),
       timeout_ms_(timeout_ms),
       transactional_(config.contains("transactional.id")) {}
@@ -87,6 +134,10 @@ void Producer::init_transactions(std::span<Producer* const> producers) {
 
 void Producer::begin() {
   if (in_transaction_ || !transactional_) return;
+  if (doubts_.unanswered_requests != 0 && heeds_unanswered_) {
+    throw Error(kRequestUnanswered, "begin a transaction",
+                "a request of the last one had to be sent again, and its first copy must not reach this one");
+  }
   check_transaction(rd_kafka_begin_transaction(client_.handle()), "begin a transaction");
   in_transaction_ = true;
 }
@@ -94,7 +145,7 @@ void Producer::begin() {
 void Producer::send(const Outgoing& record) {
   begin();
   auto headers = to_headers(record.headers);
-  // librdkafka takes a timestamp of 0 to mean now, so the first millisecond of 1970 becomes the second.
+  sending_timestamp_zero = record.timestamp == 0;
   const Millis timestamp = record.timestamp < 0 ? 0 : std::max<Millis>(record.timestamp, 1);
   std::optional<Millis> deadline;
   for (;;) {
@@ -124,29 +175,39 @@ void Producer::poll() {
 void Producer::flush() {
   const Millis started = steady_clock_ms();
   rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR__TIMED_OUT;
-  for (Millis waited = 0; code == RD_KAFKA_RESP_ERR__TIMED_OUT && waited <= timeout_ms_;) {
-    code = rd_kafka_flush(client_.handle(), static_cast<int>(1 + (waited / 8)));
+  for (Millis now = started;
+       code == RD_KAFKA_RESP_ERR__TIMED_OUT && now <= std::max(started, client_.throttled_until) + timeout_ms_;
+       now = steady_clock_ms()) {
+    code = rd_kafka_flush(client_.handle(), static_cast<int>(1 + ((now - started) / 8)));
     check_deliveries();
-    waited = steady_clock_ms() - started;
   }
   check(code, "deliver records");
+  // librdkafka takes a failed batch for written once the next one is. But a broker that does not know the producer yet
+  // takes any sequence number, so the first may be missing.
+  if (doubts_.record_without_offset) {
+    throw Error(kRequestUnanswered, "deliver records", "the broker never confirmed some of them");
+  }
 }
 
 void Producer::send_offsets(const std::string& group, const CommittedOffsets& offsets) {
   begin();
-  const PartitionList list(rd_kafka_topic_partition_list_new(static_cast<int>(offsets.size())));
-  for (const auto& [partition, committed] : offsets) {
-    auto* entry = rd_kafka_topic_partition_list_add(list.get(), partition.topic.c_str(), partition.index);
-    entry->offset = committed.offset;
-    entry->metadata = strdup(committed.metadata.c_str());  // The list frees it.
-    entry->metadata_size = std::strlen(committed.metadata.c_str());
-  }
   const Owned<rd_kafka_consumer_group_metadata_t, rd_kafka_consumer_group_metadata_destroy> metadata(
       rd_kafka_consumer_group_metadata_new(group.c_str()));
   const BrokerMonitor::CoordinatorWait waiting(client_);
-  check_transaction(
-      rd_kafka_send_offsets_to_transaction(client_.handle(), list.get(), metadata.get(), static_cast<int>(timeout_ms_)),
-      "add offsets to a transaction");
+  for (auto next = offsets.begin(); next != offsets.end();) {
+    const PartitionList list(rd_kafka_topic_partition_list_new(1));
+    for (std::size_t bytes = 0; next != offsets.end() && bytes < kOffsetsPerRequestBytes; ++next) {
+      const auto& [partition, committed] = *next;
+      auto* entry = rd_kafka_topic_partition_list_add(list.get(), partition.topic.c_str(), partition.index);
+      entry->offset = committed.offset;
+      entry->metadata = strdup(committed.metadata.c_str());  // The list frees it.
+      entry->metadata_size = std::strlen(committed.metadata.c_str());
+      bytes += kOffsetOverheadBytes + group.size() + partition.topic.size() + committed.metadata.size();
+    }
+    check_transaction(rd_kafka_send_offsets_to_transaction(client_.handle(), list.get(), metadata.get(),
+                                                           static_cast<int>(timeout_ms_)),
+                      "add offsets to a transaction");
+  }
 }
 
 void Producer::commit() {
@@ -181,12 +242,25 @@ void Producer::check_transaction(rd_kafka_error_t* result, std::string_view doin
   throw Error(rd_kafka_error_code(result), doing, rd_kafka_error_string(result));
 }
 
+void Producer::on_throttled(rd_kafka_t* /*handle*/, const char* /*broker*/, std::int32_t /*id*/, int delay_ms,
+                            void* client) {
+  if (delay_ms <= 0) return;
+  auto& self = *static_cast<Deliveries*>(static_cast<Client*>(client));
+  self.throttled_until = std::max(self.throttled_until, steady_clock_ms() + delay_ms);
+  if (self.on_throttle) self.on_throttle();
+}
+
 void Producer::on_failure(rd_kafka_t* /*handle*/, const rd_kafka_message_t* message, void* client) {
   if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) return;
   auto& failure = static_cast<Deliveries*>(static_cast<Client*>(client))->first_failure;
-  if (failure) return;
+  // The other records of a refused batch say only that they are not to blame.
+  if (failure && (failure->code() != RD_KAFKA_RESP_ERR__INVALID_DIFFERENT_RECORD || message->err == failure->code())) {
+    return;
+  }
+  const char* said = rd_kafka_message_errstr(message);
   failure.emplace(message->err,
-                  fmt::format("write to topic {} partition {}", rd_kafka_topic_name(message->rkt), message->partition));
+                  fmt::format("write to topic {} partition {}", rd_kafka_topic_name(message->rkt), message->partition),
+                  said != nullptr ? said : "");
 }
 
 }  // namespace millrace::kafka

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,9 +23,19 @@ struct Outgoing {
   std::int64_t* end_offset = nullptr;
 };
 
+// Thrown in place of beginning a transaction, once a request of an earlier one has had no answer. That request may yet
+// arrive, and the broker could not tell it from one of the next transaction (KIP-890).
+inline constexpr rd_kafka_resp_err_t kRequestUnanswered = RD_KAFKA_RESP_ERR__OUTDATED;
+
+// What librdkafka would pass over, though it leaves the broker's view of a producer in doubt.
+struct Doubts {
+  std::atomic<int> unanswered_requests = 0;  // Of transactions.
+  std::atomic<bool> record_without_offset = false;
+};
+
 // A producer for one thread; transactional if its settings have a `transactional.id`. Calls block for at most
-// `timeout_ms`. After one has thrown Error the producer is fit only to be destroyed: recovering would initialise its
-// transactional id again, and so could undo a fence.
+// `timeout_ms`, and a flush also for as long as a quota holds it up. After one has thrown Error the producer is fit
+// only to be destroyed: recovering would initialise its transactional id again, and so could undo a fence.
 class Producer {
  public:
   Producer(const Config& config, Millis timeout_ms);
@@ -33,6 +45,12 @@ class Producer {
 
   [[nodiscard]] Client& client() { return client_; }
   [[nodiscard]] bool in_transaction() const { return in_transaction_; }
+
+  // `notify` is called from within this producer's calls, when a quota has delayed it.
+  void on_throttle(std::function<void()> notify) { client_.on_throttle = std::move(notify); }
+
+  // For tests that show the harm of a late request.
+  void ignore_unanswered_requests() { heeds_unanswered_ = false; }
 
   // Fences every earlier producer with these ids, and settles their transactions. The requests overlap.
   static void init_transactions(std::span<Producer* const> producers);
@@ -57,17 +75,22 @@ class Producer {
   void check_deliveries() const;
   void check_transaction(rd_kafka_error_t* result, std::string_view doing);
   static void on_failure(rd_kafka_t* handle, const rd_kafka_message_t* message, void* client);
+  static void on_throttled(rd_kafka_t* handle, const char* broker, std::int32_t id, int delay_ms, void* client);
 
-  // The delivery callback is given the client, so what it notes is kept there.
+  // Callbacks are given the client, so what they note is kept there.
   struct Deliveries : Client {
     using Client::Client;
     std::optional<Error> first_failure;
+    std::function<void()> on_throttle;
+    Millis throttled_until = 0;  // On the steady clock.
   };
 
+  Doubts doubts_;  // Before the client, whose threads write to it.
   Deliveries client_;
   Millis timeout_ms_;
   bool transactional_;
   bool in_transaction_ = false;
+  bool heeds_unanswered_ = true;
 };
 
 }  // namespace millrace::kafka

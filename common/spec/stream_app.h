@@ -36,8 +36,8 @@ struct KafkaSasl {
 };
 
 struct Kafka {
-  std::string bootstrap_servers;          // host:port,host:port. Empty only where ParseOptions allow it.
-  std::optional<int> replication_factor;  // Of internal topics; by default the broker's.
+  std::string bootstrap_servers;                    // host:port,host:port. Empty only where ParseOptions allow it.
+  std::optional<int> replication_factor;            // Of internal topics; by default the broker's.
   std::map<std::string, std::string> topic_config;  // Settings of internal topics.
   // librdkafka settings from the allow-list, sorted by the clients they apply to. Some stand in both.
   std::map<std::string, std::string> producer_config;

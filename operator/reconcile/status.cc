@@ -101,7 +101,11 @@ Verdict readiness(const Situation& situation, const Totals& totals, const Verdic
   if (situation.replicas == 0) return {false, "ScaledToZero", "spec.replicas is 0"};
   const std::string_view caveat = totals.reporting < situation.replicas ? "; not all answer the operator" : "";
   const std::string quota = situation.quota_note.empty() ? "" : "; " + situation.quota_note;
-  return {true, "Running", fmt::format("{0} of {0} workers are ready{1}{2}", situation.replicas, caveat, quota)};
+  const auto is_throttled = [](const Worker& worker) { return worker.report && worker.report->throttled; };
+  const std::string_view throttled =
+      std::ranges::any_of(situation.workers, is_throttled) ? "; a quota on the broker is throttling their writes" : "";
+  return {true, "Running",
+          fmt::format("{0} of {0} workers are ready{1}{2}{3}", situation.replicas, caveat, quota, throttled)};
 }
 
 Json make_condition(const Json& app, std::string_view type, const Verdict& verdict, Millis now) {

@@ -104,6 +104,7 @@ std::optional<WorkerReport> parse_worker_report(std::string_view body) {
   WorkerReport report{.running = state == "running",
                       .lag = count_at(status, "lag"),
                       .total_tasks = count_at(status, "totalTasks").value_or(0)};
+  report.throttled = at(status, "throttled") == true;
   if (const Json& problem = at(status, "problem"); problem.is_object()) {
     report.problem = {as_reason(text_at(problem, "reason")), text_at(problem, "message").substr(0, kMaxMessageBytes)};
   }

@@ -31,6 +31,7 @@ struct WorkerReport {
   std::int64_t standby_tasks = 0;
   std::string restore_note;  // Of the first task whose restore passed something over.
   DropCounts dropped;
+  bool throttled = false;
 
   bool operator==(const WorkerReport&) const = default;
 };

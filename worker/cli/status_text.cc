@@ -195,6 +195,9 @@ std::string notes(const json& app, const std::vector<Copy>& copies) {
   std::string text;
   const auto add = [&](const std::string& line) { text += spec::printable(line) + "\n"; };
   for (const json& worker : app.at("workers")) {
+    if (worker.value("throttled", false)) {
+      add(fmt::format("{}: a quota on the broker is throttling its writes", worker.value("name", "")));
+    }
     if (!worker.contains("problem")) continue;
     const json& problem = worker.at("problem");
     add(fmt::format("{}: {}: {}", worker.value("name", ""), problem.value("reason", ""), problem.value("message", "")));

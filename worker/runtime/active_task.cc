@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/cpu_time.h"
-#include "worker/runtime/topic_plan.h"
 
 namespace millrace::runtime {
 namespace {
@@ -39,7 +38,8 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
       id_(std::move(restored.task)),
       grant_(restored.grant),
       replica_(std::move(restored.replica)),
-      output_(context, id_, replica_->state(), clients.results, clients.transactional),
+      changelogs_(context, id_, replica_->state(), clients.transactional, std::move(restored.start.stamp)),
+      output_(context, id_, clients.results, changelogs_),
       lead_(context.subtopology(id_), to_string(id_)),
       progress_(topology::decode_progress(restored.start.progress)),
       // How long ago the offsets were last committed is not known.
@@ -106,9 +106,9 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
   if (!engine_->busy() && !find_work()) return false;
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
-  const std::size_t full = buffered_bytes() + room;
+  const std::size_t full = uncommitted_bytes() + room;
   engine_->tick(wall_clock_ms(), std::nullopt);
-  for (std::size_t done = 1; done <= TaskInput::kBatchRecords && buffered_bytes() <= full; ++done) {
+  for (std::size_t done = 1; done <= TaskInput::kBatchRecords && uncommitted_bytes() <= full; ++done) {
     const bool resuming = engine_->busy();
     if (resuming) {
       engine_->resume();
@@ -149,7 +149,7 @@ void ActiveTask::flush() {
 
 void ActiveTask::write_changelogs() {
   const BusyTime timer(*this);
-  replica_->state().write_changelogs(output_);
+  replica_->state().write_changelogs(changelogs_);
 }
 
 // Whether the readers of its sorted topics wait for this, though no record has come or gone. A clock that `idleAdvance`
@@ -162,16 +162,20 @@ bool ActiveTask::has_news_for_readers(const topology::Progress& progress) const 
 
 void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
   const auto moved = [this](const Input& input) { return order_->offset_to_commit(input.index) != input.committed; };
-  in_transaction_ = output_.wrote() || steady_clock_ms() >= commit_by_ ||
+  in_transaction_ = output_.sent_bytes() > 0 || changelogs_.needs_commit() || steady_clock_ms() >= commit_by_ ||
                     std::any_of(inputs_.begin(), inputs_.end(), moved) || processed_ != processed_when_committed_ ||
                     (writes_sorted_topic_ && has_news_for_readers(engine_->progress()));
   if (!in_transaction_) return;
   processed_when_committed_ = processed_;
   progress_ = order_->progress();
-  const std::string metadata = std::string(kProgressPrefix) + topology::encode_progress(progress_);
+  CommitHeader commit{.progress = topology::encode_progress(progress_)};
   for (Input& input : inputs_) {
     input.committed = order_->offset_to_commit(input.index);
-    offsets[input.input->partition()] = {input.committed, metadata};
+    commit.offsets[topology::progress_id(input.input->partition().topic)] = input.committed;
+  }
+  committed_progress_ = changelogs_.seal(std::move(commit));
+  for (const Input& input : inputs_) {
+    offsets[input.input->partition()] = {input.committed, std::string(kProgressPrefix) + committed_progress_};
   }
 }
 
@@ -185,20 +189,12 @@ void ActiveTask::committed() {
     replica_->persist();
     return;
   }
-  const std::span<const state::StorePosition> positions = output_.committed();
-  state.apply(positions);
+  output_.committed();
+  changelogs_.committed();
   replica_->persist();
   commit_by_ = steady_clock_ms() + kIdleCommitIntervalMs;
-
   for (const Input& input : inputs_) {
-    if (input.repartition) unneeded_before_[input.input->partition()] = input.committed;
-  }
-  const std::vector<state::StoreDefinition>& stores = context_.subtopology(id_).stores;
-  for (std::size_t store = 0; store < stores.size(); ++store) {
-    const std::optional<state::Horizon> horizon = state.horizon(store);
-    if (!horizon || !stores[store].logged) continue;
-    unneeded_before_[{changelog_topic(context_.options.application_id, stores[store]), id_.partition}] =
-        trimmers_[store].advance(*horizon, positions[store].offset);
+    if (input.repartition) consumed_[input.input->partition()] = input.committed;
   }
 }
 
@@ -252,12 +248,13 @@ void ActiveTask::publish() {
   entry.counters = std::move(counted);
   entry.listed = true;
   entry.load_measured = load_.has_value();
-  entry.unneeded_before = unneeded_before_;
+  entry.unneeded_before = changelogs_.unneeded_before();
+  entry.unneeded_before.insert(consumed_.begin(), consumed_.end());
 }
 
 Stopped ActiveTask::stop() {
   context_.board.lock()->progress.tasks[id_].grant = 0;
-  assignment::Bookmark bookmark{.grant = grant_, .progress = topology::encode_progress(progress_)};
+  assignment::Bookmark bookmark{.grant = grant_, .progress = committed_progress_};
   for (const Input& input : inputs_) {
     const std::string& topic = input.input->partition().topic;
     bookmark.offsets[topic] = input.committed;

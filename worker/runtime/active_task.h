@@ -9,7 +9,6 @@
 #include "common/log.h"
 #include "worker/ordering/alignment.h"
 #include "worker/ordering/task_order.h"
-#include "worker/runtime/changelog_trimmer.h"
 #include "worker/runtime/fetch_turns.h"
 #include "worker/runtime/task_input.h"
 #include "worker/runtime/task_output.h"
@@ -55,18 +54,21 @@ class ActiveTask {
   [[nodiscard]] std::uint64_t lead_bytes() const { return lead_.bytes(); }
   void set_paused(bool paused) { seat_.paused = paused; }
 
-  // Processes about a batch, but stops at `deadline` and when the write buffer has grown by `room`. Says whether it did
-  // anything.
+  // Processes about a batch, but stops at `deadline` and when `uncommitted_bytes` has grown by `room`. Says whether it
+  // did anything.
   bool work(Millis deadline, std::size_t room);
 
   [[nodiscard]] std::size_t buffered_bytes() const {
     return replica_->state().buffered_bytes() + engine_->held_bytes();
   }
 
+  // With the results that it has sent.
+  [[nodiscard]] std::size_t uncommitted_bytes() const { return buffered_bytes() + output_.sent_bytes(); }
+
   void flush();
   void write_changelogs();
 
-  // Adds nothing if the task has nothing to commit.
+  // Also sends the changelog records that carry them. Adds nothing if the task has nothing to commit.
   void add_offsets(kafka::CommittedOffsets& offsets);
 
   void committed();
@@ -102,17 +104,18 @@ class ActiveTask {
   log::Context log_context_{.task = to_string(id_)};
   assignment::GrantNumber grant_;
   std::unique_ptr<Replica> replica_;
+  ChangelogOutput changelogs_;
   TaskOutput output_;
   std::vector<Input> inputs_;
   std::unique_ptr<topology::TaskEngine> engine_;
   std::optional<ordering::TaskOrder> order_;
   bool writes_sorted_topic_ = false;
   ordering::Lead lead_;
-  topology::Progress progress_;  // As of the last commit that it had a part in.
+  topology::Progress progress_;     // As of the last commit that it had a part in.
+  std::string committed_progress_;  // The same, as the offsets' metadata has it.
   FetchTurns::Seat seat_;
-  std::map<std::size_t, ChangelogTrimmer> trimmers_;  // By store.
-  kafka::Offsets unneeded_before_;
-  Millis commit_by_;  // On the steady clock: when to commit even if nothing has happened.
+  kafka::Offsets consumed_;  // Of repartition topics.
+  Millis commit_by_;         // On the steady clock: when to commit even if nothing has happened.
   bool in_transaction_ = false;
   std::uint64_t processed_ = 0;
   std::uint64_t processed_when_committed_ = 0;

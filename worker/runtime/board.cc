@@ -21,6 +21,7 @@ WorkerStatus to_status(const BoardData& board) {
   WorkerStatus status{.incarnation = progress.incarnation,
                       .state = board.state,
                       .problem = board.problem,
+                      .throttled = board.throttled(steady_clock_ms()),
                       .leader = progress.leader,
                       .commits = board.commits,
                       .rejoins = board.rejoins};

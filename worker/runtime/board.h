@@ -52,8 +52,11 @@ struct BoardData {
   std::optional<Problem> problem;
   std::uint64_t commits = 0;
   std::uint64_t rejoins = 0;
+  std::optional<Millis> throttled_at;  // When a quota last held a write back, on the steady clock.
   Statistics statistics;
   Progress progress;
+
+  [[nodiscard]] bool throttled(Millis now) const { return throttled_at && now - *throttled_at < 30'000; }
 };
 
 using Board = Guarded<BoardData>;

@@ -25,10 +25,21 @@ class Fatal : public Interruption {
   using Interruption::Interruption;
 };
 
+// The same, unless the answer came from a broker that has yet to learn that it no longer leads.
+class FatalIfLasting : public Fatal {
+  using Fatal::Fatal;
+};
+
 // A new incarnation may do better.
 class TryAgain : public Interruption {
   using Interruption::Interruption;
 };
+
+// Whether a partition has lost records that had been read, as after an unclean election.
+bool is_truncation(const kafka::Error& error);
+
+// Whether the broker refuses some records until a topic's settings change.
+bool is_refusal(const kafka::Error& error);
 
 // In users' terms, with a remedy where there is one.
 Problem to_problem(const kafka::Error& error, const WorkerOptions& options);

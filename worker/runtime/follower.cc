@@ -43,6 +43,7 @@ Follower::Follower(const Context& context, kafka::Client& consumer, Wakeup& wake
       queue_(consumer, wakeup) {
   for (const Source& source : sources) {
     Store& store = stores_.emplace_back(Store{source.store, source.topic, replica_->state().position(source.store)});
+    if (!loader_) store.history = decode_history(store.position.partitions, store.position.offset);
     std::vector<std::int64_t> offsets =
         loader_ ? read_offsets(store.position.partitions) : std::vector{store.position.offset};
     const bool fits = offsets.size() == source.partitions.size();
@@ -79,6 +80,15 @@ std::pair<LogBounds, std::int64_t> Follower::standing(std::size_t store) const {
   const auto found =
       std::find_if(stores_.begin(), stores_.end(), [&](const Store& each) { return each.index == store; });
   return {found->feeds.front().target, found->feeds.front().offset};
+}
+
+std::vector<ChangelogFacts> Follower::changelogs() const {
+  std::vector<ChangelogFacts> facts;
+  for (const Store& store : stores_) {
+    const Feed& feed = store.feeds.front();
+    facts.push_back({feed.partition, feed.target, replica_->state().horizon(store.index).has_value(), store.history});
+  }
+  return facts;
 }
 
 void Follower::aim() {
@@ -140,6 +150,7 @@ void Follower::start_over(Store& store, std::string_view why) {
 void Follower::begin_if_empty(Store& store) {
   if (!store.position.topic_id.empty()) return;
   store.position = {.topic_id = store.feeds.front().target.topic_id, .caught_up_at_ms = wall_clock_ms()};
+  store.history = {store.feeds.front().target.start, ""};
   store.from_scratch = true;
   for (Feed& feed : store.feeds) feed.offset = feed.target.start;
 }
@@ -164,7 +175,12 @@ Follower::Turn Follower::replay() {
     queue_.take(kBatchRecords, batch_);
   } catch (const kafka::Error& error) {
     if (error.code() != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) throw;
-    // The topic was cut past the reader. The next aim deals with that, and the worker's other tasks need not know.
+    if (is_truncation(error)) {
+      // The log may have grown past this copy again, and then no offset would show it.
+      for (Store& store : stores_) start_over(store, "the topic has lost records that it holds");
+    }
+    // Otherwise the topic was cut past the reader. The next aim deals with that, and the worker's other tasks need not
+    // know.
     forget_aim();
     return Turn::kRetry;
   }
@@ -182,6 +198,7 @@ void Follower::apply(Store& store) {
   records.reserve(batch_.size());
   std::deque<std::string> converted;  // A loader's bytes last only until its next record.
   RecordViewer viewer;
+  std::vector<HeaderView> headers;
   bool moved = false;
   for (Feed& feed : store.feeds) {
     const std::int64_t before = feed.offset;
@@ -191,6 +208,8 @@ void Follower::apply(Store& store) {
       if (message.is_end()) continue;
       if (!loader_) {
         if (const NullableBytes key = message.key()) records.push_back({*key, message.value(), message.timestamp()});
+        message.read_headers(headers);
+        if (!headers.empty() && headers[0].name == kCommitHeader) store.history.last_header = headers[0].value;
       } else if (const auto row = loader_->convert(feed.partition.index, viewer.view(message))) {
         records.push_back({converted.emplace_back(row->key), std::nullopt, row->timestamp});
         if (row->value) records.back().value = converted.emplace_back(*row->value);
@@ -211,6 +230,7 @@ void Follower::save(Store& store, std::span<const state::ChangelogRecord> record
     store.position.offset += feed.offset;
     if (loader_) store.position.partitions += fmt::format(" {}", feed.offset);
   }
+  if (!loader_) store.position.partitions = encode_history(store.history, store.position.offset);
   replica_->state().restore(store.index, records, store.position);
 }
 

@@ -54,6 +54,9 @@ class Follower {
   // For a store with a changelog: its bounds, and how far it has been read.
   [[nodiscard]] std::pair<LogBounds, std::int64_t> standing(std::size_t store) const;
 
+  // Of a task's stores, once it has arrived.
+  [[nodiscard]] std::vector<ChangelogFacts> changelogs() const;
+
   // A partition that it cannot read as far as it aims to, because a transaction is open there; and from which offset.
   [[nodiscard]] std::optional<std::pair<kafka::Partition, std::int64_t>> open_transaction() const;
 
@@ -80,6 +83,7 @@ class Follower {
     std::string topic;
     state::StorePosition position;
     std::vector<Feed> feeds;
+    CopyHistory history;        // Not for a global table.
     bool from_scratch = false;  // It has not been caught up since it was empty.
     bool arrived = false;
   };

@@ -20,8 +20,8 @@ enum class CommitStep : std::uint8_t { kFlushed, kChangelogsWritten, kOffsetsSen
 struct FaultHooks {
   std::function<void(CommitStep)> after;  // Called on the stream thread, in commits that have something to commit.
   bool skip_fencing = false;
-  bool skip_watermarks = false;  // Records from repartition topics are processed as they arrive.
-  bool skip_new_epoch = false;   // A producer goes on after a transaction's request that got no answer.
+  bool skip_watermarks = false;    // Records from repartition topics are processed as they arrive.
+  bool skip_new_epoch = false;     // A producer goes on after a transaction's request that got no answer.
   bool skip_commit_check = false;  // A task starts from the group's offsets, whatever commit its state is of.
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "worker/runtime/commit_check.h"
 #include "worker/runtime/errors.h"
 #include "worker/topology/progress.h"
 
@@ -22,10 +23,10 @@ void require_within_log(const InputFacts& input, std::int64_t offset) {
                             topic, partition, input.start, offset, input.start - offset, kSetOffsets));
   }
   if (offset > input.high_watermark) {
-    throw Fatal("InputGap",
-                fmt::format("topic {} partition {} ends at offset {}, but the app had reached {}: the topic "
-                            "was made anew or lost records. To go on, {}",
-                            topic, partition, input.high_watermark, offset, kSetOffsets));
+    throw FatalIfLasting("InputGap",
+                         fmt::format("topic {} partition {} ends at offset {}, but the app had reached {}: the topic "
+                                     "was made anew or lost records. To go on, {}",
+                                     topic, partition, input.high_watermark, offset, kSetOffsets));
   }
 }
 
@@ -55,6 +56,45 @@ std::string joint_progress(const std::map<std::string, std::string>& texts) {
   return topology::encode_progress(joint);
 }
 
+std::string own_part(const std::string& metadata) {
+  return metadata.starts_with(kProgressPrefix) ? metadata.substr(kProgressPrefix.size()) : "";
+}
+
+// By the group's offsets, or else by the last owner's bookmark.
+Resumptions find_resumptions(const assignment::TaskId& task, const std::vector<InputFacts>& inputs,
+                             const TaskHistory& history) {
+  const bool bookmark_holds = history.bookmark && history.bookmark->grant == history.previous_grant;
+  Resumptions resumed;
+  bool has_read_an_input = false;
+  for (const InputFacts& input : inputs) {
+    const std::string& topic = input.partition.topic;
+    const bool marked = history.bookmark && history.bookmark->offsets.contains(topic);
+    has_read_an_input = has_read_an_input || marked;
+    if (const auto& committed = input.committed) {
+      resumed[topic] = {committed->offset, own_part(committed->metadata), committed->metadata.empty()};
+    } else if (bookmark_holds && marked) {
+      require_same_topic(input, *history.bookmark);
+      resumed[topic] = {history.bookmark->offsets.at(topic), history.bookmark->progress};
+    }
+  }
+  // All of a task's offsets are committed together, so they expire together.
+  if ((history.has_state || has_read_an_input) && resumed.empty()) {
+    throw Fatal("OffsetsLost",
+                fmt::format("task {} has run before, but the broker no longer has its input offsets, and "
+                            "starting over would count records twice. To go on, {}",
+                            assignment::to_string(task), kSetOffsets));
+  }
+  // One that is missing alone is a new input's, or went when its topic was deleted.
+  for (const InputFacts& input : inputs) {
+    const std::string& topic = input.partition.topic;
+    if (resumed.contains(topic) || !history.bookmark || !history.bookmark->offsets.contains(topic)) continue;
+    throw Fatal("InputGap", fmt::format("the broker has lost the app's offset for topic {} partition {}, as when a "
+                                        "topic is made anew. To go on, {}",
+                                        topic, input.partition.index, kSetOffsets));
+  }
+  return resumed;
+}
+
 }  // namespace
 
 std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& log, Millis now) {
@@ -68,41 +108,31 @@ std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& 
   return std::nullopt;
 }
 
-std::string progress_in(const std::string& metadata) {
-  return metadata.starts_with(kProgressPrefix) ? metadata.substr(kProgressPrefix.size()) : "";
-}
+std::string progress_in(const std::string& metadata) { return std::string(without_stamp(own_part(metadata))); }
 
 StartingPoint choose_start(const assignment::TaskId& task, const std::vector<InputFacts>& inputs,
                            const TaskHistory& history) {
-  const bool bookmark_holds = history.bookmark && history.bookmark->grant == history.previous_grant;
+  Resumptions resumed = find_resumptions(task, inputs, history);
   StartingPoint point;
-  std::map<std::string, std::string> progress;
-  bool resumed = false;
-  bool has_read_an_input = false;
-  for (const InputFacts& input : inputs) {
-    const bool marked = history.bookmark && history.bookmark->offsets.contains(input.partition.topic);
-    has_read_an_input = has_read_an_input || marked;
-    std::optional<std::int64_t> offset;
-    if (input.committed) {
-      offset = input.committed->offset;
-      if (std::string own = progress_in(input.committed->metadata); !own.empty()) progress[input.partition.topic] = own;
-    } else if (bookmark_holds && marked) {
-      require_same_topic(input, *history.bookmark);
-      offset = history.bookmark->offsets.at(input.partition.topic);
-      progress[input.partition.topic] = history.bookmark->progress;
-    }
-    if (offset) require_within_log(input, *offset);
-    resumed = resumed || offset.has_value();
-    point.needs_commit = point.needs_commit || !input.committed;
-    point.inputs[input.partition.topic] = {offset.value_or(input.start_latest ? input.stable_end : input.start),
-                                           input.stable_end};
+  if (history.skip_commit_check) {
+    point.stamp = check_state({}, history.changelogs, history.now);
+  } else {
+    point.repaired = catch_up_with_state(resumed, history.changelogs);
+    point.stamp = check_state(resumed, history.changelogs, history.now);
   }
-  // All of a task's offsets are committed together, so they expire together. One that is missing alone is a new input.
-  if ((history.has_state || has_read_an_input) && !resumed) {
-    throw Fatal("OffsetsLost",
-                fmt::format("task {} has run before, but the broker no longer has its input offsets, and "
-                            "starting over would count records twice. To go on, {}",
-                            assignment::to_string(task), kSetOffsets));
+  point.needs_commit = point.repaired;
+  std::map<std::string, std::string> progress;
+  for (const InputFacts& input : inputs) {
+    const std::string& topic = input.partition.topic;
+    point.inputs[topic] = {input.start_latest ? input.stable_end : input.start, input.stable_end};
+    point.needs_commit = point.needs_commit || !input.committed;
+    const auto found = resumed.find(topic);
+    if (found == resumed.end()) continue;
+    const Resumption& left = found->second;
+    require_within_log(input, left.offset);
+    point.inputs[topic].offset = left.offset;
+    if (!left.progress.empty()) progress[topic] = without_stamp(left.progress);
+    point.needs_commit = point.needs_commit || (!history.changelogs.empty() && !stamp_in(left.progress));
   }
   point.progress = joint_progress(progress);
   return point;

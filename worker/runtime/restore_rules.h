@@ -8,6 +8,7 @@
 
 #include "common/kafka/client.h"
 #include "worker/assignment/protocol.h"
+#include "worker/runtime/commit_stamp.h"
 
 // Whether stored state can be trusted, and where a task takes up its inputs.
 namespace millrace::runtime {
@@ -31,7 +32,7 @@ std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& 
 
 // Marks the offset metadata that we wrote. Kafka Streams' is passed over.
 inline constexpr std::string_view kProgressPrefix = "millrace:";
-// Empty for another program's.
+// Without its stamp. Empty for another program's.
 std::string progress_in(const std::string& metadata);
 
 struct InputFacts {
@@ -44,6 +45,14 @@ struct InputFacts {
   std::string topic_id;
 };
 
+// Of a store that has been restored.
+struct ChangelogFacts {
+  kafka::Partition partition;
+  LogBounds log;
+  bool trimmed = false;  // Its owners delete the records that have expired.
+  CopyHistory copy;
+};
+
 struct StartingPoint {
   struct Input {
     std::int64_t offset = 0;
@@ -51,16 +60,22 @@ struct StartingPoint {
   };
   std::map<std::string, Input> inputs;  // By topic.
   std::string progress;
-  bool needs_commit = false;  // The broker has no offset for some input.
+  // The broker has no offset for some input, or none by which a lost commit would show.
+  bool needs_commit = false;
+  CommitStamp stamp;
+  bool repaired = false;  // The group had lost the commit that the state is of.
 };
 
 struct TaskHistory {
   bool has_state = false;
   std::optional<assignment::Bookmark> bookmark;
   assignment::GrantNumber previous_grant = 0;  // A bookmark of any other grant is out of date.
+  std::vector<ChangelogFacts> changelogs;
+  Millis now = 0;
+  bool skip_commit_check = false;  // See FaultHooks.
 };
 
-// Throws Fatal where starting would skip records or count them twice.
+// Throws Fatal where starting would skip records or count them twice, or where the state is not whole.
 StartingPoint choose_start(const assignment::TaskId& task, const std::vector<InputFacts>& inputs,
                            const TaskHistory& history);
 

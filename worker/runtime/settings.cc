@@ -45,9 +45,9 @@ kafka::Config reading() {
           {"fetch.error.backoff.ms", "50"}};
 }
 
-kafka::Config transactions(const WorkerOptions& options, const std::string& id) {
+kafka::Config transactions(const std::string& id, Millis timeout_ms) {
   if (id.empty()) return {};
-  return {{"transactional.id", id}, {"transaction.timeout.ms", std::to_string(transaction_timeout_ms(options))}};
+  return {{"transactional.id", id}, {"transaction.timeout.ms", std::to_string(timeout_ms)}};
 }
 
 }  // namespace
@@ -91,6 +91,7 @@ kafka::Config group_config(const WorkerOptions& options, const std::string& inca
 
 kafka::Config control_consumer_config(const WorkerOptions& options) {
   return layered({connection(options),
+                  {{"check.crcs", "true"}},
                   options.consumer_config,
                   reading(),
                   {{"fetch.min.bytes", "1"},
@@ -107,14 +108,19 @@ kafka::Config control_producer_config(const WorkerOptions& options, const std::s
                    {"acks", "all"},
                    {"max.in.flight", "1"},
                    {"message.max.bytes", std::to_string(assignment::kMaxControlRecordBytes)}},
-                  transactions(options, transactional_id)});
+                  transactions(transactional_id, transaction_timeout_ms(options))});
 }
 
 kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics& topics, const MemoryBudget& memory,
-                                   const std::string& transactional_id) {
+                                   const std::string& transactional_id, Millis transaction_timeout_ms) {
   // One batch size serves all topics, so it must suit the strictest; and the most generous must not be held back.
   constexpr int kLibrdkafkaMostBytes = 1'000'000'000;
-  int batch = 512 * kKiB;
+  // Users cannot override that: librdkafka never splits a batch, and its own refusal of a record would pass `onError`
+  // by.
+  kafka::Config given = options.producer_config;
+  given.erase("message.max.bytes");
+  const auto given_batch = given.extract("batch.size");
+  int batch = given_batch ? std::stoi(given_batch.mapped()) : 512 << 10;
   int largest = TopicSettings{}.max_batch_bytes;
   for (const auto& [topic, settings] : topics.settings) {
     batch = std::min(batch, settings.max_batch_bytes);
@@ -131,9 +137,9 @@ kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics
                    {"message.max.bytes", std::to_string(largest)},
                    {"queue.buffering.max.kbytes", std::to_string(queue_bytes / kKiB)},
                    {"queue.buffering.max.messages", std::to_string(memory.produce_queue / kBytesPerQueuedRecord)}},
-                  options.producer_config,
+                  given,
                   {{"enable.idempotence", "true"}},
-                  transactions(options, transactional_id)});
+                  transactions(transactional_id, transaction_timeout_ms)});
 }
 
 kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBudget& memory, FetchQueues queues) {
@@ -143,6 +149,7 @@ kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBud
   return layered({connection(options),
                   {{kafka::kFetchWaitSetting, std::to_string(FetchWait::kLongestMs)},
                    {"fetch.queue.backoff.ms", "2"},
+                   {"check.crcs", "true"},
                    // The broker sends a batch that is larger than these all the same.
                    {"message.max.bytes", "1000"},
                    {"fetch.max.bytes", std::to_string(memory.fetch)},

@@ -34,7 +34,7 @@ kafka::Config control_consumer_config(const WorkerOptions& options);
 // With an empty `transactional_id`, a plain producer.
 kafka::Config control_producer_config(const WorkerOptions& options, const std::string& transactional_id);
 kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics& topics, const MemoryBudget& memory,
-                                   const std::string& transactional_id);
+                                   const std::string& transactional_id, Millis transaction_timeout_ms);
 
 struct FetchQueues {
   int busy = 1;  // How many a consumer may have to fill at a time.

@@ -11,6 +11,9 @@ namespace {
 // Also under a long commit interval, so that the watchdog sees the thread turn.
 constexpr Millis kLongestTurnMs = 1000;
 
+// Once a quota is spent, the broker can hold a few requests up for its whole window, which is 11 s by default.
+constexpr Millis kThrottledAllowanceMs = 30'000;
+
 // Each queue holds a batch, so only this many tasks get their own. The rest take turns on one.
 constexpr int kTasksWithOwnQueues = 8;
 
@@ -35,12 +38,23 @@ assignment::ControlRecord has_run_record(const Restored& task) {
 }  // namespace
 
 StreamThread::Producers::Producers(const Context& context, const std::string& transactional_id)
-    : transactional(data_producer_config(context.options, context.topics, context.memory, transactional_id),
-                    transaction_timeout_ms(context.options)) {
+    : was_throttled(context.board.lock()->throttled_at.has_value()),
+      timeout_ms(transaction_timeout_ms(context.options) + (was_throttled ? kThrottledAllowanceMs : 0)),
+      transactional(data_producer_config(context.options, context.topics, context.memory, transactional_id, timeout_ms),
+                    timeout_ms) {
   if (!context.options.exactly_once) {
-    plain.emplace(data_producer_config(context.options, context.topics, context.memory, ""),
-                  transaction_timeout_ms(context.options));
+    plain.emplace(data_producer_config(context.options, context.topics, context.memory, "", timeout_ms), timeout_ms);
   }
+  if (context.options.faults.skip_new_epoch) transactional.ignore_unanswered_requests();
+  const auto note_throttling = [this, &board = context.board] {
+    was_throttled = true;
+    const Millis now = steady_clock_ms();
+    const auto data = board.lock();
+    if (!data->throttled(now)) log::warn("a quota on the broker is throttling this worker's writes");
+    data->throttled_at = now;
+  };
+  transactional.on_throttle(note_throttling);
+  if (plain) plain->on_throttle(note_throttling);
 }
 
 StreamThread::StreamThread(const Context& context, const std::string& transactional_id,
@@ -71,19 +85,7 @@ Millis StreamThread::step() {
   follow_poller();
   distribute();
 
-  std::size_t buffered = 0;
-  for (const auto& task : tasks_) buffered += task->buffered_bytes();
-  const std::size_t limit = context_.memory.write_buffers;
-  const Millis deadline = std::min(timer_.due_at(true), last_turn_ + kLongestTurnMs);
-  bool worked = false;
-  // The first turn goes round, so that a task that fills the buffer alone does not starve the others.
-  ++first_turn_;
-  for (std::size_t i = 0; i < tasks_.size() && buffered < limit; ++i) {
-    ActiveTask& task = *tasks_[(first_turn_ + i) % tasks_.size()];
-    buffered -= task.buffered_bytes();
-    worked = task.work(deadline, limit - std::min(limit, buffered + task.buffered_bytes())) || worked;
-    buffered += task.buffered_bytes();
-  }
+  const bool worked = work(std::min(timer_.due_at(true), last_turn_ + kLongestTurnMs));
   if (worked) producers_.transactional.poll();
 
   bound_waiting_records();
@@ -96,11 +98,36 @@ Millis StreamThread::step() {
   const bool idle = !worked && !resumed && !shared_queue_.has_more();
   consumer_.pace_fetches(now, idle && ran_dry());
   if (counting_.due(now)) publish_counters();
-  if (now >= timer_.due_at(worked) || buffered >= limit) {
+  if (now >= timer_.due_at(worked) || room() == 0) {
     commit();
     return 0;
   }
   return idle ? std::min(timer_.due_at(false) - now, kLongestTurnMs) : 0;
+}
+
+bool StreamThread::work(Millis deadline) {
+  bool worked = false;
+  std::size_t left = room();
+  // The first turn goes round, so that a task that fills the buffer alone does not starve the others.
+  ++first_turn_;
+  for (std::size_t i = 0; i < tasks_.size() && left > 0; ++i) {
+    ActiveTask& task = *tasks_[(first_turn_ + i) % tasks_.size()];
+    const std::size_t most = task.uncommitted_bytes() + left;
+    worked = task.work(deadline, left) || worked;
+    left = most - std::min(most, task.uncommitted_bytes());
+  }
+  return worked;
+}
+
+// What the tasks may add before the write buffers or the transaction are full.
+std::size_t StreamThread::room() const {
+  std::size_t buffer = context_.memory.write_buffers;
+  std::size_t transaction = size_.limit(producers_.was_throttled);
+  for (const auto& task : tasks_) {
+    buffer -= std::min(buffer, task->buffered_bytes());
+    transaction -= std::min(transaction, task->uncommitted_bytes());
+  }
+  return std::min(buffer, transaction);
 }
 
 // Call when no task has a record.
@@ -209,7 +236,9 @@ void StreamThread::commit() {
   const bool wrote = producers_.transactional.in_transaction();
   if (wrote) after(CommitStep::kFlushed);
   kafka::CommittedOffsets offsets;
+  std::size_t bytes = 0;
   for (const auto& task : tasks_) {
+    bytes += task->uncommitted_bytes();
     task->write_changelogs();
     task->add_offsets(offsets);
   }
@@ -236,6 +265,7 @@ void StreamThread::commit() {
     for (const auto& task : tasks_) task->publish();
   }
   timer_.committed(started, now);
+  size_.committed(bytes, now);
 }
 
 void StreamThread::count_commit(Millis duration, Millis waited) {

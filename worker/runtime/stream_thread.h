@@ -9,6 +9,7 @@
 #include "worker/runtime/active_task.h"
 #include "worker/runtime/commit_timer.h"
 #include "worker/runtime/data_consumer.h"
+#include "worker/runtime/transaction_size.h"
 #include "worker/runtime/watermark_poller.h"
 
 namespace millrace::runtime {
@@ -35,11 +36,15 @@ class StreamThread {
   struct Producers {
     Producers(const Context& context, const std::string& transactional_id);
     kafka::Producer& results() { return plain ? *plain : transactional; }
+    bool was_throttled;  // This worker has met a quota, now or in an earlier incarnation.
+    Millis timeout_ms;
     kafka::Producer transactional;
     std::optional<kafka::Producer> plain;  // For results, under atLeastOnce.
   };
 
   Millis step();
+  bool work(Millis deadline);
+  [[nodiscard]] std::size_t room() const;
   bool ran_dry();
   void take_commands();
   void follow_poller();
@@ -66,6 +71,7 @@ class StreamThread {
   std::vector<std::unique_ptr<ActiveTask>> tasks_;  // Before the producers, whose deliveries write to them.
   Producers producers_;
   CommitTimer timer_{context_.options.commit_interval_ms};
+  TransactionSize size_{context_.options.commit_interval_ms};
   std::size_t first_turn_ = 0;
   Every publishing_{250};
   Every counting_{250};

@@ -6,7 +6,9 @@
 #include <limits>
 
 #include "common/log.h"
+#include "worker/runtime/errors.h"
 #include "worker/runtime/topic_plan.h"
+#include "worker/topology/progress.h"
 
 namespace millrace::runtime {
 namespace {
@@ -15,6 +17,8 @@ namespace {
 constexpr std::int64_t kWarmLag = 10'000;
 constexpr std::int64_t kColdLag = 200'000;
 constexpr Millis kLongWaitMs = 5000;
+// Several times as long as the admin client remembers a partition's leader.
+constexpr Millis kDoubtMs = 8000;
 
 std::vector<InputFacts> ask_about_inputs(const Context& context, const assignment::TaskId& task) {
   std::vector<InputFacts> inputs;
@@ -198,9 +202,53 @@ void TaskCopy::publish(Role role, Millis now) {
   entry.status.restore = progress_;
 }
 
+StartingPoint TaskCopy::find_start(const TaskHistory& history) {
+  try {
+    return choose_start(task_, ask_about_inputs(tools_.context, task_), history);
+  } catch (const kafka::Error& error) {
+    const Millis now = steady_clock_ms();
+    if (!explain_offsets_at_) explain_offsets_at_ = now + kLongWaitMs;
+    if (now >= *explain_offsets_at_) {
+      add_note(
+          fmt::format("the task waits for its input offsets ({}). If that lasts, look for an open transaction in "
+                      "__consumer_offsets with `kafka-transactions.sh find-hanging`",
+                      error.what()));
+      explain_offsets_at_ = std::numeric_limits<Millis>::max();
+    }
+    throw;
+  } catch (const FatalIfLasting& error) {
+    if (!doubt_until_) doubt_until_ = steady_clock_ms() + kDoubtMs;
+    if (steady_clock_ms() > *doubt_until_) throw;
+    follower_->forget_aim();
+    throw kafka::Error(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, "find where to start", error.what());
+  } catch (const Fatal& error) {
+    // Left on the disk, a part of the state would keep the next start from looking for a whole snapshot.
+    for (std::size_t store = 0; store < stores_.size() && error.problem().reason == "ChangelogCut"; ++store) {
+      if (stores_[store].logged) follower_->replica().state().wipe(store);
+    }
+    throw;
+  }
+}
+
 Restored TaskCopy::hand_over(assignment::GrantNumber grant, TaskHistory history) {
   history.has_state = offset() > 0;
-  StartingPoint start = choose_start(task_, ask_about_inputs(tools_.context, task_), history);
+  history.changelogs = follower_->changelogs();
+  history.now = wall_clock_ms();
+  history.skip_commit_check = tools_.context.options.faults.skip_commit_check;
+  StartingPoint start = find_start(history);
+  if (start.repaired) {
+    add_note(
+        "the group's offsets lacked the state's last commit, whose marker the broker has lost; the task goes on from "
+        "that commit");
+  }
+  for (const ChangelogFacts& changelog : history.changelogs) {
+    const auto& mark = start.stamp.changelogs.at(topology::progress_id(changelog.log.topic_id));
+    if (changelog.log.start <= mark.needed_from.value_or(changelog.log.start)) continue;
+    add_note(fmt::format(
+        "the changelog {} has been cut. This copy is whole, but the app stops if it loses its copies and snapshots",
+        changelog.partition.topic));
+  }
+  publish(Role::kOwner, steady_clock_ms());
   if (!stores_.empty()) {
     const log::Scope scope({.task = to_string(task_)});
     log::info("restored (from: {}), after replaying {} changelog records", progress_.source,

@@ -55,6 +55,7 @@ class TaskCopy {
   bool choose_source(bool may_download);
   void finish_download(const SnapshotFetch::Outcome& outcome);
   void explain_wait();
+  StartingPoint find_start(const TaskHistory& history);
   void add_note(const std::string& note);
 
   const RestoreTools& tools_;
@@ -63,7 +64,9 @@ class TaskCopy {
   RestoreProgress progress_;
   std::unique_ptr<Follower> follower_;
   std::unique_ptr<SnapshotFetch> fetch_;
-  std::optional<Millis> explain_wait_at_;  // Set while a restore for a grant gets no records.
+  std::optional<Millis> explain_wait_at_;     // Set while a restore for a grant gets no records.
+  std::optional<Millis> doubt_until_;         // Set once the broker's answers have not fitted together.
+  std::optional<Millis> explain_offsets_at_;  // Set while the group's offsets cannot be had.
   bool source_chosen_;
   bool warm_;
   // When it was first seen to be far behind, and by how much, for the time left.

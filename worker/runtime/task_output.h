@@ -3,29 +3,28 @@
 #include <vector>
 
 #include "common/kafka/producer.h"
+#include "worker/runtime/changelog_output.h"
 #include "worker/runtime/context.h"
 
 namespace millrace::runtime {
 
-// Writes one task's results and changelog records, and notes where its changelogs have got to.
-class TaskOutput final : public topology::Output, public state::ChangelogWriter {
+// Writes one task's results.
+class TaskOutput final : public topology::Output {
  public:
-  // `results` and `changelogs` are one producer under exactlyOnce. Neither may deliver a record after this is gone.
-  TaskOutput(const Context& context, const assignment::TaskId& task, const state::TaskState& state,
-             kafka::Producer& results, kafka::Producer& changelogs);
+  TaskOutput(const Context& context, const assignment::TaskId& task, kafka::Producer& producer,
+             const ChangelogOutput& changelogs);
 
   void send(std::size_t output, const topology::OutputRecord& record) override;
   [[nodiscard]] int partitions(std::size_t output) const override { return outputs_[output].partitions; }
   [[nodiscard]] std::size_t max_entry_bytes(std::size_t store) const override;
-  void write(std::size_t store, const state::ChangelogRecord& record) override;
 
   // Since the last commit.
-  [[nodiscard]] bool wrote() const { return wrote_; }
+  [[nodiscard]] std::size_t sent_bytes() const { return sent_bytes_; }
 
   // Of the records for sorted topics, in all.
   [[nodiscard]] std::uint64_t sorted_bytes() const { return sorted_bytes_; }
-  // Call once the transaction has committed. Returns the stores' positions after it.
-  std::span<const state::StorePosition> committed();
+
+  void committed();
 
  private:
   struct Destination {
@@ -36,17 +35,14 @@ class TaskOutput final : public topology::Output, public state::ChangelogWriter 
     bool sorted = false;
   };
 
-  static Destination destination(const Context& context, kafka::Producer& producer, const std::string& topic);
+  void require_timely(const Destination& to, Millis timestamp);
 
-  const std::vector<state::StoreDefinition>& stores_;
-  int partition_;
-  kafka::Producer& results_;
-  kafka::Producer& changelog_producer_;
+  kafka::Producer& producer_;
+  const ChangelogOutput& changelogs_;
   std::vector<Destination> outputs_;
-  std::vector<Destination> changelogs_;  // By store.
-  std::vector<state::StorePosition> positions_;
   unsigned keyless_turn_;  // Records without a key share a partition for one commit, to fill batches.
-  bool wrote_ = false;
+  Millis clock_ = 0;       // The wall clock when it was last read.
+  std::size_t sent_bytes_ = 0;
   std::uint64_t sorted_bytes_ = 0;
 };
 

@@ -23,16 +23,12 @@ constexpr Millis kLongestRetryMs = 5000;
 // Each incarnation leaves transactional ids on the broker for days, so one that ends sooner than this lengthens the
 // pause.
 constexpr Millis kSettledLifeMs = 10'000;
+constexpr int kMostRefusals = 4;
+constexpr Millis kRefusalMemoryMs = 60'000;
 
 assignment::Incarnation new_incarnation(const std::string& name) {
   std::random_device random;
   return fmt::format("{}-{:08x}{:08x}", name, random(), random());
-}
-
-// The broker will refuse these records however often they are sent.
-bool is_permanent(const kafka::Error& error) {
-  return error.code() == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || error.code() == RD_KAFKA_RESP_ERR_INVALID_RECORD ||
-         error.code() == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP;
 }
 
 struct StorePlace {
@@ -129,9 +125,17 @@ class Worker::Impl {
         wait_for_registry(error);
         continue;
       } catch (const kafka::Error& error) {
-        if (is_permanent(error)) throw Fatal("RecordRefused", error.what());
+        if (is_truncation(error)) {
+          throw Fatal("InputGap", fmt::format("the broker has lost records that the app had read ({}); check whether "
+                                              "the results need spec.reprocess or `millrace reset`",
+                                              error.what()));
+        }
         problem = to_problem(error, options);
       }
+      // The next incarnation reads the topics' settings anew, and so mends them or sends the record to `onError`.
+      if (steady_clock_ms() - born > kRefusalMemoryMs) refusals_ = 0;
+      if (problem.reason == "RecordRefused" && ++refusals_ == kMostRefusals)
+        throw Fatal(problem.reason, problem.message);
       if (steady_clock_ms() - born > kSettledLifeMs && last_state_ != WorkerState::kWaiting) pause = kFirstRetryMs;
       wait_out(problem, pause);
     }
@@ -207,6 +211,7 @@ class Worker::Impl {
   Millis shape_since_ms_ = 0;
   WorkerState last_state_ = WorkerState::kStarting;
   Problem last_problem_;
+  int refusals_ = 0;
 };
 
 Worker::Worker(std::shared_ptr<const topology::Topology> topology, WorkerOptions options)

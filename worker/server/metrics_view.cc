@@ -49,6 +49,7 @@ void add_worker(Families& out, const WorkerStatus& status) {
   }
   auto& problems = out.add("millrace_worker_problem", kGauge, "1 while the worker waits, or has failed, for a reason.");
   if (status.problem) problems.push_back({{{"reason", status.problem->reason}}, 1});
+  out.single("millrace_worker_throttled", kGauge, status.throttled, "1 while a quota holds the worker's writes back.");
   out.single("millrace_worker_leader", kGauge, status.leader, "1 while this worker plans for the app.");
   out.single("millrace_rejoins_total", kCounter, status.rejoins, "Times that the worker became a new incarnation.");
   out.single("millrace_app_tasks", kGauge, status.total_tasks, "Tasks of the whole app; 0 while that is not known.");

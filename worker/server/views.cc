@@ -195,7 +195,8 @@ std::string status_json(const runtime::WorkerStatus& status, std::string_view ou
   if (const auto& problem = status.problem) {
     object.json("problem", JsonObject().text("reason", problem->reason).text("message", problem->message).str());
   }
-  object.flag("leader", status.leader)
+  object.flag("throttled", status.throttled)
+      .flag("leader", status.leader)
       .number("totalTasks", status.total_tasks)
       .number("standbys", status.standbys)
       .number("lag", status.lag)

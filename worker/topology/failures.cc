@@ -69,16 +69,24 @@ std::optional<std::string> plain_bytes(const Value& value) {
 
 void send_dead_letter(Output& output, std::size_t index, const Failure& failure, std::span<const HeaderView> headers,
                       Millis timestamp) {
+  // That the timestamp is out of bounds may be the very fault that the letter reports, so the present can stand in.
+  const auto send = [&](NullableBytes key, NullableBytes value, std::span<const HeaderView> all_headers) {
+    try {
+      output.send(index, {key, value, timestamp, all_headers});
+    } catch (const Unproducible&) {
+      output.send(index, {key, value, -1, all_headers});
+    }
+  };
   Facts facts = facts_of(failure);
   try {
-    output.send(index, {failure.key, failure.value, timestamp, with_facts(headers, facts)});
+    send(failure.key, failure.value, with_facts(headers, facts));
     return;
   } catch (const Unproducible& refusal) {
     facts.emplace_back("error.omitted", refusal.what());
   }
   try {
     // The key is never null, which a compacted topic would refuse.
-    output.send(index, {failure.key.value_or("").substr(0, kMaxKeptKeyBytes), "", timestamp, with_facts({}, facts)});
+    send(failure.key.value_or("").substr(0, kMaxKeptKeyBytes), "", with_facts({}, facts));
   } catch (const Unproducible& refusal) {
     throw RecordFailure(
         fmt::format("{} (and its dead letter was refused: {})", describe_failure(failure), refusal.what()));

@@ -2,11 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <array>
-#include <charconv>
 #include <stdexcept>
 
 #include "worker/serde/format.h"
+#include "worker/topology/number_text.h"
 
 // Numbers are in base 36. A task that has nothing to do with watermarks writes version 1: "millrace 1 <stream time>",
 // then " <id> <observed> <waiting>" for each step. Version 2 is "millrace 2 <stream time> <flags>", then any of
@@ -18,7 +17,6 @@ namespace {
 constexpr std::string_view kMark = "millrace";
 constexpr std::int64_t kPlainVersion = 1;
 constexpr std::int64_t kVersion = 2;
-constexpr int kBase = 36;
 constexpr std::int64_t kBusy = 1;
 constexpr std::int64_t kHolding = 2;
 
@@ -30,22 +28,6 @@ constexpr std::int64_t kOvertaking = digit('o');
 
 [[noreturn]] void throw_damaged(std::string_view text) {
   throw std::runtime_error(fmt::format("the metadata committed with the offsets is damaged: {:?}", text));
-}
-
-void append_number(std::string& out, std::int64_t number) {
-  std::array<char, 16> digits{};
-  out += ' ';
-  out.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number, kBase).ptr);
-}
-
-std::int64_t take_number(std::string_view& rest, std::string_view whole) {
-  std::int64_t number = 0;
-  if (rest.starts_with(' ')) {
-    const auto [end, error] = std::from_chars(rest.data() + 1, rest.data() + rest.size(), number, kBase);
-    rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
-    if (error == std::errc()) return number;
-  }
-  throw_damaged(whole);
 }
 
 }  // namespace
@@ -70,9 +52,7 @@ std::size_t most_progress_bytes(const Subtopology& shape, std::size_t steps) {
 std::string encode_progress(const Progress& progress) {
   const bool plain = progress.lanes.empty() && progress.overtaking.empty();
   std::string text(kMark);
-  const auto append = [&text](std::initializer_list<std::int64_t> numbers) {
-    for (const std::int64_t number : numbers) append_number(text, number);
-  };
+  const auto append = [&text](std::initializer_list<std::int64_t> numbers) { append_numbers(text, numbers); };
   append({plain ? kPlainVersion : kVersion, progress.stream_time});
   if (!plain) append({(progress.busy ? kBusy : 0) | (progress.holding ? kHolding : 0)});
   for (const auto& [id, times] : progress.steps) {
@@ -94,7 +74,10 @@ Progress decode_progress(std::string_view text) {
   Progress progress;
   if (!text.starts_with(kMark)) return progress;
   std::string_view rest = text.substr(kMark.size());
-  const auto take = [&] { return take_number(rest, text); };
+  const auto take = [&] {
+    if (const auto number = take_number(rest)) return *number;
+    throw_damaged(text);
+  };
   const std::int64_t version = take();
   if (version != kPlainVersion && version != kVersion) {
     throw serde::NewerFormat(

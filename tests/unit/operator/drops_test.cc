@@ -40,6 +40,16 @@ TEST_F(Drops, AreAddedUpOverTasksAndWorkersWithLossesFirst) {
   EXPECT_EQ(ready(), "Running");
 }
 
+TEST_F(Drops, AThrottledAppIsReadyAndSaysSo) {
+  report("pod1", {});
+  report("pod2", {});
+  seen_.reports["pod2"] = parse_worker_report(to_text({{"state", "running"}, {"totalTasks", 2}, {"throttled", true}}));
+  seen_.reports["pod1"]->total_tasks = 2;
+  step();
+  EXPECT_EQ(ready(), "Running");
+  EXPECT_THAT(to_text(at(seen_.app, "status.conditions")), testing::HasSubstr("throttling"));
+}
+
 TEST_F(Drops, CountsThatKeepGrowingAreWrittenOnceAMinuteAndEndExact) {
   int writes = 0;
   for (int second = 1; second <= 150; ++second) {
