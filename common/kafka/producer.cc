@@ -52,22 +52,25 @@ rd_kafka_resp_err_t note_end_offset(rd_kafka_t* /*handle*/, rd_kafka_message_t* 
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-// AddPartitionsToTxn, AddOffsetsToTxn, EndTxn and TxnOffsetCommit. A late Produce is known by its sequence numbers.
-bool is_of_transaction(std::int16_t api_key) {
-  return api_key == 24 || api_key == 25 || api_key == 26 || api_key == 28;
+// A bit for each of AddPartitionsToTxn, AddOffsetsToTxn, EndTxn and TxnOffsetCommit, of which librdkafka has one each
+// in flight at most. A late Produce is known by its sequence numbers.
+unsigned request_bit(std::int16_t api_key) {
+  return api_key == 24 || api_key == 25 || api_key == 26 || api_key == 28 ? 1U << static_cast<unsigned>(api_key) : 0;
 }
 
-rd_kafka_resp_err_t count_request(rd_kafka_t*, int, const char*, std::int32_t, std::int16_t api_key, std::int16_t,
-                                  std::int32_t, std::size_t, void* doubts) {
-  if (is_of_transaction(api_key)) ++static_cast<Doubts*>(doubts)->unanswered_requests;
+rd_kafka_resp_err_t note_request(rd_kafka_t*, int, const char*, std::int32_t, std::int16_t api_key, std::int16_t,
+                                 std::int32_t, std::size_t, void* opaque) {
+  auto& doubts = *static_cast<Doubts*>(opaque);
+  const unsigned bit = request_bit(api_key);
+  if ((doubts.awaited_requests.fetch_or(bit) & bit) != 0) doubts.request_sent_again = true;
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-// `failure` is the connection's. An answer that holds an error is an answer all the same.
-rd_kafka_resp_err_t count_answer(rd_kafka_t*, int, const char*, std::int32_t, std::int16_t api_key, std::int16_t,
-                                 std::int32_t, std::size_t, std::int64_t, rd_kafka_resp_err_t failure, void* doubts) {
-  if (is_of_transaction(api_key) && failure == RD_KAFKA_RESP_ERR_NO_ERROR)
-    --static_cast<Doubts*>(doubts)->unanswered_requests;
+// Called twice for most answers. `failure` is the connection's: an answer that holds an error is an answer all the
+// same.
+rd_kafka_resp_err_t note_answer(rd_kafka_t*, int, const char*, std::int32_t, std::int16_t api_key, std::int16_t,
+                                std::int32_t, std::size_t, std::int64_t, rd_kafka_resp_err_t failure, void* doubts) {
+  if (failure == RD_KAFKA_RESP_ERR_NO_ERROR) static_cast<Doubts*>(doubts)->awaited_requests &= ~request_bit(api_key);
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
@@ -90,8 +93,8 @@ rd_kafka_resp_err_t restore_timestamp_zero(rd_kafka_t* /*handle*/, rd_kafka_mess
 }
 
 rd_kafka_resp_err_t intercept(rd_kafka_t* handle, const rd_kafka_conf_t*, void* doubts, char*, std::size_t) {
-  rd_kafka_interceptor_add_on_request_sent(handle, "millrace", count_request, doubts);
-  rd_kafka_interceptor_add_on_response_received(handle, "millrace", count_answer, doubts);
+  rd_kafka_interceptor_add_on_request_sent(handle, "millrace", note_request, doubts);
+  rd_kafka_interceptor_add_on_response_received(handle, "millrace", note_answer, doubts);
   rd_kafka_interceptor_add_on_send(handle, "millrace", restore_timestamp_zero, nullptr);
   return rd_kafka_interceptor_add_on_acknowledgement(handle, "millrace", note_end_offset, doubts);
 }
@@ -134,7 +137,7 @@ void Producer::init_transactions(std::span<Producer* const> producers) {
 
 void Producer::begin() {
   if (in_transaction_ || !transactional_) return;
-  if (doubts_.unanswered_requests != 0 && heeds_unanswered_) {
+  if ((doubts_.request_sent_again || doubts_.awaited_requests != 0) && heeds_unanswered_) {
     throw Error(kRequestUnanswered, "begin a transaction",
                 "a request of the last one had to be sent again, and its first copy must not reach this one");
   }

@@ -29,7 +29,8 @@ inline constexpr rd_kafka_resp_err_t kRequestUnanswered = RD_KAFKA_RESP_ERR__OUT
 
 // What librdkafka would pass over, though it leaves the broker's view of a producer in doubt.
 struct Doubts {
-  std::atomic<int> unanswered_requests = 0;  // Of transactions.
+  std::atomic<unsigned> awaited_requests = 0;    // Of transactions: a bit for each kind.
+  std::atomic<bool> request_sent_again = false;  // With its first copy unanswered.
   std::atomic<bool> record_without_offset = false;
 };
 
