@@ -60,6 +60,11 @@ spec:
                   bootstrapServers: {type: string, description: "Brokers to ask first, as host:port,host:port."}
                   replicationFactor:
                     {type: integer, minimum: 1, maximum: 32, description: Of internal topics. By default the broker's.}
+                  topicConfig:
+                    <<: *object
+                    description: >-
+                      Settings for the app's internal topics, such as min.insync.replicas and max.message.bytes, short of
+                      those that the guarantees need.
                   config:
                     <<: *object
                     description: librdkafka tuning settings from an allow-list, such as compression.type and linger.ms.

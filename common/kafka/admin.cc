@@ -159,7 +159,7 @@ std::map<std::string, TopicIdentity> Admin::describe_topics(const std::set<std::
   return found;
 }
 
-std::map<std::string, Config> Admin::topic_configs(const std::set<std::string>& names) {
+std::map<std::string, TopicConfig> Admin::topic_configs(const std::set<std::string>& names) {
   if (names.empty()) return {};
   Arguments<rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy> resources;
   for (const std::string& name : names)
@@ -167,20 +167,53 @@ std::map<std::string, Config> Admin::topic_configs(const std::set<std::string>& 
   Request request(*this);
   rd_kafka_DescribeConfigs(client_.handle(), resources.data(), names.size(), request.options(), request.queue());
 
-  std::map<std::string, Config> configs;
+  std::map<std::string, TopicConfig> configs;
   for (const auto* resource : items(rd_kafka_DescribeConfigs_result_resources, request.reply("read topic settings"))) {
     const std::string name = rd_kafka_ConfigResource_name(resource);
     if (rd_kafka_ConfigResource_error(resource) == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) continue;
     kafka::check(rd_kafka_ConfigResource_error(resource), "read the settings of topic " + name);
     for (const auto* entry : items(rd_kafka_ConfigResource_configs, resource)) {
-      if (const char* value = rd_kafka_ConfigEntry_value(entry))
-        configs[name][rd_kafka_ConfigEntry_name(entry)] = value;
+      const char* value = rd_kafka_ConfigEntry_value(entry);
+      if (value == nullptr) continue;
+      configs[name].values[rd_kafka_ConfigEntry_name(entry)] = value;
+      if (rd_kafka_ConfigEntry_source(entry) == RD_KAFKA_CONFIG_SOURCE_DYNAMIC_TOPIC_CONFIG) {
+        configs[name].overridden.insert(rd_kafka_ConfigEntry_name(entry));
+      }
     }
   }
   return configs;
 }
 
+void Admin::alter_topic_config(const std::string& topic, const Config& config) {
+  const std::string doing = "change the settings of topic " + topic;
+  Arguments<rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy> resources;
+  auto* resource = resources.add(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str()));
+  for (const auto& [name, value] : config) {
+    const ErrorHandle error(rd_kafka_ConfigResource_add_incremental_config(
+        resource, name.c_str(), RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET, value.c_str()));
+    check(error.get(), doing);
+  }
+  Request request(*this);
+  rd_kafka_IncrementalAlterConfigs(client_.handle(), resources.data(), 1, request.options(), request.queue());
+
+  for (const auto* result : items(rd_kafka_IncrementalAlterConfigs_result_resources, request.reply(doing))) {
+    const rd_kafka_resp_err_t code = rd_kafka_ConfigResource_error(result);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) continue;
+    const char* detail = rd_kafka_ConfigResource_error_string(result);
+    throw Error(code, doing, detail != nullptr ? detail : "");
+  }
+}
+
 void Admin::create_topics(const std::vector<NewTopic>& topics, std::optional<int> replication_factor) {
+  request_topics(topics, replication_factor, false);
+}
+
+void Admin::validate_topic(const NewTopic& topic, std::optional<int> replication_factor) {
+  request_topics({topic}, replication_factor, true);
+}
+
+void Admin::request_topics(const std::vector<NewTopic>& topics, std::optional<int> replication_factor,
+                           bool validate_only) {
   if (topics.empty()) return;
   Arguments<rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy> arguments;
   for (const NewTopic& topic : topics) {
@@ -191,6 +224,8 @@ void Admin::create_topics(const std::vector<NewTopic>& topics, std::optional<int
     for (const auto& [name, value] : topic.config) rd_kafka_NewTopic_set_config(created, name.c_str(), value.c_str());
   }
   Request request(*this);
+  kafka::check(rd_kafka_AdminOptions_set_validate_only(request.options(), validate_only ? 1 : 0, nullptr, 0),
+               "create topics");
   rd_kafka_CreateTopics(client_.handle(), arguments.data(), topics.size(), request.options(), request.queue());
 
   for (const auto* result : items(rd_kafka_CreateTopics_result_topics, request.reply("create topics"))) {

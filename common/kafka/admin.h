@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <set>
 #include <string>
@@ -21,6 +22,12 @@ struct NewTopic {
   Config config;
 };
 
+struct TopicConfig {
+  Config values;                     // Every setting in force.
+  std::set<std::string> overridden;  // Those that the topic has a value of its own for.
+  bool operator==(const TopicConfig&) const = default;
+};
+
 enum class Boundary : std::uint8_t {
   kStart,
   kStableEnd,      // Before the first open transaction.
@@ -39,11 +46,21 @@ class Admin {
   // Topics that do not exist are left out.
   std::map<std::string, TopicIdentity> describe_topics(const std::set<std::string>& names);
 
-  // The settings in force. A topic whose settings this client may not read is left out.
-  std::map<std::string, Config> topic_configs(const std::set<std::string>& names);
+  // A topic whose settings this client may not read is left out.
+  std::map<std::string, TopicConfig> topic_configs(const std::set<std::string>& names);
+
+  // Sets all of these or none, and leaves other settings alone. Brokers learn of it a moment after this returns.
+  void alter_topic_config(const std::string& topic, const Config& config);
+
+  // A note for the client's holder, of having applied its user's topic settings. Nothing here reads it.
+  [[nodiscard]] bool has_configured_topics() const { return configured_topics_; }
+  void note_topics_configured() { configured_topics_ = true; }
 
   // A topic that exists already is no error. Without `replication_factor`, the broker's is used.
   void create_topics(const std::vector<NewTopic>& topics, std::optional<int> replication_factor);
+
+  // Throws as `create_topics` would, and creates nothing.
+  void validate_topic(const NewTopic& topic, std::optional<int> replication_factor);
 
   // A topic that does not exist is no error.
   void delete_topics(const std::set<std::string>& names);
@@ -69,6 +86,8 @@ class Admin {
  private:
   class Request;
 
+  void request_topics(const std::vector<NewTopic>& topics, std::optional<int> replication_factor, bool validate_only);
+
   // `position` is a timestamp or an rd_kafka_OffsetSpec_t. Partitions with no such offset are left out.
   Offsets find_offsets(const std::set<Partition>& partitions, std::int64_t position, bool committed_only);
 
@@ -79,6 +98,7 @@ class Admin {
   Config config_;
   Client client_;
   Millis timeout_ms_;
+  std::atomic<bool> configured_topics_ = false;
   std::mutex coordinator_mutex_;
   std::optional<Client> coordinator_client_;  // Guarded by coordinator_mutex_, as is the count.
   int coordinator_failures_ = 0;

@@ -5,6 +5,7 @@
 
 #include "common/spec/sections.h"
 #include "common/spec/text.h"
+#include "common/spec/topic_config.h"
 
 namespace millrace::spec {
 namespace {
@@ -127,9 +128,11 @@ bool is_server_list(std::string_view servers) {
 }
 
 Kafka read_kafka(Reader& reader, const Node* node) {
-  const Node& map = reader.object(node, {"bootstrapServers", "replicationFactor", "config", "tls", "sasl"});
+  const Node& map =
+      reader.object(node, {"bootstrapServers", "replicationFactor", "topicConfig", "config", "tls", "sasl"});
   Kafka kafka{.bootstrap_servers = read_servers(reader, map.find("bootstrapServers")),
-              .replication_factor = reader.integer(map.find("replicationFactor"), 1, 32)};
+              .replication_factor = reader.integer(map.find("replicationFactor"), 1, 32),
+              .topic_config = read_topic_config(reader, map.find("topicConfig"))};
   read_config(reader, map.find("config"), kafka);
   if (is_set(map.find("tls"))) {
     const Node& tls = reader.object(map.find("tls"), {"secretName", "caSecretName"});

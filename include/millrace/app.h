@@ -50,6 +50,8 @@ struct Config {
   std::optional<std::size_t> memory_limit_bytes = {};  // By default the container's.
   std::optional<int> replication_factor = {};          // Of internal topics. By default the broker's.
   std::map<std::string, std::string> kafka = {};       // librdkafka settings, for consumers and producers alike.
+  // Settings for internal topics, short of those that the guarantees need.
+  std::map<std::string, std::string> topic_config = {};
 
   // Called at each change, on one of the app's threads. It must not call `close` or `wait`.
   std::function<void(AppState)> on_state = {};

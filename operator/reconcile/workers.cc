@@ -12,8 +12,9 @@ namespace millrace::op {
 namespace {
 
 constexpr std::size_t kMaxMessageBytes = 4096;
-constexpr std::array<std::string_view, 6> kRefusals = {"PolicyViolation",  "IncompatibleState", "PartitionsChanged",
-                                                       "NotCopartitioned", "TopicTaken",        "ChangelogRecreated"};
+constexpr std::array<std::string_view, 7> kRefusals = {"PolicyViolation",   "IncompatibleState", "PartitionsChanged",
+                                                       "NotCopartitioned",  "TopicTaken",        "ChangelogRecreated",
+                                                       "TopicConfigRefused"};
 
 // The API server refuses a status whose reason is not one word.
 std::string as_reason(const std::string& text) {

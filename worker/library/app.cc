@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "common/spec/topic_config.h"
 #include "worker/library/access.h"
 #include "worker/server/hosted_worker.h"
 #include "worker/topology/graph.h"
@@ -48,6 +49,13 @@ const Config& checked(const Config& config) {
   require(config.commit_interval.count() > 0, "commit_interval must be above 0");
   require(config.session_timeout.count() > 0, "session_timeout must be above 0");
   require(config.replication_factor.value_or(1) > 0, "replication_factor must be at least 1");
+  require(config.topic_config.size() <= spec::kMaxTopicSettings,
+          fmt::format("topic_config may have at most {} settings", spec::kMaxTopicSettings));
+  for (const auto& [name, value] : config.topic_config) {
+    if (const auto fault = spec::topic_setting_fault(name, value)) {
+      require(false, fmt::format("topic_config[{:?}] {}; {}", name, fault->message, fault->remedy));
+    }
+  }
   return config;
 }
 
@@ -58,6 +66,7 @@ runtime::WorkerOptions worker_options(const Config& config) {
   options.producer_config = config.kafka;
   options.consumer_config = config.kafka;
   options.replication_factor = config.replication_factor;
+  options.topic_config = config.topic_config;
   options.exactly_once = config.exactly_once;
   options.commit_interval_ms = config.commit_interval.count();
   options.session_timeout_ms = config.session_timeout.count();

@@ -5,15 +5,27 @@
 #include "worker/runtime/topic_plan.h"
 
 namespace millrace::runtime {
+namespace {
+
+constexpr Millis kConfigIntervalMs = 10'000;
+
+}  // namespace
 
 Janitor::Janitor(const Context& context)
-    : context_(context), thread_("janitor", wakeup_, [this] { return step(); }, context.on_failure()) {}
+    : context_(context),
+      configs_(context.topics.configs),
+      thread_("janitor", wakeup_, [this] { return step(); }, context.on_failure()) {}
 
 Millis Janitor::step() {
   std::optional<Problem> problem;
   try {
     require_same_topics(context_.admin, context_.topics,
                         topics_of(context_.topology.layout(), context_.options.application_id));
+    if (steady_clock_ms() - configs_read_at_ms_ >= kConfigIntervalMs) {
+      keep_settings(context_.admin, context_.topology.layout(), context_.options.application_id, context_.topics,
+                    configs_);
+      configs_read_at_ms_ = steady_clock_ms();
+    }
     if (deleting_.due(steady_clock_ms())) delete_unneeded_records();
   } catch (const kafka::Error& error) {
     problem = to_problem(error, context_.options);

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "common/kafka/murmur2.h"
-#include "worker/assignment/control_record.h"
 #include "worker/runtime/errors.h"
 #include "worker/topology/names.h"
 
@@ -15,27 +14,6 @@ namespace {
 
 using Existing = std::map<std::string, kafka::TopicIdentity>;
 using Counts = std::map<std::string, int>;
-
-constexpr const char* kSevenDaysMs = "604800000";
-// Compaction and trimming work on whole segments, and the broker's default of 1 GiB would hold both up.
-constexpr const char* kSegmentBytes = "67108864";
-
-kafka::Config repartition_config() {
-  // Workers purge what they have consumed; the broker's clock must not drop what they have not.
-  return {{"cleanup.policy", "delete"},
-          {"retention.ms", "-1"},
-          {"retention.bytes", "-1"},
-          {"segment.bytes", kSegmentBytes},
-          {"message.timestamp.type", "CreateTime"}};
-}
-
-kafka::Config changelog_config(const state::StoreDefinition& store) {
-  kafka::Config config = repartition_config();
-  // Windows are trimmed by stream time, and the broker allows that only under the delete policy.
-  config["cleanup.policy"] = store.kind == state::StoreKind::kKeyValue ? "compact" : "compact,delete";
-  config["delete.retention.ms"] = kSevenDaysMs;
-  return config;
-}
 
 std::set<std::string> users_topics(const topology::Layout& layout) {
   std::set<std::string> topics;
@@ -134,24 +112,22 @@ std::string changelog_topic(const std::string& application_id, const state::Stor
   return topology::changelog_topic(application_id, store.name);
 }
 
-kafka::NewTopic new_control_topic(const std::string& application_id) {
-  // Every worker reads all of it at start, so it is compacted often.
-  return {control_topic(application_id),
-          1,
-          {{"cleanup.policy", "compact"},
-           {"segment.ms", "600000"},
-           {"max.message.bytes", std::to_string(assignment::kMaxControlRecordBytes)}}};
+std::map<std::string, TopicKind> own_topics(const topology::Layout& layout, const std::string& application_id) {
+  std::map<std::string, TopicKind> topics{{control_topic(application_id), TopicKind::kControl}};
+  for (const topology::RepartitionTopic& own : layout.repartition_topics) topics[own.topic] = TopicKind::kRepartition;
+  for (const topology::Subtopology& part : layout.subtopologies) {
+    for (const state::StoreDefinition& store : part.stores) {
+      if (!store.logged) continue;
+      topics[changelog_topic(application_id, store)] =
+          store.kind == state::StoreKind::kKeyValue ? TopicKind::kKeyValueChangelog : TopicKind::kWindowChangelog;
+    }
+  }
+  return topics;
 }
 
 std::set<std::string> topics_of(const topology::Layout& layout, const std::string& application_id) {
   std::set<std::string> topics = users_topics(layout);
-  topics.insert(control_topic(application_id));
-  for (const topology::RepartitionTopic& own : layout.repartition_topics) topics.insert(own.topic);
-  for (const topology::Subtopology& part : layout.subtopologies) {
-    for (const state::StoreDefinition& store : part.stores) {
-      if (store.logged) topics.insert(changelog_topic(application_id, store));
-    }
-  }
+  for (const auto& [topic, kind] : own_topics(layout, application_id)) topics.insert(topic);
   return topics;
 }
 
@@ -162,16 +138,16 @@ TopicPlan plan_topics(const topology::Layout& layout, const std::string& applica
 
   TopicPlan plan;
   // Returns the number of partitions that the topic has, or will have.
-  const auto need = [&](const std::string& topic, int partitions, kafka::Config config) {
+  const auto need = [&](const std::string& topic, int partitions) {
     if (const auto found = existing.find(topic); found != existing.end()) return found->second.partitions;
-    plan.missing.push_back({topic, partitions, std::move(config)});
+    plan.missing[topic] = partitions;
     return partitions;
   };
-  if (need(control_topic(application_id), 1, new_control_topic(application_id).config) != 1) {
+  if (need(control_topic(application_id), 1) != 1) {
     throw Fatal("PartitionsChanged", fmt::format("topic {} must have one partition; stop every worker and delete it",
                                                  control_topic(application_id)));
   }
-  for (const auto& own : layout.repartition_topics) need(own.topic, counts.at(own.topic), repartition_config());
+  for (const auto& own : layout.repartition_topics) need(own.topic, counts.at(own.topic));
 
   std::set<std::string> facts;  // Sorted, so that reordering flows changes nothing.
   for (const topology::Subtopology& part : layout.subtopologies) {
@@ -185,7 +161,7 @@ TopicPlan plan_topics(const topology::Layout& layout, const std::string& applica
     for (const state::StoreDefinition& store : part.stores) {
       facts.insert(fmt::format("{}>{}", part.name, store.name));
       const std::string changelog = changelog_topic(application_id, store);
-      const int partitions = store.logged ? need(changelog, tasks, changelog_config(store)) : tasks;
+      const int partitions = store.logged ? need(changelog, tasks) : tasks;
       if (partitions == tasks) continue;
       throw Fatal(
           "PartitionsChanged",

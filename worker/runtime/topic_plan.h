@@ -3,10 +3,10 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "common/kafka/admin.h"
 #include "worker/assignment/protocol.h"
+#include "worker/runtime/topic_rules.h"
 #include "worker/topology/layout.h"
 
 // Which topics an app needs, and how many tasks it has.
@@ -15,14 +15,15 @@ namespace millrace::runtime {
 std::string control_topic(const std::string& application_id);
 std::string changelog_topic(const std::string& application_id, const state::StoreDefinition& store);
 
-kafka::NewTopic new_control_topic(const std::string& application_id);
+// The control topic, the repartition topics and the changelogs.
+std::map<std::string, TopicKind> own_topics(const topology::Layout& layout, const std::string& application_id);
 
 // Every topic that the app reads or writes, its own included.
 std::set<std::string> topics_of(const topology::Layout& layout, const std::string& application_id);
 
 struct TopicPlan {
   assignment::Shape shape;
-  std::vector<kafka::NewTopic> missing;  // The app's own topics that do not exist yet.
+  std::map<std::string, int> missing;  // The app's own topics that do not exist yet, with their partitions.
 };
 
 // Throws TryAgain while one of the user's topics is missing, and Fatal where partition counts would send a key to a

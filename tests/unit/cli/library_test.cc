@@ -457,6 +457,7 @@ TEST(App, RefusesSettingsThatCannotWork) {
       {"application_id", [](Config& config) { config.settings.application_id = "../app"; }},
       {"bootstrap_servers", [](Config& config) { config.bootstrap_servers.clear(); }},
       {"threads", [](Config& config) { config.threads = 0; }},
+      {R"(topic_config["retention.ms"] is "5")", [](Config& config) { config.topic_config["retention.ms"] = "5"; }},
       {"dead letters", [](Config& config) { config.settings.on_error = ErrorAction::kDeadLetter; }},
   };
   for (const auto& [words, damage] : faults) {

@@ -26,11 +26,7 @@ std::map<std::string, kafka::TopicIdentity> users_topics() {
   return {{"orders", {"", 4}}, {"customers", {"", 6}}, {"out", {"", 1}}};
 }
 
-std::map<std::string, int> created(const TopicPlan& plan) {
-  std::map<std::string, int> topics;
-  for (const kafka::NewTopic& topic : plan.missing) topics[topic.name] = topic.partitions;
-  return topics;
-}
+std::map<std::string, int> created(const TopicPlan& plan) { return plan.missing; }
 
 TEST(TopicPlan, ARepartitionTopicMatchesWhatItIsJoinedWithOrElseItsWriter) {
   topology::Layout layout = join_layout();
