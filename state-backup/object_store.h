@@ -69,6 +69,7 @@ struct RepositoryLimits {
 };
 
 // The repository of one app, on a store that holds nothing else.
-std::unique_ptr<Repository> make_repository(std::shared_ptr<ObjectStore> store, const RepositoryLimits& limits);
+std::unique_ptr<Repository> make_repository(std::shared_ptr<ObjectStore> store, const RepositoryLimits& limits,
+                                            FileCheck check = {});
 
 }  // namespace millrace::backup

@@ -44,19 +44,27 @@ std::string id_prefix(Millis time) { return fmt::format("{:014}", time); }
 
 class StoreRepository final : public Repository {
  public:
-  StoreRepository(std::shared_ptr<ObjectStore> store, const RepositoryLimits& limits)
-      : transfer_(std::move(store), limits.upload_bytes_per_second), keep_(static_cast<std::size_t>(limits.keep)) {}
+  StoreRepository(std::shared_ptr<ObjectStore> store, const RepositoryLimits& limits, FileCheck check)
+      : transfer_(std::move(store), limits.upload_bytes_per_second),
+        keep_(static_cast<std::size_t>(limits.keep)),
+        check_(std::move(check)) {}
 
   Manifest upload(Manifest draft, const fs::path& folder, const Cancelled& cancelled) override {
     draft.id = fmt::format("{}-{:08x}", id_prefix(draft.taken_at_ms), std::random_device()());
     const std::string draft_key = key_of(draft.task, kDrafts, draft.id, kJson);
-    describe_files(draft, folder, cancelled);
+    std::set<std::string> unchecked = describe_files(draft, folder, cancelled);
     try {
       const std::vector<File> fresh = announce(draft, draft_key, cancelled);
       in_parallel(fresh.size(), kUploadThreads, cancelled, [&](std::size_t i, const Cancelled& given_up) {
         transfer_.put_file(key_of(draft.task, kFiles, fresh[i].object), folder / fresh[i].name, fresh[i].bytes,
                            given_up);
       });
+      // Only now, so that it covers the bytes that have gone up.
+      for (const File& file : fresh) unchecked.insert(file.name);
+      for (const std::string& name : unchecked) {
+        if (cancelled()) throw Error("the upload was cancelled");
+        check_file(folder / name);
+      }
       if (wall_clock_ms() - draft.taken_at_ms > kAbandonedAfterMs / 2) {
         throw Error("the upload took more than 12 hours; raise spec.snapshots.bandwidth");
       }
@@ -123,6 +131,13 @@ class StoreRepository final : public Repository {
   };
   // Tells a file on this machine from every other, including a later one of the same name.
   using FileIdentity = std::tuple<dev_t, ino_t, off_t, std::int64_t, std::int64_t>;
+  using Checksums = std::map<FileIdentity, std::string>;
+
+  void check_file(const fs::path& path) const {
+    if (const auto why = check_ ? check_(path) : std::nullopt) {
+      throw DamagedFile(fmt::format("file {} is damaged: {}", path.filename().string(), *why));
+    }
+  }
 
   // Newest first.
   std::vector<std::string> ids(const std::string& task, std::string_view folder, const Cancelled& cancelled) {
@@ -159,9 +174,11 @@ class StoreRepository final : public Repository {
   }
 
   // A checkpoint's tables are links to files that never change, so each is read once, however many snapshots it is in.
-  void describe_files(Manifest& draft, const fs::path& folder, const Cancelled& cancelled) {
-    const std::map<FileIdentity, std::string> known = (*checksums_.lock())[draft.task];
-    std::map<FileIdentity, std::string> now_known;
+  // Returns the names of those that it read.
+  std::set<std::string> describe_files(Manifest& draft, const fs::path& folder, const Cancelled& cancelled) {
+    const Checksums known = (*checksums_.lock())[draft.task];
+    Checksums now_known;
+    std::set<std::string> read;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
       const std::string name = entry.path().filename();
       struct stat facts{};
@@ -172,10 +189,12 @@ class StoreRepository final : public Repository {
                                   facts.st_mtim.tv_nsec};
       const std::string checksum =
           known.contains(identity) ? known.at(identity) : checksum_of_file(entry.path(), cancelled);
+      if (!known.contains(identity)) read.insert(name);
       if (facts.st_nlink > 1) now_known[identity] = checksum;
       draft.files.push_back({name, "", static_cast<std::uint64_t>(facts.st_size), checksum});
     }
     (*checksums_.lock())[draft.task] = std::move(now_known);
+    return read;
   }
 
   // Names each file's object, and writes the draft. Returns the files that must be uploaded.
@@ -209,7 +228,9 @@ class StoreRepository final : public Repository {
     in_parallel(snapshot.files.size(), kDownloadThreads, cancelled, [&](std::size_t i, const Cancelled& given_up) {
       const File& file = snapshot.files[i];
       const std::string key = key_of(snapshot.task, kFiles, file.object);
-      folder.empty() ? transfer_.get_file(key, file, {}, given_up) : fetch(key, file, folder / file.name, given_up);
+      if (folder.empty()) return transfer_.get_file(key, file, {}, given_up);
+      fetch(key, file, folder / file.name, given_up);
+      check_file(folder / file.name);
     });
   }
 
@@ -275,7 +296,8 @@ class StoreRepository final : public Repository {
 
   Transfer transfer_;
   std::size_t keep_;
-  Guarded<std::map<std::string, std::map<FileIdentity, std::string>>> checksums_;  // By task, as of its last upload.
+  FileCheck check_;
+  Guarded<std::map<std::string, Checksums>> checksums_;  // By task, as of its last upload.
 };
 
 std::unique_ptr<ObjectStore> open_store(const spec::Snapshots& settings, const std::string& application_id) {
@@ -293,12 +315,15 @@ std::unique_ptr<ObjectStore> open_store(const spec::Snapshots& settings, const s
 
 }  // namespace
 
-std::unique_ptr<Repository> make_repository(std::shared_ptr<ObjectStore> store, const RepositoryLimits& limits) {
-  return std::make_unique<StoreRepository>(std::move(store), limits);
+std::unique_ptr<Repository> make_repository(std::shared_ptr<ObjectStore> store, const RepositoryLimits& limits,
+                                            FileCheck check) {
+  return std::make_unique<StoreRepository>(std::move(store), limits, std::move(check));
 }
 
-std::unique_ptr<Repository> Repository::open(const spec::Snapshots& settings, const std::string& application_id) {
-  return make_repository(open_store(settings, application_id), {settings.keep, settings.bandwidth_bytes_per_second});
+std::unique_ptr<Repository> Repository::open(const spec::Snapshots& settings, const std::string& application_id,
+                                             FileCheck check) {
+  return make_repository(open_store(settings, application_id), {settings.keep, settings.bandwidth_bytes_per_second},
+                         std::move(check));
 }
 
 }  // namespace millrace::backup

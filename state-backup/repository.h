@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -22,6 +23,15 @@ namespace millrace::backup {
 class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+// A file that was to go into a snapshot has failed its check.
+class DamagedFile : public Error {
+  using Error::Error;
+};
+
+// Says what is wrong with a file's content, if anything. A checksum cannot tell if it came about before that was taken.
+// Threads call it at once.
+using FileCheck = std::function<std::optional<std::string>(const std::filesystem::path& file)>;
 
 // One of the task's stores, as it is in a snapshot.
 struct StoreState {
@@ -70,11 +80,14 @@ using Pins = std::function<std::set<std::string>()>;
 class Repository {
  public:
   // Does no I/O. Credentials come from the environment. Throws std::invalid_argument for settings that cannot work.
-  static std::unique_ptr<Repository> open(const spec::Snapshots& settings, const std::string& application_id);
+  // `check` sees each file that is downloaded, and each that is new to an upload.
+  static std::unique_ptr<Repository> open(const spec::Snapshots& settings, const std::string& application_id,
+                                          FileCheck check = {});
   virtual ~Repository() = default;
 
   // Uploads the files in `folder`, which must not change meanwhile, within the bandwidth limit. `draft` gives the task,
   // time, labels and stores. Readers see all of the snapshot or none. Several workers may upload one task at once.
+  // Throws DamagedFile, and leaves no snapshot, if a file fails its check.
   virtual Manifest upload(Manifest draft, const std::filesystem::path& folder, const Cancelled& cancelled) = 0;
 
   virtual std::vector<std::string> tasks() = 0;

@@ -21,14 +21,17 @@ class OpaqueObject final : public expr::Opaque {
   explicit OpaqueObject(std::unique_ptr<const Object> object) : object_(std::move(object)) {}
   [[nodiscard]] const Object& object() const { return *object_; }
 
+  // Kept, so that the bytes that a store has measured are those that its changelog gets, and cost one encoding.
   [[nodiscard]] Value to_value() const override {
-    return text_value(object_->format(), blaming_the_record([this] { return object_->encode(); }));
+    if (!encoded_) encoded_ = blaming_the_record([this] { return object_->encode(); });
+    return object_->format() == Format::kJson ? Value::json(*encoded_) : text_value(object_->format(), *encoded_);
   }
 
-  // Only the type's serde knows its size, and encoding every object to learn it would cost too much.
+  // Only the type's serde knows its size, and most objects are never stored, so until then it goes by samples.
   [[nodiscard]] std::size_t memory_bytes() const override {
     constexpr std::size_t kOverhead = 64;
     constexpr std::size_t kSampleEvery = 32;
+    if (encoded_) return kOverhead + encoded_->size() + encoded_->capacity();
     Object::Weight& weight = object_->weight();
     if (weight.objects++ % kSampleEvery == 0) {
       try {
@@ -42,6 +45,7 @@ class OpaqueObject final : public expr::Opaque {
 
  private:
   std::unique_ptr<const Object> object_;
+  mutable std::optional<std::string> encoded_;
 };
 
 [[noreturn]] void throw_mismatch(const Value& value, std::string_view wanted) {

@@ -52,6 +52,7 @@ class UserProcessor final : public processors::Processor, public AnyContext {
   }
 
   void forward(AnyRecord any, std::optional<std::string_view> child) override {
+    faults_.throw_if_any();  // Under atLeastOnce a result cannot be taken back.
     if (!handle_) throw expr::ValueError("it can forward only from `process` and from timers");
     if (any.timestamp < 0) throw expr::ValueError(fmt::format("forwarded the negative timestamp {}", any.timestamp));
     processors::OwnedHeaders headers;

@@ -65,8 +65,8 @@ class TaskStore final : public AnyStore {
       throw expr::ValueError(fmt::format("{} to {} is no window", window->start, window->end));
     }
     const std::string bytes = encode(key);
-    Value stored = cells_.storable(bytes, Access::value(value));
-    use_.faults.in_engine([&] { cells_.put(bytes, window_of(window), std::move(stored), use_.now); });
+    use_.faults.in_engine(
+        [&] { cells_.put(bytes, window_of(window), cells_.storable(bytes, Access::value(value)), use_.now); });
   }
 
   void range(const Datum& from, const Datum& to, Direction direction, const Visitor& visit) override {

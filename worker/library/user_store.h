@@ -23,6 +23,11 @@ class EngineFaults {
     }
   }
 
+  // Code that has swallowed a fault works from a wrong idea of its stores.
+  void throw_if_any() const {
+    if (fault_) std::rethrow_exception(fault_);
+  }
+
   template <typename Call>
   void in_user_code(const Call& call) {
     try {
@@ -30,7 +35,7 @@ class EngineFaults {
     } catch (const expr::ValueError&) {
       if (!fault_) throw;
     }
-    if (fault_) std::rethrow_exception(fault_);
+    throw_if_any();
   }
 
  private:

@@ -38,15 +38,15 @@ class CellCodec final : public state::Codec<Cell> {
       out += cell.value.text();
       return;
     }
-    const std::size_t start = out.size();
     format_->encode(cell.stored(), out);
-    cell.last_encoded_bytes = static_cast<std::uint32_t>(out.size() - start);
   }
   Cell decode(std::string_view bytes) override {
     if (bytes.starts_with(state::kNotePrefix)) return {.value = Value::bytes(bytes)};
-    return {.value = format_->decode(bytes).owned(), .last_encoded_bytes = static_cast<std::uint32_t>(bytes.size())};
+    return {.value = format_->decode(bytes).owned()};
   }
   [[nodiscard]] std::size_t heap_bytes(const Cell& cell) const override {
+    // An object knows its weight better now that it has been encoded than when it was made.
+    if (cell.value.is(expr::Kind::kOpaque)) return cell.value.as_opaque().memory_bytes();
     std::size_t bytes = cell.value.memory_bytes() + (cell.fields.capacity() * sizeof(Cell::Field));
     for (const Cell::Field& field : cell.fields) bytes += field.result.memory_bytes() + field.working.memory_bytes();
     return bytes;
@@ -171,10 +171,6 @@ Value CellStore::storable(std::string_view key, const Value& value) {
 void CellStore::make_storable(std::string_view key, Cell& cell) {
   if (cell.field_set == nullptr) {
     cell.value = storable(key, cell.value);
-    // A user's object is weighed by samples of its type, which can miss the one key that has grown.
-    if (cell.value.is(expr::Kind::kOpaque) && cell.last_encoded_bytes > max_entry_bytes_ / 4) {
-      require_room(key, cell.value);
-    }
   } else if (!keeps_any_value_) {
     cell.reset(storable(key, cell.stored()));
   } else if (!surely_fits(key, cell.field_set->most_stored_bytes(cell))) {

@@ -24,7 +24,6 @@ struct Cell {
   const FieldSet* field_set = nullptr;
   std::vector<Field> fields;
   std::uint32_t held_update = 0;  // Which of its aggregator's held-back updates is about this cell, from 1.
-  mutable std::uint32_t last_encoded_bytes = 0;  // When it was last read from its store, or committed.
 
   [[nodiscard]] bool empty() const { return field_set == nullptr && value.is_null(); }
   [[nodiscard]] Value visible() const;
@@ -37,9 +36,11 @@ struct Cell {
   }
 };
 
-// No format takes more for `value` than this and a few bytes. For a user's C++ object it is only an estimate.
+// `value` takes no more than this and a few bytes, in the exact format or in the one that it was decoded from. A user's
+// C++ object is encoded for the answer, which may throw expr::ValueError; none may be inside a list or a map.
 inline std::size_t most_encoded_bytes(const Value& value) {
-  return value.is_null() || value.is_number() ? 0 : value.memory_bytes();
+  if (value.is_null() || value.is_number()) return 0;
+  return value.is(expr::Kind::kOpaque) ? value.as_opaque().to_value().memory_bytes() : value.memory_bytes();
 }
 
 using CellSlot = state::Slot<Cell>;
@@ -104,6 +105,7 @@ class CellStore : public state::StoreView<Cell> {
   void make_storable(std::string_view key, Cell& cell);
   // Whether the changelog takes the entry. `value` must be in the store's format already.
   [[nodiscard]] bool fits(std::string_view key, const Value& value);
+  [[nodiscard]] std::size_t max_entry_bytes() const { return max_entry_bytes_; }
 
   // The keys of a key-value store from `from` on that start with `prefix`.
   [[nodiscard]] CellScan scan(std::string_view prefix, std::string_view from,

@@ -8,7 +8,7 @@
 namespace millrace::processors {
 namespace {
 
-constexpr std::int64_t kVersion = 1;
+constexpr std::int64_t kVersion = 1;  // pieces.cc has taken 2.
 
 enum RecordPart : std::uint8_t { kKey, kValue, kOldValue, kTimestamp, kStart, kEnd, kHeaders, kExtra, kRecordParts };
 
@@ -24,6 +24,10 @@ Value pack_headers(std::span<const HeaderView> headers) {
 }
 
 }  // namespace
+
+Value without_object(const Value& value) {
+  return value.is(expr::Kind::kOpaque) ? value.as_opaque().to_value() : value;
+}
 
 Value pack(std::initializer_list<Value> parts) {
   std::array<Value, 1 + kRecordParts> items{Value::integer(kVersion)};
@@ -45,9 +49,10 @@ std::span<const Value> unpack(const Value& packed, std::size_t size) {
 
 Value pack_record(const Record& record, const Value& extra) {
   const std::optional<Window>& window = record.window;
-  return pack({record.key, record.value, record.old_value, Value::integer(record.timestamp),
-               window ? Value::integer(window->start) : Value(), window ? Value::integer(window->end) : Value(),
-               pack_headers(record.header_list()), extra});
+  return pack({without_object(record.key), without_object(record.value), without_object(record.old_value),
+               Value::integer(record.timestamp), window ? Value::integer(window->start) : Value(),
+               window ? Value::integer(window->end) : Value(), pack_headers(record.header_list()),
+               without_object(extra)});
 }
 
 UnpackedRecord::UnpackedRecord(const Value& packed) {

@@ -6,6 +6,7 @@
 
 #include "worker/processors/aggregation.h"
 #include "worker/processors/packing.h"
+#include "worker/processors/pieces.h"
 #include "worker/processors/sliced.h"
 #include "worker/processors/support.h"
 
@@ -14,10 +15,12 @@
 //   'q', time, row   The queue. For `untilWindowCloses` the time is the window's end, and the value is the held change.
 //   'r', row         For `timeLimit`: the held change. The queue has only a mark, at the time of the row's first
 //                    change.
-//   'x', row         Only ahead of a `groupBy`, for a row whose last change was too large to hold: the value that later
+//   'x', row         Only ahead of a `groupBy`, for a row whose last change could not be packed: the value that later
 //                    steps are left with, which the next change does not name as its old one.
+//   'p', ...         See pieces.h.
 //
-// A held change is packed with the value that the row had before it was first held.
+// A held change is packed with the value that the row had before it was first held. That makes up to three values, each
+// of which may have filled an entry of the table's own store, so it may be kept in pieces.
 namespace millrace::processors {
 namespace {
 
@@ -81,14 +84,14 @@ class Suppressor final : public SlicedProcessor {
     const CellSlot slot = store().slot(key_);
     const bool is_new = !slot.exists();
     const Value before = has_refused_ ? take_value_before(record) : record.old_value;
-    const Value prior = is_new ? before : UnpackedRecord::extra_of(slot.value().value);
+    const Value prior = is_new ? before : UnpackedRecord::extra_of(joined_pieces(store(), slot.value().value));
     // A final result is never a tombstone, so a session that another took in need not wait.
     if (until_window_closes_ && record.value.is_null() && prior.is_null()) {
-      if (!is_new) slot.erase(record.timestamp);
+      if (!is_new) erase(slot, record.timestamp);
       return;
     }
     try {
-      slot.set({.value = store().storable(key_, pack_record(record, prior))}, record.timestamp);
+      write(slot, key_, pack_record(record, prior), record.timestamp);
     } catch (const expr::ValueError&) {
       if (needs_true_old_values_) keep_value_before(record, before);
       throw;
@@ -102,6 +105,15 @@ class Suppressor final : public SlicedProcessor {
     }
   }
 
+  void write(const CellSlot& slot, std::string_view key, const Value& packed, Millis timestamp) {
+    slot.set({.value = cut_to_fit(store(), key, packed, slot.value().value, timestamp)}, timestamp);
+  }
+
+  void erase(const CellSlot& slot, Millis timestamp) {
+    erase_pieces(store(), slot.value().value, timestamp);
+    slot.erase(timestamp);
+  }
+
   std::string refusal_key(const Record& record) {
     std::string key(1, kRefused);
     append_row(key, store(), record, sessions_);
@@ -110,9 +122,7 @@ class Suppressor final : public SlicedProcessor {
 
   void keep_value_before(const Record& refused, const Value& before) {
     const std::string key = refusal_key(refused);
-    Value packed = pack({before});
-    if (!store().fits(key, packed)) return;
-    store().put(key, {}, std::move(packed), refused.timestamp);
+    write(store().slot(key), key, pack({without_object(before)}), refused.timestamp);
     has_refused_ = true;
   }
 
@@ -120,8 +130,8 @@ class Suppressor final : public SlicedProcessor {
   Value take_value_before(const Record& record) {
     const CellSlot kept = store().slot(refusal_key(record));
     if (!kept.exists()) return record.old_value;
-    Value before = unpack(kept.value().value, 1)[0].owned();
-    kept.erase(record.timestamp);
+    Value before = unpack(joined_pieces(store(), kept.value().value), 1)[0];
+    erase(kept, record.timestamp);
     return before;
   }
 
@@ -148,14 +158,16 @@ class Suppressor final : public SlicedProcessor {
   }
 
   // Of the row at `key_`. As in Kafka Streams, it shows as held until it has been sent.
-  void release(const Value& stored) {
-    const Value packed = stored.owned();
+  void release(const Value& entry) {
+    const Value stored = entry.owned();
+    const Value packed = joined_pieces(store(), stored);
     const UnpackedRecord held(packed);
     Record change = held.record();
     // Kafka Streams sends the old value of the last change, which no later step has seen.
     if (needs_true_old_values_) change.old_value = UnpackedRecord::extra_of(packed);
     if (!until_window_closes_ || !change.value.is_null()) context().send_held([&] { context().forward(change); });
     store().put(key_, {}, {}, change.timestamp);
+    erase_pieces(store(), stored, change.timestamp);
   }
 
   SavedTimes& times_;
@@ -178,7 +190,8 @@ class SuppressedReader final : public TableReader {
 
   Row get(const Record& probe) override {
     const CellItem* held = find(probe);
-    return held == nullptr ? parent_->get(probe) : Row{UnpackedRecord::extra_of(held->value.value)};
+    return held == nullptr ? parent_->get(probe)
+                           : Row{UnpackedRecord::extra_of(joined_pieces(buffer_, held->value.value))};
   }
   Row get_before(const Record& probe) override {
     return find(probe) == nullptr ? parent_->get_before(probe) : get(probe);

@@ -178,7 +178,7 @@ class TableGroupBy final : public Processor {
       context_.fail(record, error);
     }
 
-    if (left.exists() && joined.exists() && left.key_bytes == joined.key_bytes && fit_one_record(left, joined)) {
+    if (left.exists() && joined.exists() && left.key_bytes == joined.key_bytes) {
       send(record, left.key, joined.value, left.value);
       return;
     }
@@ -194,13 +194,6 @@ class TableGroupBy final : public Processor {
     std::string key_bytes;
     [[nodiscard]] bool exists() const { return !key.is_null() && !value.is_null(); }
   };
-
-  // A topic that takes each value may still refuse the two together, and the row would then be neither taken out of its
-  // group nor put in.
-  static bool fit_one_record(const Member& one, const Member& other) {
-    constexpr std::size_t kMaxBytes = std::size_t{512} * 1024;  // Half of what a topic takes by default.
-    return most_encoded_bytes(one.value) + most_encoded_bytes(other.value) <= kMaxBytes;
-  }
 
   Member member(const Record& row) {
     if (row.value.is_null()) return {};

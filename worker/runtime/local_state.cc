@@ -5,11 +5,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <fstream>
 
 #include "common/log.h"
 #include "worker/assignment/control_record.h"
 #include "worker/runtime/errors.h"
+#include "worker/state/checkpointer.h"
+#include "worker/state/damage.h"
 
 namespace millrace::runtime {
 namespace {
@@ -22,22 +25,48 @@ constexpr const char* kHintFile = "offset-hint.v1";
 
 }  // namespace
 
-Replica::Replica(const std::shared_ptr<state::Resources>& resources, fs::path folder,
+Replica::Replica(const StateFolder& root, const std::shared_ptr<state::Resources>& resources, fs::path folder,
                  const std::vector<state::StoreDefinition>& stores)
-    : folder_(std::move(folder)),
+    : root_(root),
+      folder_(std::move(folder)),
       stores_(stores.size()),
-      state_(folder_.empty() ? state::TaskState::in_memory(stores)
-                             : state::TaskState::open(resources, folder_, stores)),
+      state_(folder_.empty() ? state::TaskState::in_memory(stores) : open(resources, stores)),
       persisted_at_(steady_clock_ms()) {}
 
+std::unique_ptr<state::TaskState> Replica::open(const std::shared_ptr<state::Resources>& resources,
+                                                const std::vector<state::StoreDefinition>& stores) {
+  try {
+    return state::TaskState::open(resources, folder_, stores);
+  } catch (const state::StateDamaged& error) {
+    damage_at_open_ = error.what();
+  }
+  root_.remove_copy(folder_);
+  try {
+    return state::TaskState::open(resources, folder_, stores);
+  } catch (const state::StateDamaged& error) {
+    throw Fatal("StateFolder",
+                fmt::format("even an empty copy cannot be opened; check the disk, and any store's own engine: {}",
+                            error.what()));
+  }
+}
+
 Replica::~Replica() {
+  const state::DamageFlag& damage = checkpointer_->damage();
   try {
     state_->discard();
-    state_->persist(true);
+    if (!damage.raised()) state_->persist(true);
     write_hint();
   } catch (const std::exception& error) {
     log::warn("could not save the state in {}, so more of its changelog will be replayed: {}", folder_.string(),
               error.what());
+  }
+  state_.reset();
+  if (!damage.raised()) return;
+  try {
+    root_.remove_copy(folder_);
+    log::warn("removed the damaged state in {}", folder_.string());
+  } catch (const std::exception& error) {
+    log::warn("could not remove the damaged state in {}: {}", folder_.string(), error.what());
   }
 }
 
@@ -48,6 +77,7 @@ std::int64_t Replica::offset() const {
 }
 
 void Replica::persist(bool now) {
+  checkpointer_->damage().throw_if_raised();
   if (!now && steady_clock_ms() - persisted_at_ < kPersistIntervalMs) return;
   persisted_at_ = steady_clock_ms();
   state_->persist(false);
@@ -106,10 +136,12 @@ std::map<assignment::TaskId, std::int64_t> StateFolder::list_tasks() const {
   return tasks;
 }
 
-void StateFolder::remove(const assignment::TaskId& task) const {
-  const fs::path trash = scratch() / "trash";
-  fs::remove_all(trash);
-  if (fs::exists(of_task(task))) fs::rename(of_task(task), trash);
+void StateFolder::remove_copy(const fs::path& folder) const {
+  static std::atomic<std::uint64_t> removals = 0;
+  if (!fs::exists(folder)) return;
+  const fs::path trash = scratch() / fmt::format("trash.{}", ++removals);
+  fs::create_directories(scratch());
+  fs::rename(folder, trash);
   fs::remove_all(trash);
 }
 

@@ -3,37 +3,50 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "worker/assignment/protocol.h"
 #include "worker/state/task_state.h"
 
 namespace millrace::runtime {
 
+class StateFolder;
+
 // One task's state, open. It passes between the restorer and a stream thread, and only its holder touches it.
 class Replica {
  public:
-  // An empty `folder` keeps it in memory.
-  Replica(const std::shared_ptr<state::Resources>& resources, std::filesystem::path folder,
+  // `folder` is one of `root`'s, or empty to keep it in memory. What cannot be opened for damage is removed first.
+  Replica(const StateFolder& root, const std::shared_ptr<state::Resources>& resources, std::filesystem::path folder,
           const std::vector<state::StoreDefinition>& stores);
-  ~Replica();  // Drops what is not committed, and writes the rest to disk.
+  // Drops what is not committed, and writes the rest to disk. A copy that was found damaged is removed instead.
+  ~Replica();
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
 
   [[nodiscard]] state::TaskState& state() const { return *state_; }
 
+  // What was wrong with the copy that was removed at the open, if one was.
+  [[nodiscard]] const std::optional<std::string>& damage_at_open() const { return damage_at_open_; }
+
   // The sum of its stores' changelog offsets: of two copies, the greater is further along.
   [[nodiscard]] std::int64_t offset() const;
 
   // Starts a write to disk if there is anything new, at most once a minute unless `now`. A crash replays what came
-  // after.
+  // after. Call it often: it throws state::StateDamaged once any thread has found the copy so.
   void persist(bool now = false);
 
  private:
+  [[nodiscard]] std::unique_ptr<state::TaskState> open(const std::shared_ptr<state::Resources>& resources,
+                                                       const std::vector<state::StoreDefinition>& stores);
   void write_hint() const;
 
+  const StateFolder& root_;
   std::filesystem::path folder_;
   std::size_t stores_;
+  std::optional<std::string> damage_at_open_;
   std::unique_ptr<state::TaskState> state_;
+  std::shared_ptr<const state::Checkpointer> checkpointer_ = state_->checkpointer();
   Millis persisted_at_;
 };
 
@@ -63,7 +76,9 @@ class StateFolder {
   [[nodiscard]] std::map<assignment::TaskId, std::int64_t> list_tasks() const;
 
   // Leaves all of the task's state or none of it, even if the process dies meanwhile.
-  void remove(const assignment::TaskId& task) const;
+  void remove(const assignment::TaskId& task) const { remove_copy(of_task(task)); }
+  // The same for a task's or a global table's folder. Threads may call it at once.
+  void remove_copy(const std::filesystem::path& folder) const;
 
  private:
   std::filesystem::path path_;

@@ -33,8 +33,10 @@ std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
   std::vector<std::unique_ptr<Follower>> globals;
   for (const topology::GlobalTable& table : context_.topology.layout().global_tables) {
     consumer_.client().look_up(table.topic, kRequestTimeoutMs);
-    auto replica = std::make_unique<Replica>(tools_.resources, tools_.folder.of_global(table.store.name),
+    auto replica = std::make_unique<Replica>(tools_.folder, tools_.resources, tools_.folder.of_global(table.store.name),
                                              std::vector{table.store});
+    if (const auto& why = replica->damage_at_open())
+      log::warn("{}; global table {} is read anew", *why, table.store.name);
     global_states_.push_back(&replica->state());
     std::vector<int> partitions(static_cast<std::size_t>(context_.partitions(table.topic)));
     std::iota(partitions.begin(), partitions.end(), 0);

@@ -34,14 +34,20 @@ void discard_outdated_state(const fs::path& path, const StateFolder& folder, con
   unless_stamped(stamps / "generation", generation, [&] {
     for (const auto& [task, offset] : folder.list_tasks()) {
       const log::Scope scope({.task = to_string(task)});
-      log::info("removing its local state, which is from before the app was reset");
+      log::warn("removing its local state, which is from before the app was reset, unless {} is damaged",
+                (stamps / "generation").string());
       folder.remove(task);
     }
   });
   for (const auto& [topic, store] : layout.global_tables) {
-    unless_stamped(stamps / ("global." + store.name),
-                   fmt::format("{} {} {}", generation, store.key_format, store.value_format),
-                   [&] { fs::remove_all(folder.of_global(store.name)); });
+    const fs::path stamp = stamps / ("global." + store.name);
+    const fs::path copy = folder.of_global(store.name);
+    unless_stamped(stamp, fmt::format("{} {} {}", generation, store.key_format, store.value_format), [&] {
+      if (!fs::exists(copy)) return;
+      log::warn("removing {}, which is from before a reset or a change of formats, unless {} is damaged", copy.string(),
+                stamp.string());
+      folder.remove_copy(copy);
+    });
   }
 }
 

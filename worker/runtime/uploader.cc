@@ -7,6 +7,7 @@
 #include "worker/runtime/control_log.h"
 #include "worker/runtime/snapshot_choice.h"
 #include "worker/state/checkpointer.h"
+#include "worker/state/damage.h"
 
 namespace millrace::runtime {
 namespace {
@@ -108,8 +109,13 @@ SnapshotNote Uploader::upload(const TaskId& task, const state::Checkpointer& sou
         {stores[store].name, definition_text(stores[store]), at.topic_id, at.offset, at.caught_up_at_ms});
     note.offset += at.offset;
   }
-  const backup::Manifest taken =
-      context_.repository->upload(std::move(draft), folder_.for_upload(), [this] { return stopping_.load(); });
+  backup::Manifest taken;
+  try {
+    taken = context_.repository->upload(std::move(draft), folder_.for_upload(), [this] { return stopping_.load(); });
+  } catch (const backup::DamagedFile& error) {
+    source.damage().raise(error.what());
+    throw;
+  }
   note.id = taken.id;
   note.bytes = taken.bytes();
   note.uploaded_bytes = taken.uploaded_bytes;

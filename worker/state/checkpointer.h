@@ -7,6 +7,8 @@
 
 namespace millrace::state {
 
+class DamageFlag;
+
 // Copies a task's committed state on disk. Threads may share it, and commits go on while it works.
 class Checkpointer {
  public:
@@ -19,6 +21,9 @@ class Checkpointer {
   // A copy that would be mostly new files anyway is compacted first, which takes seconds per GiB, so that later ones
   // share its files. Closing the state cuts that short; then, as afterwards, it throws StoreUnavailable.
   [[nodiscard]] virtual std::vector<StorePosition> write(const std::filesystem::path& folder) const = 0;
+
+  // The state's own. Whoever finds a copy's file damaged raises it, since that is the state's file too.
+  [[nodiscard]] virtual DamageFlag& damage() const = 0;
 };
 
 }  // namespace millrace::state

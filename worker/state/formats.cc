@@ -1,7 +1,8 @@
 #include "worker/state/formats.h"
 
 #include <algorithm>
-#include <stdexcept>
+
+#include "worker/state/damage.h"
 
 namespace millrace::state {
 namespace {
@@ -62,10 +63,7 @@ class SummaryParser {
   SummaryParser(std::string_view bytes, std::string_view store) : rest_(bytes), store_(store) {}
 
   std::string_view bytes(std::size_t count) {
-    if (count > rest_.size()) {
-      throw std::runtime_error("the local state of store '" + std::string(store_) +
-                               "' is damaged; delete its folder to restore it from the changelog");
-    }
+    if (count > rest_.size()) throw StateDamaged("", "the summary of store '" + std::string(store_) + "' is cut short");
     const auto taken = rest_.substr(0, count);
     rest_.remove_prefix(count);
     return taken;
@@ -212,9 +210,8 @@ std::string StoreFormat::encode(const Summary& summary) const {
 std::optional<Summary> StoreFormat::decode_summary(std::string_view bytes) const {
   SummaryParser parser(bytes, name_);
   if (const auto version = parser.number<std::uint8_t>(); version != kFormatVersion) {
-    throw std::runtime_error("the local state of store '" + name_ + "' has format " + std::to_string(version) +
-                             ", which this Millrace cannot read; run a newer one, or delete the state's folder to "
-                             "restore it from the changelog");
+    throw StateDamaged(
+        "", "store '" + name_ + "' has format " + std::to_string(version) + ", which this Millrace cannot read");
   }
   if (const auto expected = shape(); parser.bytes(expected.size()) != expected) return std::nullopt;
   Summary summary;

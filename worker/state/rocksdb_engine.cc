@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "worker/state/damage.h"
 #include "worker/state/formats.h"
 #include "worker/state/rocksdb_monitor.h"
 #include "worker/state/rocksdb_options.h"
@@ -30,13 +31,35 @@ struct CheckpointGate {
   Database* database = nullptr;  // Null once it has closed.
 };
 
+// Flushes and compactions have no caller to tell.
+class DamageListener final : public rocksdb::EventListener {
+ public:
+  explicit DamageListener(std::shared_ptr<DamageFlag> damage) : damage_(std::move(damage)) {}
+  void OnBackgroundError(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status* status) override {
+    if (is_damage(*status)) damage_->raise(status->ToString());
+  }
+  [[nodiscard]] const char* Name() const override { return "MillraceDamage"; }
+
+ private:
+  std::shared_ptr<DamageFlag> damage_;
+};
+
+// RocksDB would take such a folder for a new database.
+bool has_lost_current(const std::filesystem::path& folder) {
+  if (std::filesystem::exists(folder / "CURRENT")) return false;
+  const auto is_table = [](const auto& file) { return file.path().extension() == ".sst"; };
+  return std::ranges::any_of(std::filesystem::directory_iterator(folder), is_table);
+}
+
 // Summaries live in the default column family, under their stores' family names. Among the entries they would make
 // every file overlap every other.
 class Database {
  public:
   Database(const Resources& resources, std::string folder, const std::vector<std::string>& families)
-      : folder_(std::move(folder)), monitor_(resources.monitor) {
-    const auto options = database_options(resources);
+      : folder_(std::move(folder)), monitor_(resources.monitor), damage_(std::make_shared<DamageFlag>(folder_)) {
+    if (has_lost_current(folder_)) throw StateDamaged(folder_, "it has table files, but no file CURRENT");
+    auto options = database_options(resources);
+    options.listeners.push_back(std::make_shared<DamageListener>(damage_));
     const auto each_family = family_options(resources);
     std::vector<rocksdb::ColumnFamilyDescriptor> descriptors{{rocksdb::kDefaultColumnFamilyName, each_family}};
     for (const auto& name : families) descriptors.emplace_back(name, each_family);
@@ -48,7 +71,7 @@ class Database {
       if (!wanted && name != rocksdb::kDefaultColumnFamilyName) descriptors.emplace_back(name, each_family);
     }
     std::vector<rocksdb::ColumnFamilyHandle*> handles;
-    check(rocksdb::DB::Open(options, folder_, descriptors, &handles, &db_));
+    check_open(rocksdb::DB::Open(options, folder_, descriptors, &handles, &db_));
     for (auto* handle : handles) families_.emplace_back(handle);
     drop_families_from(families.size() + 1);
     checkpointed_through_ = newest_file();
@@ -66,6 +89,7 @@ class Database {
   }
 
   [[nodiscard]] const std::shared_ptr<CheckpointGate>& gate() const { return gate_; }
+  [[nodiscard]] const std::shared_ptr<DamageFlag>& damage() const { return damage_; }
 
   [[nodiscard]] rocksdb::DB& db() const { return *db_; }
   [[nodiscard]] rocksdb::ColumnFamilyHandle* summaries() const { return families_.front().get(); }
@@ -101,6 +125,7 @@ class Database {
 
   // With the gate's mutex held.
   std::vector<std::string> checkpoint(const std::string& copy) {
+    damage_->throw_if_raised();
     for (std::size_t i = 1; i < families_.size(); ++i) {
       if (is_mostly_new(*families_[i])) compact(*families_[i]);
     }
@@ -112,10 +137,20 @@ class Database {
   }
 
   void check(const rocksdb::Status& status) const {
-    if (!status.ok()) throw std::runtime_error("the local state in " + folder_ + " failed: " + status.ToString());
+    if (!status.ok()) fail(status, is_damage(status));
   }
 
  private:
+  void check_open(const rocksdb::Status& status) const {
+    if (!status.ok()) fail(status, is_unreadable(status));
+  }
+
+  [[noreturn]] void fail(const rocksdb::Status& status, bool damaged) const {
+    if (!damaged) throw std::runtime_error("the local state in " + folder_ + " failed: " + status.ToString());
+    damage_->raise(status.ToString());
+    throw StateDamaged(folder_, status.ToString());
+  }
+
   // Summaries go first: one that outlived its entries would pass an empty store off as restored.
   void drop_families_from(std::size_t first) {
     if (families_.size() == first) return;
@@ -156,13 +191,18 @@ class Database {
     check(status);
   }
 
-  // Commits go on during a checkpoint, so only the copy itself knows which of them it holds.
+  // Commits go on during a checkpoint, so only the copy itself knows which of them it holds. All its families are
+  // opened, since a damaged MANIFEST can pass for an earlier one, whose files are gone.
   [[nodiscard]] std::vector<std::string> summaries_in(const std::string& copy) const {
-    rocksdb::Options options;
+    rocksdb::DBOptions options;
     options.info_log = db_->GetDBOptions().info_log;
     options.max_file_opening_threads = 1;
+    std::vector<rocksdb::ColumnFamilyDescriptor> descriptors;
+    for (const auto& handle : families_) descriptors.emplace_back(handle->GetName(), db_->GetOptions(handle.get()));
     std::unique_ptr<rocksdb::DB> opened;
-    check(rocksdb::DB::OpenForReadOnly(options, copy, &opened));
+    std::vector<rocksdb::ColumnFamilyHandle*> handles;
+    check_open(rocksdb::DB::OpenForReadOnly(options, copy, descriptors, &handles, &opened));
+    for (auto* handle : handles) check(opened->DestroyColumnFamilyHandle(handle));
     std::vector<std::string> found(families_.size() - 1);
     for (std::size_t i = 0; i < found.size(); ++i) {
       if (const auto status = opened->Get({}, family(i)->GetName(), &found[i]); !status.IsNotFound()) check(status);
@@ -172,6 +212,7 @@ class Database {
 
   std::string folder_;
   std::shared_ptr<RocksDbMonitor> monitor_;
+  std::shared_ptr<DamageFlag> damage_;
   std::shared_ptr<CheckpointGate> gate_ = std::make_shared<CheckpointGate>();
   // Files with higher numbers were made since the last checkpoint, or the open.
   std::uint64_t checkpointed_through_ = 0;
@@ -320,7 +361,7 @@ RocksDbEngines open_rocksdb(const Resources& resources, const std::string& folde
   families.reserve(names.size());
   for (const auto& name : names) families.push_back(std::string(kFamilyPrefix) + name);
   const auto database = std::make_shared<Database>(resources, folder, families);
-  RocksDbEngines opened;
+  RocksDbEngines opened{.damage = database->damage()};
   for (std::size_t i = 0; i < names.size(); ++i)
     opened.engines.push_back(std::make_unique<RocksDbEngine>(database, i, resources));
   opened.checkpoint = [gate = database->gate()](const std::string& copy) {

@@ -90,6 +90,18 @@ void allow_many_open_files() {
   if (setrlimit(RLIMIT_NOFILE, &limit) != 0) log::debug("the limit on open files could not be raised");
 }
 
+std::shared_ptr<rocksdb::TableFactory> table_factory(std::shared_ptr<rocksdb::Cache> cache) {
+  rocksdb::BlockBasedTableOptions table;
+  table.block_cache = std::move(cache);
+  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  // In small parts, indexes and filters work from a cache that is much smaller than they are.
+  table.cache_index_and_filter_blocks = true;
+  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
+  table.partition_filters = true;
+  table.metadata_block_size = 16 * kKiB;
+  return std::shared_ptr<rocksdb::TableFactory>(rocksdb::NewBlockBasedTableFactory(table));
+}
+
 }  // namespace
 
 rocksdb::DBOptions database_options(const Resources& resources) {
@@ -113,18 +125,16 @@ rocksdb::DBOptions database_options(const Resources& resources) {
   return options;
 }
 
-rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
-  rocksdb::BlockBasedTableOptions table;
-  table.block_cache = resources.block_cache;
-  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
-  // In small parts, indexes and filters work from a cache that is much smaller than they are.
-  table.cache_index_and_filter_blocks = true;
-  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
-  table.partition_filters = true;
-  table.metadata_block_size = 16 * kKiB;
+rocksdb::Options options_for_checking() {
+  rocksdb::Options options;
+  // A filter's parts are read, and so checked, only by a reader that would use them.
+  options.table_factory = table_factory(rocksdb::NewLRUCache(64 * kKiB, /*num_shard_bits=*/0));
+  return options;
+}
 
+rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
   rocksdb::ColumnFamilyOptions options;
-  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  options.table_factory = table_factory(resources.block_cache);
   options.prefix_extractor = std::make_shared<SharedPrefix>();
   options.table_properties_collector_factories.push_back(std::make_shared<DeadDataDetectors>());
   options.write_buffer_size = std::clamp(resources.memtables->buffer_size() / 2, kMiB, 64 * kMiB);

@@ -1,9 +1,11 @@
 #include "worker/state/task_state.h"
 
 #include <stdexcept>
+#include <system_error>
 
 #include "worker/state/buffered_store.h"
 #include "worker/state/checkpointer.h"
+#include "worker/state/damage.h"
 #include "worker/state/memory_engine.h"
 #include "worker/state/rocksdb_engine.h"
 
@@ -18,8 +20,11 @@ bool in_rocksdb(const StoreDefinition& store) { return store.engine == StoreEngi
 class TaskCheckpointer final : public Checkpointer {
  public:
   // `copy_database` is empty if there is none.
-  TaskCheckpointer(std::vector<std::shared_ptr<const CommittedStore>> stores, CopyDatabase copy_database)
-      : stores_(std::move(stores)), copy_database_(std::move(copy_database)) {}
+  TaskCheckpointer(std::vector<std::shared_ptr<const CommittedStore>> stores, CopyDatabase copy_database,
+                   std::shared_ptr<DamageFlag> damage)
+      : stores_(std::move(stores)), copy_database_(std::move(copy_database)), damage_(std::move(damage)) {}
+
+  [[nodiscard]] DamageFlag& damage() const override { return *damage_; }
 
   [[nodiscard]] std::vector<StorePosition> write(const std::filesystem::path& folder) const override {
     std::filesystem::create_directories(std::filesystem::absolute(folder).parent_path());
@@ -43,19 +48,22 @@ class TaskCheckpointer final : public Checkpointer {
  private:
   std::vector<std::shared_ptr<const CommittedStore>> stores_;
   CopyDatabase copy_database_;
+  std::shared_ptr<DamageFlag> damage_;
 };
 
 class Task final : public TaskState {
  public:
   Task(std::vector<StoreDefinition> definitions, Engines engines, const std::shared_ptr<DecodedBudget>& budget,
-       CopyDatabase copy_database) {
+       RocksDbEngines database) {
     std::vector<std::shared_ptr<const CommittedStore>> all;
     for (std::size_t i = 0; i < definitions.size(); ++i) {
       auto committed = std::make_shared<CommittedStore>(std::move(definitions[i]), std::move(engines[i]), lock_);
       all.push_back(committed);
       stores_.push_back(std::make_unique<BufferedStore>(std::move(committed), budget, buffered_bytes_));
     }
-    checkpointer_ = std::make_shared<TaskCheckpointer>(std::move(all), std::move(copy_database));
+    if (!database.damage) database.damage = std::make_shared<DamageFlag>("");
+    checkpointer_ =
+        std::make_shared<TaskCheckpointer>(std::move(all), std::move(database.checkpoint), std::move(database.damage));
   }
 
   [[nodiscard]] StorePosition position(std::size_t store) const override { return committed(store).summary().position; }
@@ -131,6 +139,18 @@ class Task final : public TaskState {
   std::shared_ptr<const Checkpointer> checkpointer_;
 };
 
+// A user's engine has no way to say that its files are damaged, so all but the system's errors count as that.
+std::unique_ptr<ByteStore> open_own(const StoreDefinition& store, const std::filesystem::path& folder) {
+  try {
+    return store.open_engine(folder.string());
+  } catch (const std::system_error&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    if (folder.empty()) throw;
+    throw StateDamaged(folder.string(), error.what());
+  }
+}
+
 // `task_folder` is empty where there is no disk.
 std::unique_ptr<ByteStore> open_own_or_memory(const StoreDefinition& store, const std::filesystem::path& task_folder) {
   if (!store.open_engine) return make_memory_engine();
@@ -142,7 +162,7 @@ std::unique_ptr<ByteStore> open_own_or_memory(const StoreDefinition& store, cons
     folder = task_folder / ("engine." + store.name);
     std::filesystem::create_directories(folder);
   }
-  auto engine = store.open_engine(folder.string());
+  auto engine = open_own(store, folder);
   if (!engine) throw std::runtime_error("the function that opens the engine of store '" + store.name + "' gave null");
   return engine;
 }
@@ -164,8 +184,7 @@ std::unique_ptr<TaskState> TaskState::open(std::shared_ptr<Resources> resources,
   for (const auto& store : stores) {
     engines.push_back(in_rocksdb(store) ? std::move(*family++) : open_own_or_memory(store, folder));
   }
-  return std::make_unique<Task>(std::move(stores), std::move(engines), resources->decoded,
-                                std::move(database.checkpoint));
+  return std::make_unique<Task>(std::move(stores), std::move(engines), resources->decoded, std::move(database));
 }
 
 std::unique_ptr<TaskState> TaskState::in_memory(std::vector<StoreDefinition> stores) {
@@ -174,7 +193,7 @@ std::unique_ptr<TaskState> TaskState::in_memory(std::vector<StoreDefinition> sto
   budget->bytes = kDecodedBytes;
   Engines engines;
   for (const auto& store : stores) engines.push_back(open_own_or_memory(store, {}));
-  return std::make_unique<Task>(std::move(stores), std::move(engines), budget, nullptr);
+  return std::make_unique<Task>(std::move(stores), std::move(engines), budget, RocksDbEngines());
 }
 
 }  // namespace millrace::state

@@ -19,6 +19,12 @@ constexpr Millis kLogDropsEvery = 60'000;
 
 using processors::kNoTime;
 
+bool follows_table_grouping(const Graph& graph, std::size_t node) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& parent) {
+    return parent.step.subtracts && std::ranges::count(parent.children, node, &Edge::child) > 0;
+  });
+}
+
 }  // namespace
 
 // One node in one task.
@@ -240,13 +246,14 @@ void Engine::make_processors() {
         station.processor = node.make_user_processor(station);
         break;
       case Role::kSink:
-      case Role::kRepartitionSink:
-        station.processor =
-            make_sink_writer(node, station, output_, plan_.outputs.at(plan_.nodes[index]), order_time_at(node));
+      case Role::kRepartitionSink: {
+        const auto make = follows_table_grouping(graph_, plan_.nodes[index]) ? make_group_writer : make_sink_writer;
+        station.processor = make(node, station, output_, plan_.outputs.at(plan_.nodes[index]), order_time_at(node));
         if (merge_updates_ && node.may_combine) {
           station.processor = make_combiner(node, station, std::move(station.processor));
         }
         break;
+      }
     }
   }
 }

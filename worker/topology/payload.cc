@@ -28,28 +28,38 @@ Int take_number(std::string_view& rest) {
   return read_big_endian<Int>(take(rest, sizeof(Int)));
 }
 
-}  // namespace
-
-void encode_payload(const processors::Record& record, std::string& out, std::optional<Millis> order_time) {
+void encode(const processors::Record& record, std::string& out, std::optional<Millis> order_time, bool with_nulls) {
   const serde::Format& format = *serde::exact_format();
+  const bool has_old_value = with_nulls || !record.old_value.is_null();
+  const bool has_value = with_nulls || !record.value.is_null();
   out.clear();
   out += static_cast<char>(order_time ? kOrderedVersion : kVersion);
-  out += static_cast<char>((record.window ? kHasWindow : 0) | (record.old_value.is_null() ? 0 : kHasOldValue) |
-                           (record.value.is_null() ? 0 : kHasValue) | (record.copies == 1 ? 0 : kHasCopies));
+  out += static_cast<char>((record.window ? kHasWindow : 0) | (has_old_value ? kHasOldValue : 0) |
+                           (has_value ? kHasValue : 0) | (record.copies == 1 ? 0 : kHasCopies));
   if (order_time) append_big_endian(out, *order_time);
   if (record.copies != 1) append_big_endian(out, static_cast<std::uint32_t>(record.copies));
   if (record.window) {
     append_big_endian(out, record.window->start);
     append_big_endian(out, record.window->end);
   }
-  if (!record.old_value.is_null()) {
+  if (has_old_value) {
     const std::size_t start = out.size();
     format.encode(record.old_value, out);
     std::string size;
     append_big_endian(size, static_cast<std::uint32_t>(out.size() - start));
     out.insert(start, size);
   }
-  if (!record.value.is_null()) format.encode(record.value, out);
+  if (has_value) format.encode(record.value, out);
+}
+
+}  // namespace
+
+void encode_payload(const processors::Record& record, std::string& out, std::optional<Millis> order_time) {
+  encode(record, out, order_time, /*with_nulls=*/false);
+}
+
+void encode_group_change(const processors::Record& record, std::string& out, std::optional<Millis> order_time) {
+  encode(record, out, order_time, /*with_nulls=*/true);
 }
 
 std::optional<Millis> order_time_in(std::string_view payload) {

@@ -20,8 +20,14 @@ std::string_view decimal(Digits& digits, Millis number) {
 
 class SinkWriter final : public processors::Processor {
  public:
-  SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time)
-      : node_(node), context_(context), output_(output), index_(index), order_time_(std::move(order_time)) {}
+  SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time,
+             bool of_groups)
+      : node_(node),
+        context_(context),
+        output_(output),
+        index_(index),
+        order_time_(std::move(order_time)),
+        of_groups_(of_groups) {}
 
   void process(const Record& record) override {
     if (node_.drops_null_keys && record.key.is_null()) {
@@ -53,7 +59,11 @@ class SinkWriter final : public processors::Processor {
   NullableBytes encoded_value(const Record& record) {
     if (node_.role != Role::kRepartitionSink) return serde::encode(*node_.sink.value_format, record.value, value_);
     const Millis place = order_time_ ? order_time_(record) : record.timestamp;
-    encode_payload(record, value_, place == record.timestamp ? std::nullopt : std::optional(place));
+    if (of_groups_) {
+      encode_group_change(record, value_, order_time_ ? std::optional(place) : std::nullopt);
+    } else {
+      encode_payload(record, value_, place == record.timestamp ? std::nullopt : std::optional(place));
+    }
     return value_;
   }
 
@@ -91,6 +101,7 @@ class SinkWriter final : public processors::Processor {
   Output& output_;
   std::size_t index_;
   OrderTimeOf order_time_;
+  bool of_groups_;
 
   // Kept from record to record, so that writing allocates nothing.
   std::string key_;
@@ -101,11 +112,55 @@ class SinkWriter final : public processors::Processor {
   Digits end_{};
 };
 
+// Whether a value crosses must depend on itself alone, and not on the other value or the headers of its change.
+class GroupWriter final : public processors::Processor {
+ public:
+  GroupWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time)
+      : context_(context), sink_(node, context, output, index, std::move(order_time), /*of_groups=*/true) {}
+
+  void process(const Record& change) override {
+    if (change.value.is_null() || change.old_value.is_null()) return send_alone(change);
+    if (was_sent(change)) return;
+    try {
+      send_alone(change.with_value({}, change.old_value));
+    } catch (const expr::ValueError& error) {
+      context_.fail(change, error);
+    }
+    send_alone(change.with_value(change.value));
+  }
+
+ private:
+  bool was_sent(const Record& change) {
+    try {
+      sink_.process(change);
+      return true;
+    } catch (const expr::ValueError&) {
+      return false;
+    }
+  }
+
+  void send_alone(const Record& change) {
+    if (change.headers == nullptr) return sink_.process(change);
+    if (was_sent(change)) return;
+    Record bare = change;
+    bare.headers = nullptr;
+    sink_.process(bare);
+  }
+
+  processors::Context& context_;
+  SinkWriter sink_;
+};
+
 }  // namespace
 
 std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
                                                         std::size_t index, OrderTimeOf order_time) {
-  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time));
+  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time), /*of_groups=*/false);
+}
+
+std::unique_ptr<processors::Processor> make_group_writer(const Node& node, processors::Context& context, Output& output,
+                                                         std::size_t index, OrderTimeOf order_time) {
+  return std::make_unique<GroupWriter>(node, context, output, index, std::move(order_time));
 }
 
 }  // namespace millrace::topology

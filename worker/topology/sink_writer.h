@@ -15,4 +15,9 @@ using OrderTimeOf = std::function<Millis(const Record&)>;
 std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
                                                         std::size_t index, OrderTimeOf order_time);
 
+// For the repartition topic of a grouped table. Whatever that refuses, a value leaves its group just if it has joined
+// it.
+std::unique_ptr<processors::Processor> make_group_writer(const Node& node, processors::Context& context, Output& output,
+                                                         std::size_t index, OrderTimeOf order_time);
+
 }  // namespace millrace::topology

@@ -127,6 +127,24 @@ TEST_F(RepositoryTest, DoesNotReuseAFileThatADownloadFoundDamaged) {
   EXPECT_EQ(download(upload(*repository(), unrelated_)), unrelated_);
 }
 
+TEST_F(RepositoryTest, AFileThatFailsItsCheckIsInNoNewSnapshotAndIsNotHandedOut) {
+  const auto checking = [&] {
+    return make_repository(open_folder_store(stored("").parent_path().parent_path()), {}, [](const fs::path& file) {
+      std::string content;
+      std::ifstream(file) >> content;
+      return content == "old" ? std::optional<std::string>("a bad block") : std::nullopt;
+    });
+  };
+  EXPECT_THROW(upload(*checking(), first_), DamagedFile);
+  EXPECT_THAT(contents(), testing::IsEmpty());
+
+  const Manifest unchecked = upload(*repository(), first_);
+  EXPECT_THAT([&] { checking()->download(unchecked, new_folder(), never); },
+              testing::ThrowsMessage<Error>(HasSubstr("2.sst is damaged: a bad block")));
+  EXPECT_THROW(upload(*checking(), first_), DamagedFile) << "it must not be shared either";
+  checking()->download(upload(*checking(), second_), new_folder(), never);
+}
+
 TEST_F(RepositoryTest, LeavesTheSnapshotsOfAnotherClustersAppAlone) {
   upload(*repository(), first_, {}, "staging");
   upload(*repository(), unrelated_);

@@ -3,6 +3,7 @@
 
 #include "worker/library/access.h"
 #include "worker/serde/avro/registry_client.h"
+#include "worker/state/damage.h"
 #include "worker/topology/driver.h"
 
 namespace millrace {
@@ -43,6 +44,46 @@ TEST(UserStore, ARegistryOutageDuringAScanIsNotBlamedOnTheRecord) {
   EXPECT_EQ(rows_seen, 1);
   keys->registry_is_away = true;
   EXPECT_THROW(driver.pipe({"in", std::nullopt, "scan"}), RegistryProblem);
+}
+
+struct DamagedEngine final : StoreEngine {
+  [[nodiscard]] std::optional<std::string> get(std::string_view key) const override {
+    if (key.ends_with("spoilt")) throw state::StateDamaged("folder", "a bad block");
+    return std::nullopt;
+  }
+  void scan(std::string_view, std::string_view, bool, const Visitor&) const override {}
+  void put(std::string_view, std::string_view) override {}
+  void erase(std::string_view) override {}
+  void erase_range(std::string_view, std::string_view) override {}
+};
+
+TEST(UserStore, DamageThatAProcessorSwallowsStillEndsItsTaskAndNothingIsSent) {
+  const detail::MakeProcessor careless = [](detail::AnyContext& context) -> detail::Handler {
+    return [&](const detail::RecordView& record) {
+      const KeyValueStore<std::string, std::string> rows(context.store("rows", Store::Kind::kKeyValue));
+      std::string found = "nothing";
+      try {
+        found = rows.get(record.value().as_text(Format::kString)).value_or(found);
+      } catch (...) {
+        found = "a guess";
+      }
+      context.forward({.value = detail::to_datum(found)}, std::nullopt);
+    };
+  };
+  const Store store = Store::key_value<std::string, std::string>(
+      {.name = "rows", .engine = [](const std::string&) { return std::make_unique<DamagedEngine>(); }});
+  const topology::Origin at{"main", "process"};
+  topology::Builder builder;
+  builder.stream({"main", "stream"}, {{"in"}, serde::string_format(), serde::string_format()})
+      .process(at, detail::user_step(at, careless, {.stores = {store}}, /*plain=*/true))
+      .to({"main", "to"}, {"out"});
+  int sent = 0;
+  topology::Driver driver(builder.build({"app", {topology::ErrorAction::kSkip}}), {},
+                          [&](const auto& /*output*/) { ++sent; });
+
+  driver.pipe({"in", "key", "sound"});
+  EXPECT_THROW(driver.pipe({"in", "key", "spoilt"}), state::StateDamaged);
+  EXPECT_EQ(sent, 1);
 }
 
 }  // namespace

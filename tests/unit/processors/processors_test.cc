@@ -562,41 +562,73 @@ TEST(GroupedTable, ARowThatOnlyAddFailedOnIsNotSubtractedInItsWindow) {
   EXPECT_EQ(rig.take_output(), (Lines{"all[0,10] 100 @1", "all[0,10] 114 @1"}));
 }
 
+// A user's object that says that it weighs next to nothing. Its serde fails on a text of 13 letters.
+struct Text final : expr::Opaque {
+  explicit Text(std::string_view text) : text(text) {}
+  [[nodiscard]] Value to_value() const override {
+    if (text.size() == 13) throw expr::ValueError("unlucky");
+    return Value::string(text);
+  }
+  [[nodiscard]] std::size_t memory_bytes() const override { return 1; }
+  std::string text;
+};
+
+Value as_object(const Record& record) { return Value::opaque(std::make_unique<Text>(record.value.resolved().text())); }
+
 TEST(LargeEntries, ARowThatASuppressionRefusedIsNotSubtracted) {
-  Rig rig({table_source({table("rows"), true}), suppress_for(0, {}, buffer()), into_one_group(),
-           aggregate_table({concatenating(), table("groups")}), letter_counts()},
+  Rig rig({table_source({table("rows"), true}), table_map_values(as_object, {.sends_old_values = true}),
+           suppress_for(0, {}, buffer()), into_one_group(), aggregate_table({concatenating(), table("groups")}),
+           letter_counts()},
           {table("rows"), buffer(), table("groups")}, {.feeds_subtraction = true, .max_entry_bytes = 500});
-  for (const std::size_t letters : {100, 280, 10, 20}) {
+  for (const std::size_t letters : {455, 13, 10, 20}) {
     rig.send("a", json_text(letters), 1);
     rig.restart();
   }
-  EXPECT_EQ(rig.take_output(), (Lines{"all 100 @1", "all 10 @1", "all 20 @1"}));
+  EXPECT_EQ(rig.take_output(), (Lines{"all 455 @1", "all 10 @1", "all 20 @1"}));
   EXPECT_EQ(rig.failures.size(), 1U);
   EXPECT_EQ(rig.live_changelog_keys("buffer"), 0U);
 }
 
-TEST(LargeEntries, ARowsOldAndNewValuesCrossApartIfATopicMightRefuseBoth) {
-  Rig rig({table_source({table("rows"), true}), into_one_group(), letter_counts()}, {table("rows")});
-  for (const std::size_t letters : {600'000, 600'001}) rig.send("a", json_text(letters), 1);
-  EXPECT_EQ(rig.take_output(), (Lines{"all 600000 @1", "all null @1", "all 600001 @1"}));
+TEST(LargeEntries, ASuppressionHoldsWhateverItsAggregateTook) {
+  for (const bool merges : {false, true}) {
+    Rig rig({aggregate_stream({concatenating(), table(kTumbling), kTumbling, true}),
+             suppress_until_window_closes(kTumbling, buffer()), letter_counts()},
+            {table(kTumbling), buffer()}, {.merges_updates = merges, .max_entry_bytes = 500});
+    for (const std::size_t letters : {200, 150, 100}) {
+      rig.send("a", json_text(letters), 1);
+      rig.send("b", json_text(letters + 1), 2);
+      rig.restart();
+    }
+    rig.advance_time(1000);
+    rig.commit();
+    EXPECT_EQ(rig.take_output(), (Lines{"a[0,10] 450 @1", "b[0,10] 453 @2"}));
+    EXPECT_EQ(rig.failures, Lines{});
+    EXPECT_EQ(rig.live_changelog_keys("buffer"), 0U);
+  }
 }
 
-TEST(LargeEntries, AUsersObjectIsMeasuredOnceItHasGrown) {
-  struct Text final : expr::Opaque {
-    explicit Text(std::string text) : text(std::move(text)) {}
-    [[nodiscard]] Value to_value() const override { return Value::string(text); }
-    [[nodiscard]] std::size_t memory_bytes() const override { return 1; }
-    std::string text;
-  };
+TEST(LargeEntries, AHeldUpdateThatShrinksLeavesNoPieces) {
+  Rig rig({table_source({table("rows"), true}), suppress_for(10, {}, buffer()), letter_counts()},
+          {table("rows"), buffer()}, kSmallEntries);
+  std::vector<std::size_t> entries;
+  for (const std::size_t letters : {450, 450, 100, 5}) {
+    rig.send("a", json_text(letters), 1);
+    rig.restart();
+    entries.push_back(rig.live_changelog_keys("buffer"));
+  }
+  EXPECT_THAT(entries, testing::ElementsAre(4, 5, 4, 2));
+  rig.advance_time(1000);
+  EXPECT_EQ(rig.take_output(), Lines{"a 5 @1"});
+}
+
+TEST(LargeEntries, AUsersObjectIsRefusedAtTheRecordThatMakesItTooLarge) {
   const auto append = [](const Record& record, const Value& all) {
     return Value::opaque(
         std::make_unique<Text>(joined(all.is(expr::Kind::kOpaque) ? all.as_opaque().to_value() : all, record.value)));
   };
   Rig rig({aggregate_stream({reducing(append, {}), table("notes")})}, {table("notes")}, kSmallEntries);
-  for (int i = 0; i < 6; ++i) {
-    rig.send("a", json_text(100), 1);
-    rig.commit();
-  }
+  for (const std::size_t letters : {1, 1, 600, 300, 300, 1}) rig.send("a", json_text(letters), 1);
+  rig.commit();
   EXPECT_EQ(rig.take_output().size(), 4U);
   EXPECT_EQ(rig.failures.size(), 2U);
 }
@@ -604,6 +636,9 @@ TEST(LargeEntries, AUsersObjectIsMeasuredOnceItHasGrown) {
 // Each size on either side of the limit is stored or refused. The rig's commit throws for one that slips through.
 TEST(LargeEntries, NeverReachAChangelog) {
   const Function whole = [](const Record& record) { return record.value; };
+  const Function object_or_null = [](const Record& record) {
+    return record.value.is_null() ? Value() : as_object(record);
+  };
   const StoreSpec seen = dedupe_store("seen", string_format(), 10);
   const TableJoin self{JoinType::kInner, stored_view(table("rows")), stored_view(table("rows")), pair_of};
   const ForeignKeyJoin by_value{.foreign_key = whole,
@@ -618,6 +653,8 @@ TEST(LargeEntries, NeverReachAChangelog) {
       {"fields", {aggregate_stream({fields, table(kHopping), kHopping})}},
       {"dedupe", {dedupe(whole, 10, seen)}},
       {"suppression", {suppress_for(5, {}, buffer())}},
+      {"table of objects", {map_values(object_or_null), table_source({table("rows")})}},
+      {"suppressed objects", {map_values(object_or_null), suppress_for(5, {}, buffer())}},
       {"joined tables", {table_source({table("rows")}), join_tables(self, {table("pairs")})}},
       {"foreign key", {foreign_key_subscribe(by_value), foreign_key_respond(by_value)}},
   };

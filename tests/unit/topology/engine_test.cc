@@ -85,7 +85,9 @@ class Task final : public Output {
   }
 
   void send(std::size_t output, const OutputRecord& record) override {
-    if (record.value.value_or("").size() > max_value_bytes) throw Unproducible("too large");
+    std::size_t bytes = record.value.value_or("").size();
+    for (const HeaderView& header : record.headers) bytes += counts_headers ? header.value->size() : 0;
+    if (bytes > max_value_bytes) throw Unproducible("too large");
     if (!keeps_sent) return;
     sent.push_back({shape().outputs.at(output),
                     std::string(record.key.value_or("null")),
@@ -97,6 +99,7 @@ class Task final : public Output {
   [[nodiscard]] int partitions(std::size_t /*output*/) const override { return kPartitions; }
 
   std::size_t max_value_bytes = 1000;
+  bool counts_headers = false;
   bool keeps_sent = true;
   std::vector<Sent> sent;
 
@@ -120,6 +123,67 @@ Table windowed_count(Builder& builder, const processors::Windows& windows = tumb
 }
 
 AppOptions with_dead_letters() { return {"app", {ErrorAction::kDeadLetter, "dlq"}}; }
+
+// A table of texts, grouped, as far as its repartition topic.
+class GroupedRows : public testing::Test {
+ protected:
+  static const Builder& grouped_table(Builder& builder) {
+    builder.table(at("table"), {{"in"}, serde::string_format(), serde::string_format()}, {.name = "rows"})
+        .group_by(at("groupBy"), [](const Record&) { return Value::string("all"); })
+        .count(at("count"), {});
+    return builder;
+  }
+
+  // What crosses when the row takes a value of so many letters: "-N" leaves the group and "+N" joins it.
+  std::vector<std::string> change_to(std::size_t letters, std::size_t header_bytes = 0) {
+    struct OneHeader final : HeaderSource {
+      explicit OneHeader(std::size_t bytes) : text(bytes, 'h') {}
+      std::span<const HeaderView> headers() override { return {&view, 1}; }
+      std::string text;
+      HeaderView view{"h", text};
+    } header(header_bytes);
+    task_.counts_headers = true;
+    const std::string value(letters, 'x');
+    task_.engine->process(0, {"row", value, 1, 0, header_bytes == 0 ? nullptr : &header});
+    std::vector<std::string> crossed;
+    for (const Sent& sent : std::exchange(task_.sent, {})) {
+      Record change;
+      decode_payload(sent.value, change);
+      const auto show = [](const char* sign, const Value& text) {
+        return text.is_null() ? "" : sign + std::to_string(text.text().size());
+      };
+      crossed.push_back(show("-", change.old_value) + show("+", change.value));
+    }
+    return crossed;
+  }
+
+  Builder builder_;
+  Task task_{grouped_table(builder_), {"app", {ErrorAction::kSkip}}};
+};
+
+TEST_F(GroupedRows, CrossAsTwoRecordsOnlyIfTheTopicRefusesOne) {
+  EXPECT_THAT(change_to(400), ElementsAre("+400"));
+  EXPECT_THAT(change_to(500), ElementsAre("-400+500"));
+  EXPECT_THAT(change_to(600), ElementsAre("-500", "+600"));
+  EXPECT_THAT(change_to(2000), ElementsAre("-600"));
+  EXPECT_THAT(change_to(5), ElementsAre("+5"));
+  task_.max_value_bytes = 2'000'000;
+  EXPECT_THAT(change_to(600'000), ElementsAre("-5+600000"));
+  EXPECT_THAT(change_to(600'001), ElementsAre("-600000+600001"));
+}
+
+TEST_F(GroupedRows, LeaveTheirGroupJustIfTheyHaveJoinedIt) {
+  change_to(20);
+  std::size_t joined = 0;
+  for (std::size_t letters = 970; letters < 1010; ++letters) {
+    for (const std::size_t header_bytes : {0, 100}) {
+      const bool has_joined = change_to(letters, header_bytes).size() == 2;
+      EXPECT_EQ(change_to(20, 100 - header_bytes).size(), has_joined ? 2 : 1) << letters;
+      joined += has_joined ? 1 : 0;
+    }
+  }
+  EXPECT_THAT(joined, AllOf(testing::Gt(0), testing::Lt(80)));
+}
 
 constexpr processors::Windows kHopping{.size = 30, .advance = 10, .grace = 5};
 
