@@ -63,6 +63,7 @@ parity: build servers
 	$(PYTHON) -m tests.parity $(if $(SEED),--seed $(SEED))
 
 chaos: configure servers
+	@tools/setup newest_kafka
 	cmake --build build -j $(JOBS) --target millrace-faulty millrace-simulate
 	$(PYTHON) -m tests.chaos $(if $(SEED),--seed $(SEED))
 

@@ -1,22 +1,27 @@
-"""`make chaos`: the simulation and three runs on real processes, which write build/results/chaos.json."""
+"""`make chaos`: the simulation and several runs on real processes, which write build/results/chaos.json."""
 
 import argparse
 import logging
+import math
 import os
 import shutil
 import statistics
 import sys
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 
-from tests.chaos.faults import FAULTS, Target
-from tests.chaos.run import Outcome, Script, run
+from tests.chaos.faults import FAULTS
+from tests.chaos.parts import PARTS, TRIALS, Part
+from tests.chaos.run import Outcome, run
 from tests.chaos.simulation import simulate
 from tests.harness.app import App
 from tests.harness.kafka import Kafka
 from tests.harness.paths import BUILD
+from tests.harness.request_proxy import broker_behind_itself
 from tests.harness.results import write_results
 from tests.harness.stack import Broker, ObjectStore
 
@@ -24,72 +29,75 @@ FOLDER = BUILD / "chaos"
 SIMULATED_RUNS = 100_000
 # So that a killed broker's partitions get new leaders in seconds.
 QUICK_FAILOVER = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
-
-
-def each(count: int, *targets: Target) -> Counter[str]:
-    return Counter({kind: count for kind, (target, _) in FAULTS.items() if target in targets})
-
-
-WORKERS = Target.HOST, Target.OWNER, Target.SPARE_HOST, Target.SURPLUS_HOST
-ONE_BROKER = Counter(broker_restarted=1, broker_killed=1, broker_paused=2)
-CLUSTER = Counter(partition_leader_killed=2, group_coordinator_killed=2, transaction_coordinator_killed=2)
-# That step is marked only where results go into the transaction.
-ONLY_EXACTLY_ONCE = Counter(kill_when_flushed=3, pause_when_flushed=3)
-
-
-@dataclass(frozen=True)
-class Part:
-    brokers: int
-    faults: Counter[str]
-    exactly_once: bool = True
-    fencing: bool = True
-
-
-PARTS = {
-    "one_broker": Part(1, each(3, *WORKERS) + each(4, Target.STORE) + ONE_BROKER + Counter(disk_wiped=8, kill=4)),
-    "three_brokers": Part(3, each(2, *WORKERS) + each(1, Target.STORE) + CLUSTER),
-    "at_least_once": Part(1, each(3, *WORKERS) + each(2, Target.STORE) + ONE_BROKER - ONLY_EXACTLY_ONCE, False),
-    "no_fencing": Part(1, Counter(zombie=1), fencing=False),
+# So that a quota bites after a few seconds' worth, and not ten.
+QUICK_QUOTAS = {"quota.window.num": 3}
+AT_LEAST = {
+    "faults": 1000,
+    "peak_records_per_second": 20_000,
+    "restores_from_snapshot": 1,
+    "simulated_no_fencing_violations": 1,
+    **{f"{name}_damage": 1 for name in TRIALS},
 }
+NONE = "lost", "duplicated", "wrong_state", "simulated_violations"
 
 
-def run_part(name: str, seed: int) -> Outcome:
+def _run_on_own_servers(name: str, part: Part) -> Outcome:
+    folder = FOLDER / name
+    with ExitStack() as stack:
+        proxy = None
+        if "offsets_marker_lost" in part.script.faults:
+            servers = broker_behind_itself(folder / "kafka", settings=QUICK_QUOTAS, newest=part.newest)
+            broker, proxy = stack.enter_context(servers)
+        else:
+            settings = QUICK_QUOTAS | (QUICK_FAILOVER if part.brokers > 1 else {})
+            broker = Broker(folder / "kafka", count=part.brokers, settings=settings, newest=part.newest)
+            stack.enter_context(broker)
+        store = stack.enter_context(ObjectStore(folder / "minio"))
+        app = stack.enter_context(App(Kafka(broker.bootstrap), folder / "app", name.replace("_", "-")))
+        return run(app, broker, store, part.script, proxy)
+
+
+def run_part(name: str, seed: int, share: float = 1) -> Outcome | None:
+    """None if the run broke off. The other parts go on, since each may find something else."""
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # Its clients would report every fault.
-    part, folder = PARTS[name], FOLDER / name
-    shutil.rmtree(folder, ignore_errors=True)
-    with (
-        Broker(folder / "kafka", count=part.brokers, settings=QUICK_FAILOVER if part.brokers > 1 else {}) as broker,
-        ObjectStore(folder / "minio") as store,
-        App(Kafka(broker.bootstrap), folder / "app", name.replace("_", "-")) as app,
-    ):
-        outcome = run(app, broker, store, Script(seed, part.faults, part.exactly_once, part.fencing))
-    print(f"{name}: {outcome.faults.total()} faults, {outcome}", flush=True)
+    part, started = (PARTS | TRIALS)[name], time.monotonic()
+    faults = {kind: math.ceil(count * share) for kind, count in part.script.faults.items()}
+    part = replace(part, script=replace(part.script, seed=100 * seed + part.script.seed, faults=faults))
+    shutil.rmtree(FOLDER / name, ignore_errors=True)
+    (FOLDER / name).mkdir(parents=True)
+    print(f"{name}: {sum(faults.values())} faults to go; see {FOLDER / name / 'faults.log'}", flush=True)
+    try:
+        with (FOLDER / name / "faults.log").open("w") as log, redirect_stdout(log):
+            outcome = _run_on_own_servers(name, part)
+    except Exception:
+        print(f"{name} broke off: {traceback.format_exc()}", flush=True)
+        return None
+    seconds = time.monotonic() - started
+    print(f"{name}: done in {seconds:.0f} s, {outcome.verdict}, {outcome.figures}", flush=True)
     return outcome
 
 
 def figures_of(outcomes: dict[str, Outcome]) -> dict[str, float]:
-    exact = [outcomes["one_broker"], outcomes["three_brokers"]]
-    fenced = [*exact, outcomes["at_least_once"]]
-    faults = sum((outcome.faults for outcome in fenced), Counter[str]())
-    recoveries = [seconds for outcome in fenced for seconds in outcome.recovery_seconds]
-    unfenced = outcomes["no_fencing"].verdict
+    parts = [outcomes[name] for name in PARTS]
+    exact = [outcomes[name] for name, part in PARTS.items() if part.script.exactly_once]
+    faults = sum((outcome.tally.struck for outcome in parts), Counter[str]())
+    recoveries = [seconds for outcome in parts for seconds in outcome.tally.recovery_seconds]
     return {
         "faults": faults.total(),
-        "lost": sum(outcome.verdict.lost for outcome in fenced),
+        "lost": sum(outcome.verdict.lost for outcome in parts),
         "duplicated": sum(outcome.verdict.duplicated for outcome in exact),
-        "wrong_state": sum(outcome.verdict.wrong_state for outcome in fenced),
-        "orders": sum(outcome.orders for outcome in fenced),
+        "wrong_state": sum(outcome.verdict.wrong_state for outcome in parts),
+        **{
+            name: (max if name.startswith("peak_") else sum)([outcome.figures[name] for outcome in parts])
+            for name in parts[0].figures
+        },
         "rounds": len(recoveries),
         "recovery_seconds_median": round(statistics.median(recoveries), 1),
         "recovery_seconds_max": round(max(recoveries), 1),
-        "fences": sum(outcome.fences for outcome in fenced),
-        "restores_from_snapshot": sum(outcome.restores_from_snapshot for outcome in fenced),
-        "snapshots_passed_over": sum(outcome.snapshots_passed_over for outcome in fenced),
-        "three_brokers_faults": outcomes["three_brokers"].faults.total(),
-        "at_least_once_faults": outcomes["at_least_once"].faults.total(),
+        **{f"{name}_faults": outcomes[name].tally.struck.total() for name in PARTS},
         "at_least_once_lost": outcomes["at_least_once"].verdict.lost,
         "at_least_once_duplicated": outcomes["at_least_once"].verdict.duplicated,
-        "no_fencing_damage": unfenced.lost + unfenced.duplicated + unfenced.wrong_state,
+        **{f"{name}_damage": outcomes[name].verdict.damage for name in TRIALS},
         **{f"faults_{kind}": faults[kind] for kind in FAULTS},
     }
 
@@ -97,19 +105,25 @@ def figures_of(outcomes: dict[str, Outcome]) -> dict[str, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--part", choices=PARTS, help="run only this one, and write no figures")
+    parser.add_argument("--part", choices=PARTS | TRIALS, help="run only this one, and write no figures")
+    parser.add_argument("--share", type=float, default=1, help="of each kind's faults, with --part")
+    parser.add_argument("--jobs", type=int, default=max(2, os.cpu_count() or 1), help="parts to run side by side")
     arguments = parser.parse_args()
     seed = arguments.seed
     if arguments.part:
-        run_part(arguments.part, seed)
-        return 0
+        outcome = run_part(arguments.part, seed, arguments.share)
+        return 0 if outcome else 1
 
     started = time.monotonic()
-    # A part keeps about two cores busy. More at once only make each other's time-outs fire.
-    with ProcessPoolExecutor(max(1, (os.cpu_count() or 1) // 2)) as pool:
-        running = {name: pool.submit(run_part, name, seed) for name in PARTS}
-    simulated = simulate((seed - 1) * SIMULATED_RUNS + 1, SIMULATED_RUNS)
-    figures = figures_of({name: future.result() for name, future in running.items()}) | {
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        running = {name: pool.submit(run_part, name, seed) for name in PARTS | TRIALS}
+        simulation = pool.submit(simulate, (seed - 1) * SIMULATED_RUNS + 1, SIMULATED_RUNS)
+    outcomes = {name: outcome for name, future in running.items() if (outcome := future.result())}
+    if broken := running.keys() - outcomes.keys():
+        print(f"failed: {', '.join(sorted(broken))} broke off. The logs are in {FOLDER}")
+        return 1
+    simulated = simulation.result()
+    figures = figures_of(outcomes) | {
         "simulated_runs": simulated.runs,
         "simulated_faults": simulated.faults,
         "simulated_violations": simulated.violations,
@@ -119,9 +133,7 @@ def main() -> int:
     }
     write_results("chaos", figures)
 
-    wrong = [name for name in ("lost", "duplicated", "wrong_state", "simulated_violations") if figures[name]]
-    proofs = "restores_from_snapshot", "no_fencing_damage", "simulated_no_fencing_violations"
-    wrong += [name for name in proofs if not figures[name]]
+    wrong = [name for name in NONE if figures[name]] + [name for name in AT_LEAST if figures[name] < AT_LEAST[name]]
     if wrong:
         print(f"failed: {', '.join(wrong)}. The logs are in {FOLDER}", simulated.first_violation, sep="\n")
     return 1 if wrong else 0

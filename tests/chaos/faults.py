@@ -1,60 +1,25 @@
-"""The kinds of fault. Each strikes, lasts a while and is mended, and says whether it found anything to strike."""
+"""Faults of processes, networks, disks and servers, and the list of all kinds."""
 
 import io
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum, auto
 from functools import partial, reduce
+from pathlib import Path
 from random import Random
 
 from confluent_kafka import KafkaException
 from minio.error import S3Error
 
-from tests.chaos.host import COMMIT_STEPS, Host
+from tests.chaos.host import COMMIT_STEPS
+from tests.chaos.load_faults import LOAD_FAULTS
 from tests.chaos.model import PARTITIONS
 from tests.chaos.network import Cut
-from tests.chaos.scene import Scene
+from tests.chaos.request_faults import REQUEST_FAULTS
+from tests.chaos.strike import Faults, Strike, Target, within
 from tests.harness.wait import wait_for
 
-TRAP_PATIENCE_SECONDS = 4
 TAKE_OVER_PATIENCE_SECONDS = 15
-
-
-def _within(seconds: float, happened: Callable[[], bool]) -> bool:
-    give_up_at = time.monotonic() + seconds
-    wait_for("a fault to strike", lambda: happened() or time.monotonic() > give_up_at)
-    return happened()
-
-
-class Target(Enum):
-    """Faults overlap unless they have the same target. Each host is a target of its own."""
-
-    HOST = auto()
-    OWNER = auto()  # A host that runs tasks.
-    SPARE_HOST = auto()
-    SURPLUS_HOST = auto()
-    BROKERS = auto()
-    STORE = auto()
-
-
-@dataclass(frozen=True)
-class Strike:
-    scene: Scene
-    host: Host  # Any that is in service, for a fault of a server.
-    random: Random
-
-    def outlast_session(self) -> None:
-        time.sleep(self.scene.session_seconds + self.random.uniform(0.5, 2))
-
-    def linger(self) -> None:
-        time.sleep(self.random.uniform(0, self.scene.session_seconds + 1))
-
-    def spring_trap(self, action: str, step: str) -> bool:
-        self.host.set_trap(action, step)
-        _within(TRAP_PATIENCE_SECONDS, lambda: self.host.trap_sprung)
-        return self.host.clear_trap()
 
 
 def kill(strike: Strike, *, wipe: bool = False) -> bool:
@@ -99,14 +64,15 @@ def make_zombie(strike: Strike) -> bool:
     tasks = [] if host.disk_was_full else list(host.worker.tasks())
     if not tasks:
         return False
+    logged = {other.worker: len(other.worker.log()) for other in strike.scene.serving()}
 
-    def starts_elsewhere() -> int:
-        logs = [worker.log() for worker in strike.scene.app.workers if worker.name != host.name]
-        return sum(log.count(f"task {task}: running under grant") for log in logs for task in tasks)
+    def runs_elsewhere() -> bool:
+        workers = [other.worker for other in strike.scene.serving() if other is not host]
+        news = "".join(worker.log()[logged.get(worker, 0) :] for worker in workers)
+        return any(f"task {task}: running under grant" in news for task in tasks)
 
-    before = starts_elsewhere()
     with host.network.cut(Cut.NEWS):
-        taken_over = _within(TAKE_OVER_PATIENCE_SECONDS, lambda: starts_elsewhere() > before)
+        taken_over = within(TAKE_OVER_PATIENCE_SECONDS, runs_elsewhere)
         strike.outlast_session()
     return taken_over
 
@@ -118,8 +84,44 @@ def fill_disk(strike: Strike) -> bool:
         return False
     host.disk_was_full = True
     with host.disk.full(host.worker.pid):
-        time.sleep(strike.random.uniform(3, 5))
+        time.sleep(strike.random.uniform(4.5, 6))
     return True
+
+
+def _stop(strike: Strike) -> None:
+    host = strike.host
+    if host.disk_was_full:
+        host.worker.kill()
+        host.start()
+    wait_for(f"{host.name} to start", host.worker.status)
+    assert host.worker.stop() == 0, host.worker.log_tail()
+
+
+def _flip_bit(file: Path, random: Random) -> None:
+    data = bytearray(file.read_bytes())
+    data[random.randrange(len(data))] ^= 1 << random.randrange(8)
+    file.write_bytes(data)
+
+
+def _cut_short(file: Path, random: Random) -> None:
+    file.write_bytes(file.read_bytes()[: random.randrange(file.stat().st_size)])
+
+
+def _remove(file: Path, _: Random) -> None:
+    file.unlink()
+
+
+def damage_table_file(strike: Strike, folder: str) -> bool:
+    """Of a worker that has stopped, which has written its tables out, and then starts on the same disk."""
+    host = strike.host
+    _stop(strike)
+    files = sorted(file for file in (host.worker.state_dir / strike.scene.app.id / folder).rglob("*.sst"))
+    files = [file for file in files if file.stat().st_size]
+    if files:
+        damages: list[Callable[[Path, Random], None]] = [_flip_bit, _flip_bit, _cut_short, _remove]
+        strike.random.choice(damages)(strike.random.choice(files), strike.random)
+    host.start()
+    return bool(files)
 
 
 def scale_up(strike: Strike) -> bool:
@@ -128,13 +130,8 @@ def scale_up(strike: Strike) -> bool:
 
 
 def scale_down(strike: Strike) -> bool:
-    host = strike.host
-    if host.disk_was_full:
-        host.worker.kill()
-        host.start()
-    wait_for(f"{host.name} to start", host.worker.status)
-    assert host.worker.stop() == 0, host.worker.log_tail()
-    host.in_service = False
+    _stop(strike)
+    strike.host.in_service = False
     return True
 
 
@@ -233,7 +230,7 @@ def spoil_objects(strike: Strike, *, remove: bool) -> bool:
     return spoiled
 
 
-FAULTS: dict[str, tuple[Target, Callable[[Strike], bool]]] = {
+FAULTS: Faults = {
     "kill": (Target.HOST, kill),
     **{f"kill_when_{step}": (Target.OWNER, partial(kill_in_commit, step=step)) for step in COMMIT_STEPS},
     "pause": (Target.HOST, pause),
@@ -242,6 +239,8 @@ FAULTS: dict[str, tuple[Target, Callable[[Strike], bool]]] = {
     "zombie": (Target.OWNER, make_zombie),
     "disk_wiped": (Target.HOST, partial(kill, wipe=True)),
     "disk_full": (Target.OWNER, fill_disk),
+    "task_file_damaged": (Target.OWNER, partial(damage_table_file, folder="tasks")),
+    "global_file_damaged": (Target.HOST, partial(damage_table_file, folder="global")),
     "scale_up": (Target.SPARE_HOST, scale_up),
     "scale_down": (Target.SURPLUS_HOST, scale_down),
     "broker_restarted": (Target.BROKERS, partial(restart_broker, cleanly=True)),
@@ -254,4 +253,6 @@ FAULTS: dict[str, tuple[Target, Callable[[Strike], bool]]] = {
     "store_paused": (Target.STORE, pause_store),
     "store_objects_damaged": (Target.STORE, partial(spoil_objects, remove=False)),
     "store_objects_removed": (Target.STORE, partial(spoil_objects, remove=True)),
+    **REQUEST_FAULTS,
+    **LOAD_FAULTS,
 }

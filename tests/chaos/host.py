@@ -1,5 +1,6 @@
 """The machine that a worker runs on."""
 
+import json
 from collections.abc import Mapping
 from typing import Self
 
@@ -60,6 +61,11 @@ class Host:
         status = self.worker.wait()
         assert status == 1 and self.disk_was_full, f"{self.name} ended with status {status}\n{self.worker.log_tail()}"
         self.start()
+
+    def owns_tasks(self) -> bool:
+        code, body = self.worker.get("/v1/status")
+        tasks = json.loads(body).get("tasks", []) if code == 200 else []
+        return any(task["role"] == "active" and task["state"] == "running" for task in tasks)
 
     def set_trap(self, action: str, step: str) -> None:
         """See faulty_worker.cc."""

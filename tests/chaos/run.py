@@ -1,185 +1,146 @@
-"""One chaos run: rounds of overlapping faults under live input, and then the check against the model."""
+"""One chaos run: overlapping faults under live input, and then the check against the model."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import batched
 from pathlib import Path
-from random import Random
 
 from tests.chaos import model
-from tests.chaos.faults import FAULTS, Strike, Target
+from tests.chaos.feed import Feed, peak_rate
 from tests.chaos.host import Host
+from tests.chaos.load_faults import AN_HOUR_MS, TIMESTAMP_BOUND, WRONG_SETTINGS
 from tests.chaos.scene import Scene
+from tests.chaos.schedule import Schedule, Tally
+from tests.chaos.strike import within
 from tests.harness.app import App
-from tests.harness.feeder import Feeder
-from tests.harness.kafka import Row
+from tests.harness.request_proxy import RequestProxy
 from tests.harness.stack import Broker, ObjectStore
 
-ORDERS_PER_SECOND = 200
-ORDERS_WITHIN_GRACE = 200  # Of the flow `sales`.
-LIVE_PAYMENT_EVERY = 4  # The other orders are paid after the last fault, which shows what the join has kept.
-FEWEST_WORKERS = 2
-MOST_FAULTS_AT_ONCE = 6
+SETTLING_SECONDS = 60
+UNBOUNDED = {TIMESTAMP_BOUND: str(2**63 - 1)}
 
 
 @dataclass(frozen=True)
 class Script:
-    """The seed fixes the order, the targets and the lengths of the faults, but not what the processes are doing."""
+    """The seed fixes the deck of faults, but not what the processes are doing, nor so which target is free when."""
 
     seed: int
-    faults: Mapping[str, int]  # How many of each kind. Scaling must keep to between 2 and 4 workers, from 3.
+    faults: Mapping[str, int]  # How many of each kind. Scaling must keep to between 3 and 5 workers, from 4.
     exactly_once: bool = True
-    fencing: bool = True
+    flows: model.Flows = model.REPARTITIONED
+    without: str = ""  # FENCING, NEW_EPOCH or COMMIT_CHECK: see faulty_worker.cc.
     session_seconds: int = 2
 
 
 @dataclass
 class Outcome:
+    tally: Tally
     verdict: model.Verdict = field(default_factory=model.Verdict)
-    faults: Counter[str] = field(default_factory=Counter)
-    recovery_seconds: list[float] = field(default_factory=list)  # By round: from mending until all tasks caught up.
-    orders: int = 0
-    restores_from_snapshot: int = 0
-    snapshots_passed_over: int = 0
-    fences: int = 0
-
-
-def _deal(scene: Scene, deck: list[str], random: Random) -> list[tuple[str, Strike]]:
-    """Takes the first few faults out of `deck` that can strike together."""
-    serving = scene.serving()
-    free = random.sample(serving, len(serving))
-    spare = [host for host in scene.hosts if not host.in_service]
-    owners = [host for host in serving if host.worker.running and host.worker.tasks()]
-    taken: set[Target] = set()
-    hand: list[tuple[str, Strike]] = []
-    size = random.randint(3, MOST_FAULTS_AT_ONCE)
-    for kind in list(deck):
-        target = FAULTS[kind][0]
-        hosts = {
-            Target.HOST: free,
-            Target.OWNER: [host for host in free if host in owners],
-            Target.SPARE_HOST: spare,
-            Target.SURPLUS_HOST: free if len(serving) > FEWEST_WORKERS else [],
-        }.get(target, random.sample(serving, 1))
-        if len(hand) == size or target in taken or not hosts:
-            continue
-        host = hosts[-1]
-        if target not in (Target.HOST, Target.OWNER):
-            taken.add(target)
-        if target in (Target.HOST, Target.OWNER, Target.SURPLUS_HOST):
-            free.remove(host)
-        deck.remove(kind)
-        hand.append((kind, Strike(scene, host, Random(random.random()))))
-    return hand
-
-
-def _inflict(kind: str, strike: Strike) -> bool:
-    time.sleep(strike.random.uniform(0, 1))
-    return FAULTS[kind][1](strike)
-
-
-def _play(scene: Scene, script: Script, outcome: Outcome) -> None:
-    random = Random(script.seed)
-    deck = list(Counter(script.faults).elements())
-    random.shuffle(deck)
-    misses_left = 20 + 2 * len(deck)
-    scene.wait_for_every_task_to_commit()
-    while deck:
-        hand = scene.wait_for(f"a target for any of {deck}", lambda: _deal(scene, deck, random))
-        names = ", ".join(f"{kind} ({strike.host.name})" for kind, strike in hand)
-        print(time.strftime("%H:%M:%S"), f"{scene.app.id}: {names}; {len(deck)} to go", flush=True)
-        with ThreadPoolExecutor(len(hand)) as pool:
-            struck = [(kind, pool.submit(_inflict, kind, strike)) for kind, strike in hand]
-        outcome.faults.update(kind for kind, future in struck if future.result())
-        missed = [kind for kind, future in struck if not future.result()]
-        deck.extend(missed)
-        misses_left -= len(missed)
-        assert misses_left > 0, f"{missed} keep finding nothing to strike"
-        outcome.recovery_seconds.append(scene.wait_for_every_task_to_commit())
+    figures: dict[str, int] = field(default_factory=dict)  # Those of several runs add up, but for the peaks.
 
 
 def _check_state(scene: Scene, script: Script, expected: model.Model, verdict: model.Verdict) -> None:
     def check(into: model.Verdict, host: Host, *, stale: bool) -> model.Verdict:
-        stores = {name: scene.read_store(host.worker, name, stale=stale) for name in ("histories", "sales")}
+        stores = {name: scene.read_store(host.worker, name, stale=stale) for name in script.flows.stores}
         where = f"as copied on {host.name}" if stale else "on their owners"
         model.check_state(into, expected, where, stores, exactly_once=script.exactly_once)
         return into
 
     # A commit shows in queries a moment after it shows on the broker, and on standbys later still.
     for host, stale in [(scene.serving()[0], False), *((host, True) for host in scene.serving())]:
-        give_up_at = time.monotonic() + (0 if verdict.wrong_state or not script.fencing else 60)
-        while check(model.Verdict(), host, stale=stale).examples and time.monotonic() < give_up_at:
+        give_up_at = time.monotonic() + (0 if verdict.wrong_state or script.without else SETTLING_SECONDS)
+        while check(model.Verdict(), host, stale=stale).examples:
+            if time.monotonic() > give_up_at:
+                check(verdict, host, stale=stale)
+                break
             time.sleep(0.5)
-        check(verdict, host, stale=stale)
 
 
-def _judge(scene: Scene, script: Script, outcome: Outcome) -> None:
-    app = scene.app
+def _check_settings(scene: Scene) -> None:
+    """A worker that starts corrects them, if none has yet."""
+
+    def is_wrong(config: Mapping[str, str]) -> bool:
+        return WRONG_SETTINGS.items() <= config.items() or config[TIMESTAMP_BOUND] == AN_HOUR_MS
+
+    def wrong() -> list[str]:
+        return [topic for topic in scene.internal_topics() if is_wrong(scene.app.kafka.topic_config(topic))]
+
+    if wrong():
+        host = scene.serving()[0]
+        host.worker.kill()
+        host.start()
+        assert within(SETTLING_SECONDS, lambda: not wrong()), f"nobody corrected the settings of {wrong()}"
+
+
+def _judge(scene: Scene, script: Script) -> model.Verdict:
+    app, feed = scene.app, scene.feed
     for host in scene.serving():
         if host.disk_was_full:  # It could yet stop, in the middle of a query.
             host.worker.kill()
             host.start()
-    scene.wait_until_consumed([app.topic(name) for name in model.INPUTS])
-    scene.wait_until_consumed(scene.app.repartition_topics())
-    for name in model.INPUTS:
-        assert len(app.read(name)) == outcome.orders, f"the test's own producer lost or repeated {name}"
-    expected = model.Model(outcome.orders)
-    outputs = {name: app.read(name) for name in model.OUTPUTS}
-    model.check_outputs(outcome.verdict, expected, outputs, exactly_once=script.exactly_once)
-    _check_state(scene, script, expected, outcome.verdict)
+    _check_settings(scene)
+    expected = model.Model(feed.ticks)
+    if script.flows is model.REPARTITIONED:
+        late = [row for tick in feed.ticks for row in tick.late_payments()]
+        app.produce("payments", late)
+        feed.records["payments"] += len(late)
+    for name, count in feed.records.items():
+        assert sum(app.kafka.end_offsets(app.topic(name)).values()) == count, f"the test's own producer repeated {name}"
+    scene.wait_until_drained()
+    if script.flows is model.REPARTITIONED:  # A task closes its last windows when it hears of its siblings' time.
+        within(SETTLING_SECONDS, lambda: len({(r.key, r.window) for r in app.read("totals")}) >= len(expected.totals))
 
-    logs = "".join(worker.log() for worker in app.workers)
-    outcome.restores_from_snapshot = logs.count("starting from snapshot")
-    outcome.snapshots_passed_over = logs.count("passed over") - logs.count("it would save no time")
-    outcome.fences = logs.count(", which has left the group") + logs.count(", which did not release")
-
-
-def _feed(app: App, topic: str, row: Callable[[int], Row], *, every: int) -> Feeder:
-    per_second = ORDERS_PER_SECOND // every
-    return Feeder(
-        app.kafka,
-        app.topic(topic),
-        lambda number: row(number * every),
-        per_second,
-        batch_seconds=0.1,
-        most_at_once=ORDERS_WITHIN_GRACE,
-    )
+    verdict = model.Verdict()
+    outputs = {name: app.read(name) for name in script.flows.outputs}
+    model.check_outputs(verdict, expected, outputs, exactly_once=script.exactly_once)
+    _check_state(scene, script, expected, verdict)
+    return verdict
 
 
-def run(app: App, broker: Broker, store: ObjectStore, script: Script) -> Outcome:
-    """Raises AssertionError if a worker ends unasked, or if the app does not recover from a round."""
-    app.create_topics(model.PARTITIONS, *model.INPUTS, *model.OUTPUTS)
+def _figures(scene: Scene, tally: Tally) -> dict[str, int]:
+    logs = "".join(worker.log() for worker in scene.app.workers)
+    return {
+        "records": scene.feed.records.total(),
+        "peak_records_per_second": peak_rate(scene.feed.sent, tally.spans),
+        "peak_committed_per_second": peak_rate(scene.feed.committed, tally.spans),
+        "fences": logs.count(", which has left the group") + logs.count(", which did not release"),
+        "restores_from_snapshot": logs.count("starting from snapshot"),
+        "snapshots_passed_over": logs.count("passed over") - logs.count("it would save no time"),
+        "unanswered_requests_noticed": logs.count("RequestUnanswered"),
+        "corrupt_batches_noticed": logs.count("CorruptBatch"),
+    }
+
+
+def _define(app: App, store: ObjectStore, script: Script) -> None:
+    app.create_topics(model.PARTITIONS, "regions", *script.flows.inputs, *script.flows.outputs, config=UNBOUNDED)
+    app.produce("regions", model.REGIONS.items())
     app.define(
-        Path(__file__).with_name("topology.yaml").read_text(),
+        "".join(Path(__file__).with_name(name).read_text() for name in script.flows.files),
         guarantee="exactlyOnce" if script.exactly_once else "atLeastOnce",
         sessionTimeout=f"{script.session_seconds}s",
         commitInterval="200ms",
         standby={"minReplicas": 1},
-        snapshots=store.spec(app.id) | {"interval": "2s"},
+        snapshots=store.spec(app.id) | {"interval": "4s"},
     )
-    env = store.env | ({} if script.fencing else {"FAULT_SKIP_FENCING": "1"})
-    outcome = Outcome()
-    with ExitStack() as stack:
-        hosts = [
-            stack.enter_context(Host(app, name, "--threads", threads, env=env, mount="disk_full" in script.faults))
-            for name, threads in [("a", "1"), ("b", "2"), ("c", "1"), ("d", "1")]
-        ]
-        scene = Scene(app, broker, store, hosts, script.session_seconds)
-        app.wait_until_running(*[host.start() for host in hosts[:3]])
 
-        with (
-            _feed(app, "orders", model.order, every=1) as orders,
-            _feed(app, "payments", model.payment, every=LIVE_PAYMENT_EVERY) as payments,
-        ):
-            _play(scene, script, outcome)
-        paid = range(0, payments.count * LIVE_PAYMENT_EVERY, LIVE_PAYMENT_EVERY)
-        outcome.orders = max(orders.count, paid.stop)
-        for numbers in batched(range(orders.count, outcome.orders), ORDERS_WITHIN_GRACE):
-            app.produce("orders", map(model.order, numbers))
-        app.produce("payments", (model.payment(number) for number in range(outcome.orders) if number not in paid))
-        _judge(scene, script, outcome)
-    return outcome
+
+def run(
+    app: App, broker: Broker, store: ObjectStore, script: Script, internal_proxy: RequestProxy | None = None
+) -> Outcome:
+    """Raises AssertionError if a worker ends unasked, or if the app does not recover from a round."""
+    _define(app, store, script)
+    env = store.env | ({f"FAULT_SKIP_{script.without}": "1"} if script.without else {})
+    with ExitStack() as stack:
+        hosts = []
+        for name in "abcde":
+            # A second thread could spring the trap that is meant for the first, and so spare a run without a cure.
+            flags = "--threads", "2" if name == "b" and not script.without else "1", "--drain-timeout", "3s"
+            hosts.append(stack.enter_context(Host(app, name, *flags, env=env, mount="disk_full" in script.faults)))
+        scene = Scene(app, broker, store, hosts, script.session_seconds, Feed(app, script.flows), internal_proxy)
+        for host in hosts[:4]:
+            host.start()
+        scene.wait_for("a task to run", lambda: any(host.owns_tasks() for host in scene.serving()))
+        with scene.feed:
+            tally = Schedule(scene, script.faults, script.seed).play()
+        return Outcome(tally, _judge(scene, script), _figures(scene, tally))

@@ -8,8 +8,10 @@ from typing import Any
 
 from confluent_kafka import KafkaException
 
+from tests.chaos.feed import Feed
 from tests.chaos.host import Host
 from tests.harness.app import App
+from tests.harness.request_proxy import RequestProxy
 from tests.harness.stack import Broker, ObjectStore
 from tests.harness.worker import Worker
 
@@ -23,6 +25,8 @@ class Scene:
     store: ObjectStore
     hosts: list[Host]
     session_seconds: float
+    feed: Feed
+    internal_proxy: RequestProxy | None  # Between the broker and itself.
 
     def serving(self) -> list[Host]:
         return [host for host in self.hosts if host.in_service]
@@ -58,11 +62,23 @@ class Scene:
 
         self.wait_for(f"commits up to {ends}", is_consumed)
 
+    def _consumed_topics(self) -> list[str]:
+        return [*map(self.app.topic, self.feed.flows.inputs), *self.app.repartition_topics()]
+
     def wait_for_every_task_to_commit(self) -> float:
         """Returns the seconds that it took."""
         started = time.monotonic()
-        self.wait_until_consumed([self.app.topic("orders"), *self.wait_for("topics", self.app.repartition_topics)])
+        self.wait_until_consumed(self._consumed_topics())
         return time.monotonic() - started
+
+    def wait_until_drained(self) -> None:
+        """For when the input has ended. Records may yet move from one repartition topic to another."""
+        topics, ends = self._consumed_topics(), None
+        while ends != (ends := self.wait_for("the ends", lambda: self.ends(topics))):
+            self.wait_until_consumed(topics)
+
+    def internal_topics(self) -> list[str]:
+        return sorted(topic for topic in self.app.kafka.topics() if topic.startswith(f"{self.app.id}-"))
 
     def read_store(self, worker: Worker, store: str, *, stale: bool) -> dict[Any, Any]:
         """Keyed as tests.harness.kafka.final_table is."""

@@ -1,6 +1,13 @@
-# model.py says what each flow must write and keep.
-- {name: orders, stream: {topic: $orders}, steps: [{to: {topic: $copies}}]}
-- {name: payments, stream: {topic: $payments}}
+# model.py says what each flow must write and keep. These flows make one task for each partition, which changes its
+# state with every result that it writes.
+- {name: orders, stream: {topic: $orders}}
+- {name: regions, globalTable: {topic: $regions}}
+
+- name: copies
+  from: orders
+  steps:
+    - join: {with: regions, type: left, key: value.shop, value: "[left.id, right, left.note]"}
+    - to: {topic: $copies}
 
 # The digest depends on every order of the customer's, and on their sequence.
 - name: histories
@@ -16,20 +23,3 @@
     - count: {store: open}
     - suppress: {untilWindowCloses: {}}
     - to: {topic: $closed}
-
-# Its windows are kept for longer than any run, so that the store can be checked at the end.
-- name: sales
-  from: orders
-  steps:
-    - groupBy: value.shop
-    - window: {tumbling: 10s, grace: 2s, retention: 24h}
-    - count: {store: sales}
-    - to: {topic: $sales}
-
-# Most payments are written only after the last fault, so the grace is longer than any run.
-- name: paid
-  from: orders
-  steps:
-    - selectKey: string(value.id)
-    - join: {with: payments, within: 1s, grace: 24h, value: "[left.id, right]"}
-    - to: {topic: $paid}

@@ -79,9 +79,13 @@ class Broker(Server):
         host: str = "127.0.0.1",
         fast: bool = False,
         secured: bool = False,
+        newest: bool = False,
+        internal_proxy: int | None = None,
     ) -> None:
         options = ["--brokers", str(count), "--host", host, *(["--fast"] if fast else [])]
         options += ["--secured"] if secured else []
+        options += ["--newest"] if newest else []
+        options += ["--internal-proxy", str(internal_proxy)] if internal_proxy else []
         for name, value in (settings or {}).items():
             options += ["--set", f"{name}={value}"]
         super().__init__("kafka", folder, options)

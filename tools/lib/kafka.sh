@@ -2,15 +2,24 @@
 # shellcheck disable=SC2119,SC2120 # tools/stack passes the arguments.
 # The verbs of "tools/stack kafka". Each broker has a numbered folder under $STATE, and is also a controller.
 
-readonly CLASS_ARCHIVE=$TOOLCHAIN/jars/broker.jsa
+readonly USUAL_JARS=$TOOLCHAIN/jars/broker NEWEST_JARS=$TOOLCHAIN/newest-kafka/broker
 readonly JAVA_FLAGS=(
-  -cp "$TOOLCHAIN/jars/broker/*" -XX:-UsePerfData -Xlog:disable
+  -XX:-UsePerfData -Xlog:disable
   -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info
   -Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS
 )
 # A test's broker lives too briefly to repay the optimising compiler.
 readonly LIGHT_JVM="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -Xmx1g"
 readonly FAST_JVM="-XX:+UseG1GC -XX:MaxGCPauseMillis=20 -Xms1g -Xmx1g"
+
+# The jars of the cluster's version. Their class archive lies beside the folder.
+cluster_jars() { if [[ -f $STATE/newest ]]; then echo "$NEWEST_JARS"; else echo "$USUAL_JARS"; fi; }
+
+# Sets TOOL_JAVA to the command for a program that ends soon.
+find_tool_java() {
+  TOOL_JAVA=(java -cp "$(cluster_jars)/*" "${JAVA_FLAGS[@]}" -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
+    "-XX:SharedArchiveFile=$(cluster_jars).jsa")
+}
 
 # broker_settings NODE LISTENER CONTROLLER_LISTENER VOTERS BROKER_COUNT
 broker_settings() {
@@ -82,6 +91,17 @@ listener.name.sasl_tls.plain.sasl.jaas.config=$login.plain.PlainLoginModule requ
 SETTINGS
 }
 
+# proxied_settings LISTENER CONTROLLER_LISTENER PROXY_PORT: to follow broker_settings.
+proxied_settings() {
+  echo "127.0.0.1:$(free_port)" >"$STATE/address-internal"
+  cat <<SETTINGS
+listeners=PLAINTEXT://$1,CONTROLLER://$2,INTERNAL://$(<"$STATE/address-internal")
+advertised.listeners=PLAINTEXT://$1,INTERNAL://127.0.0.1:$3
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT
+inter.broker.listener.name=INTERNAL
+SETTINGS
+}
+
 # Sets NODES to the folders of the brokers that "[--node N]" selects.
 select_nodes() {
   [[ -f $STATE/address ]] || die "no Kafka in $STATE; start one with 'tools/stack kafka up'"
@@ -98,15 +118,16 @@ launch_broker() {
   read -ra flags <"$STATE/jvm"
   [[ ! -f $node/broker.log ]] || cat "$node/broker.log" >>"$node/earlier.log"
   : >"$node/broker.log"
-  setsid java "${JAVA_FLAGS[@]}" "${flags[@]}" kafka.Kafka "$node/server.properties" \
+  setsid java -cp "$(cluster_jars)/*" "${JAVA_FLAGS[@]}" "${flags[@]}" kafka.Kafka "$node/server.properties" \
     </dev/null >>"$node/broker.log" 2>&1 &
   record_process "$node/pid" $!
 }
 
-# create_brokers COUNT HOST FIRST_PORT SECURED SETTING...
+# create_brokers COUNT HOST FIRST_PORT SECURED PROXY_PORT SETTING...
 create_brokers() {
-  local count=$1 host=$2 port=$3 secured=$4 node listeners=() controllers=() voters=() cluster_id
-  shift 4
+  local count=$1 host=$2 port=$3 secured=$4 proxy=$5 node listeners=() controllers=() voters=() cluster_id
+  shift 5
+  find_tool_java
   for ((node = 1; node <= count; node++)); do
     listeners[node]=$host:${port:-$(free_port)}
     controllers[node]=127.0.0.1:$(free_port)
@@ -120,21 +141,24 @@ create_brokers() {
     {
       broker_settings "$node" "${listeners[node]}" "${controllers[node]}" "${voters[*]}" "$count"
       [[ -z $secured ]] || secured_settings "$host" "${listeners[node]}" "${controllers[node]}"
+      [[ -z $proxy ]] || proxied_settings "${listeners[node]}" "${controllers[node]}" "$proxy"
       printf '%s\n' "$@"
     } >"$STATE/$node/server.properties"
-    java "${JAVA_FLAGS[@]}" -XX:TieredStopAtLevel=1 -XX:+UseSerialGC "-XX:SharedArchiveFile=$CLASS_ARCHIVE" \
-      kafka.tools.StorageTool format --cluster-id "$cluster_id" --config "$STATE/$node/server.properties" >/dev/null
+    "${TOOL_JAVA[@]}" kafka.tools.StorageTool format --cluster-id "$cluster_id" \
+      --config "$STATE/$node/server.properties" >/dev/null
   done
   echo "${listeners[*]}" >"$STATE/address"
 }
 
 kafka_up() {
-  local count=1 host=${CLUSTER_NODE_IP:-127.0.0.1} port='' secured='' jvm=$LIGHT_JVM settings=() node
+  local count=1 host=${CLUSTER_NODE_IP:-127.0.0.1} port='' secured='' newest='' proxy='' jvm=$LIGHT_JVM settings=() node
   while (($# > 0)); do
-    [[ $1 == --fast || $1 == --secured || $# -ge 2 ]] || usage
+    [[ $1 == --fast || $1 == --secured || $1 == --newest || $# -ge 2 ]] || usage
     case $1 in
       --fast) jvm=$FAST_JVM ;;
       --secured) secured=yes ;;
+      --newest) newest=yes ;;
+      --internal-proxy) proxy=$2 && shift ;;
       --brokers) count=$2 && shift ;;
       --host) host=$2 && shift ;;
       --port) port=$2 && shift ;;
@@ -145,14 +169,17 @@ kafka_up() {
   done
   [[ $count == [1-9] ]] || die "--brokers takes a number from 1 to 9"
   [[ -z $secured || $count == 1 ]] || die "--secured takes one broker"
-  [[ -d $TOOLCHAIN/jars/broker ]] || die "Kafka is not installed; run tools/setup"
+  [[ -z $proxy || $count$secured == 1 ]] || die "--internal-proxy takes one broker, without --secured"
+  [[ -d $USUAL_JARS ]] || die "Kafka is not installed; run tools/setup"
+  [[ -z $newest || -d $NEWEST_JARS ]] || die "the newest Kafka is not installed; run tools/setup newest_kafka"
   for node in "$STATE"/[0-9]*; do
     ! recorded_process "$node/pid" >/dev/null || die "Kafka is already running in $STATE; use 'down' first, or --dir"
   done
   kafka_down
   create_state
-  echo "$jvm ${ARCHIVE_FLAG:--XX:SharedArchiveFile=$CLASS_ARCHIVE}" >"$STATE/jvm"
-  create_brokers "$count" "$host" "$port" "$secured" "${settings[@]}"
+  [[ -z $newest ]] || touch "$STATE/newest"
+  echo "$jvm ${ARCHIVE_FLAG:--XX:SharedArchiveFile=$(cluster_jars).jsa}" >"$STATE/jvm"
+  create_brokers "$count" "$host" "$port" "$secured" "$proxy" "${settings[@]}"
   trap kafka_kill EXIT
   kafka_start
   trap - EXIT
@@ -193,8 +220,8 @@ kafka_address() {
 # run_tool CLASS FLAG... The producer would warn of each retry, which a topic that has just been made often needs.
 run_tool() {
   select_nodes
-  exec java "${JAVA_FLAGS[@]}" -XX:TieredStopAtLevel=1 -XX:+UseSerialGC "-XX:SharedArchiveFile=$CLASS_ARCHIVE" \
-    -Dorg.slf4j.simpleLogger.log.org.apache.kafka.clients.producer.internals.Sender=error \
+  find_tool_java
+  exec "${TOOL_JAVA[@]}" -Dorg.slf4j.simpleLogger.log.org.apache.kafka.clients.producer.internals.Sender=error \
     "org.apache.kafka.tools.$1" --bootstrap-server "$(<"$STATE/address")" "${@:2}"
 }
 
@@ -218,8 +245,8 @@ kafka_down() {
 # For tools/setup: saves the classes that a broker loads, parsed and verified, which halves the cost of a start.
 kafka_archive_classes() {
   STATE=$(mktemp -d)
-  ARCHIVE_FLAG=-XX:ArchiveClassesAtExit=$STATE/broker.jsa kafka_up
+  ARCHIVE_FLAG=-XX:ArchiveClassesAtExit=$STATE/broker.jsa kafka_up "$@"
   kafka_stop
-  [[ ! -f $STATE/broker.jsa ]] || mv -f "$STATE/broker.jsa" "$CLASS_ARCHIVE"
+  [[ ! -f $STATE/broker.jsa ]] || mv -f "$STATE/broker.jsa" "$(cluster_jars).jsa"
   kafka_down
 }
