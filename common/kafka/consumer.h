@@ -46,11 +46,13 @@ class Message {
   Owned<rd_kafka_message_t, rd_kafka_message_destroy> message_;
 };
 
+class FetchGate;
+
 // Where fetched records wait. Fetching for its partitions pauses while it holds more than the consumer's `queued.*`
 // settings allow, so a queue is also the unit of back-pressure. It must not outlive its consumer or `wakeup`.
 class Queue {
  public:
-  Queue(const Client& consumer, Wakeup& wakeup) : Queue(rd_kafka_queue_new(consumer.handle()), wakeup) {}
+  Queue(const Client& consumer, Wakeup& wakeup);
   Queue(rd_kafka_queue_t* owned, Wakeup& wakeup);
   ~Queue();
   Queue(const Queue&) = delete;
@@ -60,20 +62,45 @@ class Queue {
   void take(std::size_t most, std::vector<Message>& out);
 
   // The wakeup is signalled only when an empty queue gets a message, so ask this before sleeping.
-  [[nodiscard]] bool has_more() const { return rd_kafka_queue_length(handle()) > 0; }
+  [[nodiscard]] bool has_more() const { return length() > 0; }
+  [[nodiscard]] std::size_t length() const { return rd_kafka_queue_length(handle()); }
+
+  // The memory of one message. librdkafka tells only how many wait, so this goes by those that were last taken.
+  [[nodiscard]] std::size_t message_bytes() const { return message_bytes_; }
+  // The memory of all that wait.
+  std::size_t weigh();
+  // That of all which had come in when it was last weighed.
+  [[nodiscard]] std::uint64_t received_bytes() const { return received_bytes_; }
 
   [[nodiscard]] rd_kafka_queue_t* handle() const { return queue_.get(); }
 
  private:
+  friend class FetchGate;
+
+  // What librdkafka allocates for a message, beside its bytes.
+  static constexpr std::size_t kOverheadBytes = 320;
+
+  void measure(std::span<const Message> taken);
+
   QueueHandle queue_;
+  FetchGate* gate_ = nullptr;
   std::vector<rd_kafka_message_t*> batch_;
+  std::size_t message_bytes_ = kOverheadBytes;
+  std::size_t weighed_ = 0;  // How many waited when it was last weighed.
+  std::size_t taken_since_ = 0;
+  std::uint64_t received_bytes_ = 0;
+  // These two are as of the gate's last reading.
+  std::uint64_t reported_bytes_ = 0;
+  bool taken_ = false;
 };
 
 inline constexpr const char* kFetchWaitSetting = "fetch.wait.max.ms";
+inline constexpr const char* kFetchBytesSetting = "fetch.max.bytes";
 
-// Changes that setting for the fetches to come. librdkafka promises nothing of changes to a running client, but it
-// reads this number anew for each request, and a unit test checks that it still does.
+// These change those settings for the fetches to come. librdkafka promises nothing of changes to a running client, but
+// it reads these numbers anew for each request, and tests check that it still does.
 void set_fetch_wait(Client& consumer, Millis wait_ms);
+void set_fetch_bytes(Client& consumer, std::size_t bytes);
 
 // Reads one partition into a queue for as long as it lives. It needs no group, so it starts at once, and a change of
 // membership never interrupts it. A consumer may have only one at a time for each partition.
@@ -108,6 +135,8 @@ class PartitionReader {
 
  private:
   void note_repeat(const Message& message) const;
+  // librdkafka's own queue for the partition, which passes its messages on.
+  [[nodiscard]] QueueHandle partition_queue() const;
 
   std::int64_t next_record_;
   rd_kafka_t* consumer_;

@@ -96,6 +96,11 @@ std::size_t ActiveTask::take_backlog_bytes() {
   return bytes > 0 && seems_behind() ? bytes : 0;
 }
 
+void ActiveTask::list_queued_inputs(std::vector<TaskInput*>& out) const {
+  if (shares_queue()) return;
+  for (const Input& input : inputs_) out.push_back(input.input.get());
+}
+
 void ActiveTask::observe(const ordering::View& view) {
   order_->observe(view);
   lead_.observe(view);
@@ -103,7 +108,10 @@ void ActiveTask::observe(const ordering::View& view) {
 
 bool ActiveTask::work(Millis deadline, std::size_t room) {
   order_->begin_turn();
-  if (!engine_->busy() && !find_work()) return false;
+  if (!engine_->busy() && !find_work()) {
+    unload_inputs();
+    return false;
+  }
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
   const std::size_t full = uncommitted_bytes() + room;
@@ -117,7 +125,12 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
     }
     if ((resuming || done % kRecordsPerClockCheck == 0) && steady_clock_ms() >= deadline) break;
   }
+  unload_inputs();
   return true;
+}
+
+void ActiveTask::unload_inputs() {
+  for (const Input& input : inputs_) input.input->unload();
 }
 
 // Returns false once more records wait, since the thread must see to their memory.

@@ -47,6 +47,9 @@ class ActiveTask {
   // What the records that it has read since the last call count for in a queue, or 0 if it has caught up.
   std::size_t take_backlog_bytes();
 
+  // Appends those of its inputs that have their own queue.
+  void list_queued_inputs(std::vector<TaskInput*>& out) const;
+
   [[nodiscard]] ordering::TaskOrder& order() { return *order_; }
   void observe(const ordering::View& view);
   [[nodiscard]] bool writes_sorted_topic() const { return writes_sorted_topic_; }
@@ -96,6 +99,7 @@ class ActiveTask {
 
   bool find_work() { return !seat_.paused && (seat_.fetching || !seat_.own_queue) && order_->find_work(); }
   bool do_work();
+  void unload_inputs();
   [[nodiscard]] bool has_news_for_readers(const topology::Progress& progress) const;
   void measure_load();
 

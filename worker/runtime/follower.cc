@@ -160,7 +160,7 @@ void Follower::rest() {
     for (Feed& feed : store.feeds) feed.reader.reset();
   }
   // What was fetched is out of date now. Taking it frees it.
-  queue_.take(kBatchRecords, batch_);
+  queue_.take(SIZE_MAX, batch_);
   batch_.clear();
 }
 

@@ -18,6 +18,7 @@ struct MemoryBudget {
   // These are for each thread.
   std::size_t write_buffers = 0;  // Reaching it brings the commit forward.
   std::size_t fetch = 0;          // One response. Unpacked, it takes many times as much.
+  std::size_t fetched = 0;        // Records that are unpacked and not yet processed. More of them go to disk.
   std::size_t produce_queue = 0;
   std::size_t waiting = 0;  // Records that wait for a watermark. More of them go to disk.
 };

@@ -89,6 +89,7 @@ Millis StreamThread::step() {
   if (worked) producers_.transactional.poll();
 
   bound_waiting_records();
+  bound_fetched_records();
   const std::uint64_t next_poll = poller_.next_poll();
   for (const auto& task : tasks_) {
     if (task->order().wants_poll(next_poll)) poller_.hurry();
@@ -214,6 +215,16 @@ void StreamThread::bound_waiting_records() {
     bytes -= bytes_of(fullest);
     fullest->order().spill();
   }
+}
+
+// A task with several inputs needs a record of each, and a record comes with its whole batch.
+void StreamThread::bound_fetched_records() {
+  std::vector<TaskInput*> inputs;
+  for (const auto& task : tasks_) task->list_queued_inputs(inputs);
+  std::vector<FetchBudget::Holding*> holdings;
+  holdings.reserve(inputs.size());
+  for (TaskInput* input : inputs) holdings.push_back(&input->weigh());
+  for (const std::size_t index : consumer_.budget().choose_spills(holdings)) inputs[index]->spill(spill_files_);
 }
 
 // Takes more from the shared queue only when the last batch is done, so the queue's limit bounds them all.

@@ -52,6 +52,7 @@ class StreamThread {
   void distribute();
   bool take_fetch_turns(Millis now);
   void bound_waiting_records();
+  void bound_fetched_records();
   void commit();
   void count_commit(Millis duration, Millis waited);
   void publish_counters();
@@ -61,6 +62,7 @@ class StreamThread {
   std::span<state::TaskState* const> globals_;
   WatermarkPoller& poller_;
   std::filesystem::path scratch_folder_;
+  SpillFiles spill_files_{scratch_folder_};
   std::shared_ptr<const ordering::View> view_;  // The last that the tasks were shown.
   Wakeup wakeup_;
   Mailbox<std::variant<Restored, assignment::TaskId>> commands_{wakeup_};

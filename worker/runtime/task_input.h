@@ -7,9 +7,11 @@
 
 #include "common/kafka/consumer.h"
 #include "worker/ordering/feed.h"
+#include "worker/runtime/fetch_budget.h"
 #include "worker/runtime/input_record.h"
 #include "worker/runtime/restore_rules.h"
 #include "worker/runtime/settings.h"
+#include "worker/runtime/spilled_records.h"
 
 namespace millrace::runtime {
 
@@ -25,6 +27,7 @@ class TaskInput final : public ordering::Feed {
         queue_(shared != nullptr ? *shared : *own_queue_),
         offset_(start.offset),
         known_end_(start.known_end) {
+    buffer_.reserve(kBatchRecords);  // `viewer_` points into it while it is topped up.
     set_fetching(true);
   }
 
@@ -38,21 +41,31 @@ class TaskInput final : public ordering::Feed {
   [[nodiscard]] bool shares_queue() const { return !own_queue_; }
   [[nodiscard]] bool holds_shared_records() const { return shares_queue() && !buffer_.empty(); }
 
-  // Stopping drops what has been fetched and not popped, to be fetched again.
+  // Stopping drops what has been fetched and not popped, to be fetched again. It does nothing while records are
+  // spilled.
   void set_fetching(bool fetching) {
-    if (fetching == reader_.has_value()) return;
+    if (spilled_ || fetching == reader_.has_value()) return;
     if (fetching) {
       reader_.emplace(consumer_, partition_, offset_, queue_);
       return;
     }
     known_end_ = std::max(known_end_, reader_->high_watermark());
-    buffer_.clear();
-    head_ = 0;
+    clear_buffer();
     front_.reset();
     reader_.reset();
   }
 
+  // These three are for an input with its own queue, and may end the life of what `front` returned.
+  FetchBudget::Holding& weigh();
+  // Moves all that has been fetched to disk. Fetching goes on when that has been popped.
+  void spill(SpillFiles& files);
+  // Call after each piece of work, so that hundreds of inputs do not each keep a large record in memory.
+  void unload() {
+    if (spilled_ && spilled_->unload()) front_.reset();
+  }
+
   const topology::InputRecord* front() override {
+    if (!front_ && spilled_) front_ = spilled_->front();
     while (!front_) {
       while (buffer_.empty() && own_queue_ && own_queue_->has_more()) refill();
       if (buffer_.empty()) return nullptr;
@@ -66,16 +79,17 @@ class TaskInput final : public ordering::Feed {
   }
 
   void pop() override {
-    if (front_)
-      taken_bytes_ += kBytesPerSmallRecord + front_->key.value_or("").size() + front_->value.value_or("").size();
+    if (spilled_) {
+      pop_spilled();
+      return;
+    }
+    if (front_) count_front();
     // Past the stable end there is only an open transaction, until the high watermark moves.
     readable_end_ = front_ ? std::nullopt : std::optional(end());
     offset_ = std::max(offset_, buffer_[head_].next_offset());
     front_.reset();
     if (head_ + kPrefetchAhead < buffer_.size()) buffer_[head_ + kPrefetchAhead].prefetch();
-    if (++head_ < buffer_.size()) return;
-    buffer_.clear();
-    head_ = 0;
+    if (++head_ == buffer_.size()) clear_buffer();
   }
 
   // It steps over transaction markers, or a drained partition would show lag for ever.
@@ -84,6 +98,7 @@ class TaskInput final : public ordering::Feed {
     return offset_;
   }
   [[nodiscard]] std::int64_t fetched_end() const override {
+    if (spilled_) return spilled_end_;
     return buffer_.empty() ? offset_ : buffer_.back().next_offset();
   }
 
@@ -101,10 +116,18 @@ class TaskInput final : public ordering::Feed {
 
   [[nodiscard]] std::int64_t end() const { return std::max(known_end_, reader_ ? reader_->high_watermark() : 0); }
 
-  void refill() {
-    own_queue_->take(kBatchRecords, buffer_);
-    std::erase_if(buffer_, [this](const kafka::Message& message) { return !reader_->is_new(message); });
+  void count_front() {
+    taken_bytes_ += kBytesPerSmallRecord + front_->key.value_or("").size() + front_->value.value_or("").size();
   }
+
+  void clear_buffer() {
+    buffer_.clear();
+    head_ = buffer_bytes_ = 0;
+  }
+
+  void refill();
+  void pop_spilled();
+  void end_spill();
 
   kafka::Client& consumer_;
   kafka::Partition partition_;
@@ -113,6 +136,10 @@ class TaskInput final : public ordering::Feed {
   std::optional<kafka::PartitionReader> reader_;
   std::vector<kafka::Message> buffer_;
   std::size_t head_ = 0;
+  std::size_t buffer_bytes_ = 0;
+  FetchBudget::Holding holding_;
+  std::unique_ptr<SpilledRecords> spilled_;  // Never empty. With it there is no reader, and nothing in the buffer.
+  std::int64_t spilled_end_ = 0;             // Past its last record, and the markers that were fetched with that.
   RecordViewer viewer_;
   std::optional<topology::InputRecord> front_;
   std::int64_t offset_;
