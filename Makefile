@@ -7,6 +7,9 @@ JOBS ?= $(shell awk -v cores=$$(nproc) \
   '/MemTotal/ { fit = int($$2 / 1500000); print fit < 1 ? 1 : fit < cores ? fit : cores }' /proc/meminfo)
 PYTHON := $(MILLRACE_TOOLCHAIN)/python/bin/python
 PYTEST := $(PYTHON) -m pytest $(if $(K),-k '$(K)')
+# The tests mostly wait, so there are more processes than cores.
+TEST_JOBS ?= $(shell echo $$(($(JOBS) < 6 ? $(JOBS) + 2 : 8)))
+SIDE_BY_SIDE := -n $(TEST_JOBS) --dist loadgroup --no-loadscope-reorder
 REPORTS := $(CURDIR)/build/reports
 
 # $(call configure,FOLDER,OPTIONS). The toolchain has its own compiler only where apt was out of reach.
@@ -40,14 +43,14 @@ servers:
 test: build servers
 	@rm -rf $(REPORTS)
 	@GTEST_OUTPUT=xml:$(REPORTS)/ ctest --test-dir build --output-on-failure -j $(JOBS); unit=$$?; \
-	  $(PYTEST) --junitxml $(REPORTS)/pytest.xml; \
+	  $(PYTEST) $(SIDE_BY_SIDE) --junitxml $(REPORTS)/pytest.xml; \
 	  $(PYTHON) tools/count_tests.py $(REPORTS) $$unit $$?
 
 unit: build
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 
 integration e2e: build servers
-	$(PYTEST) tests/$@
+	$(PYTEST) $(SIDE_BY_SIDE) tests/$@
 
 soak: build servers
 	@tools/setup apicurio

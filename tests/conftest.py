@@ -12,6 +12,17 @@ from tests.harness.kafka import Kafka
 from tests.harness.stack import Broker, ObjectStore
 
 _serial = itertools.count(1)
+# They all rewrite build/package, and a machine has room for one cluster.
+_USERS_OF_THE_PACKAGE = "tests/e2e/", "tests/package/", "tests/manual/test_getting_started.py"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """In a parallel run a file stays in one process, with its servers. The longest group goes first."""
+    items.sort(key=lambda item: not item.nodeid.startswith(_USERS_OF_THE_PACKAGE))
+    for item in items:
+        group = "package" if item.nodeid.startswith(_USERS_OF_THE_PACKAGE) else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

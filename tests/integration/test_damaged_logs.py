@@ -4,10 +4,10 @@ import time
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
-from tests.harness.request_proxy import RequestProxy, of_a_task
-from tests.harness.wire import Api
 
 from tests.harness.kafka import Row, final_table
+from tests.harness.request_proxy import RequestProxy, of_a_task
+from tests.harness.wire import Api
 
 COUNT = "[{name: counts, stream: {topic: $events}, steps: [{count: {store: counts}}, {to: {topic: $counts}}]}]"
 WINDOWS = COUNT.replace("[{count", "[{window: {tumbling: 1h}}, {count")

@@ -6,7 +6,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicP
 from tests.chaos.host import Host
 from tests.harness.app import App
 from tests.harness.kafka import Kafka
-from tests.harness.request_proxy import broker_behind_itself
+from tests.harness.request_proxy import Exchange, broker_behind_itself
 from tests.integration.one_by_one import OneByOne
 
 GUARANTEES = ["exactlyOnce", "atLeastOnce"]
@@ -97,6 +97,21 @@ def test_state_that_is_behind_the_offsets_stops_the_app_until_they_are_set(app, 
         host.start()
         flow.commit()
         assert flow.counts()[-1] == flow.sent
+
+
+def test_a_disk_that_holds_what_the_changelog_lost_does_not_hide_it(app, proxy):
+    flow = OneByOne(app)
+    with Host(app, "a", env={}) as host:
+        worker = host.start()
+        flow.commit()
+        app.kafka.read(flow.changelog)  # Waits for that commit's marker.
+        markers = []
+        trap = proxy.drop_marker(flow.changelog, then=markers.append)
+        flow.commit()
+        app.wait_for("a marker to be lost", lambda: trap.sprung)
+        assert worker.stop() == 0
+        Exchange(trap.exchange.port, markers[0].aborting().request()).deliver()
+        assert "StateBehindOffsets" in host.start().failure()
 
 
 @pytest.mark.parametrize(("lost", "error"), [("offsets", 1), ("changelog", -1)])

@@ -1,9 +1,9 @@
 """A produce quota, and a backlog that is far larger than one transaction's time-out lets through."""
 
 import pytest
-from tests.harness.request_proxy import ports_of
 
 from tests.harness import wire
+from tests.harness.request_proxy import ports_of
 
 BYTES_PER_SECOND = 256 << 10
 RECORDS = 9000  # Of 1 KB: 35 s at that rate, of which the first 10 s pass at once.

@@ -1,4 +1,4 @@
-"""The settings of an app's own topics: as it makes them, as it finds them, and where the broker will not change them."""
+"""The settings of an app's own topics: as it makes them, as it finds them, and where the broker will not alter them."""
 
 import re
 import subprocess
@@ -299,6 +299,7 @@ def test_a_service_that_fixes_the_cleanup_policy_has_its_retention_lifted(tenant
 def test_a_service_that_insists_on_retention_is_refused(tenant):
     app = tenant("managed-capped")
     worker = app.launch()
-    words = f"TopicMisconfigured: topic {app.id}-hours-changelog has retention.ms={WEEK_MS}.*not on this service"
+    words = f"TopicMisconfigured: topic {app.id}-team-repartition has retention.ms={WEEK_MS}.*not on this service"
     app.wait_for("the refusal", lambda: re.match(words, worker.problem()))
     assert worker.tasks() == {}
+    assert config(app, "hours-changelog")["cleanup.policy"] == "compact"

@@ -35,7 +35,11 @@ void prepare_control_topic(kafka::Admin& admin, const WorkerOptions& options) {
   if (!admin.describe_topics({topic}).empty()) {
     // What cannot be corrected stops a worker later. It must not stop a reset or a cleanup.
     TopicConfigs found = admin.topic_configs({topic});
-    correct_own_topics(admin, own, found, {});
+    try {
+      correct_own_topics(admin, own, found, admin.has_configured_topics() ? kafka::Config() : options.topic_config);
+    } catch (const Fatal& refusal) {
+      log::debug("{}", refusal.what());
+    }
     return;
   }
   create_own_topics(admin, own, {{topic, 1}}, options);

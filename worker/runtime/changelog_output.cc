@@ -93,6 +93,7 @@ std::string ChangelogOutput::seal(CommitHeader commit) {
     send(store, log.carrier->record());
     log.carrier.reset();
     log.mark->written_in = 0;
+    log.history.unconfirmed = false;
     header = make_header();
   }
   for (std::size_t store = 0; store < changelogs_.size(); ++store) {
@@ -101,6 +102,7 @@ std::string ChangelogOutput::seal(CommitHeader commit) {
     send(store, log.carrier->record(), std::array{HeaderView{kCommitHeader, header}});
     log.carrier.reset();
     log.history.last_header = header;
+    log.history.unconfirmed = true;
   }
   return commit.progress.size() <= topology::kMaxProgressBytes ? commit.progress : add_stamp(progress, {stamp_.number});
 }

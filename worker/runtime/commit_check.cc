@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "worker/runtime/errors.h"
 #include "worker/topology/progress.h"
 
 namespace millrace::runtime {
@@ -12,9 +11,13 @@ namespace {
 
 using topology::progress_id;
 
-constexpr std::string_view kRemedy =
-    "To rebuild the state, use spec.reprocess or `millrace reset`. To go on without what is lost, stop the app and "
-    "run `kafka-consumer-groups --reset-offsets --all-topics --to-current --execute` on its group";
+// It names one partition, since setting an offset erases the progress that was committed with it.
+std::string remedy(const Resumptions& inputs, int partition) {
+  return fmt::format(
+      "To rebuild the state, use spec.reprocess or `millrace reset`. To go on without what is lost, stop the app and "
+      "run `kafka-consumer-groups --reset-offsets --topic {}:{} --to-current --execute` on its group",
+      inputs.empty() ? "INPUT" : inputs.begin()->first, partition);
+}
 
 struct LastCommit {
   CommitNumber number = 0;
@@ -49,16 +52,18 @@ std::optional<std::int64_t> presumed_needed_from(const ChangelogFacts& changelog
   return accepted ? changelog.copy.began_at : 0;
 }
 
-void require_whole(const ChangelogFacts& changelog, const ChangelogMark& mark) {
+void require_whole(const ChangelogFacts& changelog, const ChangelogMark& mark, const Resumptions& inputs) {
   if (!mark.needed_from || changelog.copy.began_at <= *mark.needed_from) return;
-  throw Fatal("ChangelogCut",
-              fmt::format("the changelog {} partition {} is needed from offset {}, but starts at {}: retention or a "
-                          "deletion has cut it, and no whole copy or snapshot was found. {}",
-                          changelog.partition.topic, changelog.partition.index, *mark.needed_from, changelog.log.start,
-                          kRemedy));
+  throw ChangelogCut(
+      changelog.partition.topic,
+      fmt::format("the changelog {} partition {} is needed from offset {}, but starts at {}: retention or a "
+                  "deletion has cut it, and no whole copy or snapshot was found. {}",
+                  changelog.partition.topic, changelog.partition.index, *mark.needed_from, changelog.log.start,
+                  remedy(inputs, changelog.partition.index)));
 }
 
-void require_last_commit(const ChangelogFacts& changelog, const ChangelogMark& mark, Millis now) {
+void require_last_commit(const ChangelogFacts& changelog, const ChangelogMark& mark, const Resumptions& inputs,
+                         Millis now) {
   if (!changelog.copy.last_header || last_commit(changelog).number >= mark.written_in) return;
   // The half allows for clocks that differ.
   const auto retention = changelog.log.tombstone_retention_ms;
@@ -67,10 +72,19 @@ void require_last_commit(const ChangelogFacts& changelog, const ChangelogMark& m
       "StateBehindOffsets",
       fmt::format("the changelog {} partition {} lacks a commit that the group's offsets have, so the state "
                   "misses some input: the broker has lost that commit's marker or its records. {}",
-                  changelog.partition.topic, changelog.partition.index, kRemedy));
+                  changelog.partition.topic, changelog.partition.index, remedy(inputs, changelog.partition.index)));
 }
 
 }  // namespace
+
+bool began_after_cut(const ChangelogFacts& changelog) {
+  if (changelog.trimmed || changelog.copy.began_at == 0) return false;
+  const LastCommit last = last_commit(changelog);
+  const std::optional<CommitStamp> stamp = stamp_in(last.header.progress);
+  if (!stamp) return false;
+  const auto needed_from = stamp->changelogs.at(progress_id(changelog.log.topic_id)).needed_from;
+  return needed_from && changelog.copy.began_at > *needed_from;
+}
 
 bool catch_up_with_state(Resumptions& inputs, std::span<const ChangelogFacts> changelogs) {
   bool moved = false;
@@ -79,7 +93,9 @@ bool catch_up_with_state(Resumptions& inputs, std::span<const ChangelogFacts> ch
     for (auto& [topic, input] : inputs) {
       const auto stamp = stamp_in(input.progress);
       const auto offset = last.header.offsets.find(progress_id(topic));
-      if (!stamp || stamp->number >= last.number || offset == last.header.offsets.end()) continue;
+      if (offset == last.header.offsets.end()) continue;
+      if (input.set_by_hand && input.offset == offset->second) input.progress = without_stamp(last.header.progress);
+      if (!stamp || stamp->number >= last.number) continue;
       input = {offset->second, last.header.progress};
       moved = true;
     }
@@ -98,8 +114,8 @@ CommitStamp check_state(const Resumptions& inputs, std::span<const ChangelogFact
     const ChangelogMark mark = found != committed.changelogs.end()
                                    ? found->second
                                    : ChangelogMark{.needed_from = presumed_needed_from(changelog, accepted)};
-    require_whole(changelog, mark);
-    require_last_commit(changelog, mark, now);
+    require_whole(changelog, mark, inputs);
+    require_last_commit(changelog, mark, inputs, now);
     next.changelogs[id] = mark;
     next.number = std::max(next.number, last_commit(changelog).number);
   }

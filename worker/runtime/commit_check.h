@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "worker/runtime/commit_stamp.h"
+#include "worker/runtime/errors.h"
 #include "worker/runtime/restore_rules.h"
 
 // Whether a restored task's state is whole, and of the same commit as its offsets. A broker can lose a commit's marker
@@ -21,7 +22,21 @@ struct Resumption {
 };
 using Resumptions = std::map<std::string, Resumption>;  // By topic.
 
-// Moves inputs on to the commit that the state is of, where the group has lost that commit. Says whether it did.
+class ChangelogCut : public Fatal {
+ public:
+  ChangelogCut(std::string topic, const std::string& message)
+      : Fatal("ChangelogCut", message), topic_(std::move(topic)) {}
+  [[nodiscard]] const std::string& topic() const { return topic_; }
+
+ private:
+  std::string topic_;
+};
+
+// Whether a key-value store's copy began after a cut, as far as its last header tells.
+bool began_after_cut(const ChangelogFacts& changelog);
+
+// Moves inputs on to the commit that the state is of, where the group has lost that commit. Says whether it did. An
+// offset that was set by hand to that commit's gets its progress back.
 bool catch_up_with_state(Resumptions& inputs, std::span<const ChangelogFacts> changelogs);
 
 // Throws Fatal for a store that lacks the start of its changelog, or a commit that `inputs` have; unless an offset was

@@ -8,12 +8,12 @@
 
 // Numbers are in base 36.
 //
-//   stamp     " lastcommitat <version> <number>", then " <id> <age> <needed from>" for each changelog. The age is -1,
-//   or
-//             twice the distance to `written_in` plus 1 for a tombstone. `needed from` is -1 if unknown. The first
-//             word is a number too, so that version 1 of the progress reads all this as steps that the app lacks.
+//   stamp     " lastcommitat <version> <number>", then " <id> <age> <needed from>" for each changelog. The age is
+//             -1, or twice the distance to `written_in` plus 1 for a tombstone. `needed from` is -1 if unknown. The
+//             first word is a number too, so that version 1 of the progress reads all this as steps that the app lacks.
 //   header    " <version>", " <id> <offset>" for each input, ";", the progress with its stamp.
-//   history   " <version> <offset> <began at>", then ";" and the last header if that is known.
+//   history   " <version> <offset> <began at>", then the last header if that is known: behind "?" if it is
+//             unconfirmed, and else behind ";".
 namespace millrace::runtime {
 namespace {
 
@@ -77,14 +77,16 @@ std::optional<CommitHeader> decode_header(std::string_view text) {
 std::string encode_history(const CopyHistory& history, std::int64_t offset) {
   std::string text;
   append_numbers(text, {kVersion, offset, history.began_at});
-  return history.last_header ? text + ";" + *history.last_header : text;
+  return history.last_header ? text + (history.unconfirmed ? "?" : ";") + *history.last_header : text;
 }
 
 CopyHistory decode_history(std::string_view text, std::int64_t offset) {
   if (text.empty() || take(text) != kVersion) return {};
   const bool current = take(text) == offset;
   CopyHistory history{.began_at = take(text)};
-  if (current && text.starts_with(';')) history.last_header = text.substr(1);
+  if (!current || text.empty()) return history;
+  history.unconfirmed = text.starts_with('?');
+  history.last_header = text.substr(1);
   return history;
 }
 

@@ -47,6 +47,8 @@ struct CopyHistory {
   std::int64_t began_at = 0;  // Where the changelog started when the copy was empty.
   // Encoded, or empty if there has been none. Unknown if a program that ignores headers has moved the copy on.
   std::optional<std::string> last_header;
+  // The copy's owner wrote that header, as its last record. Whether the broker kept it shows only by reading it back.
+  bool unconfirmed = false;
   bool operator==(const CopyHistory&) const = default;
 };
 // `offset` is the copy's position.

@@ -123,6 +123,7 @@ void Follower::aim() {
       if (const auto why = why_unusable(store, feed, feed.offset)) start_over(store, *why);
     }
     begin_if_empty(store);
+    read_last_header_back(store);
     for (Feed& feed : store.feeds) feed.offset_when_aimed = feed.offset;
     store.arrived = false;
   }
@@ -151,8 +152,17 @@ void Follower::begin_if_empty(Store& store) {
   if (!store.position.topic_id.empty()) return;
   store.position = {.topic_id = store.feeds.front().target.topic_id, .caught_up_at_ms = wall_clock_ms()};
   store.history = {store.feeds.front().target.start, ""};
+  store.reread = -1;
   store.from_scratch = true;
   for (Feed& feed : store.feeds) feed.offset = feed.target.start;
+}
+
+// If the broker lost that commit's marker, the copy holds what no other ever will, and must not pass for a prefix.
+void Follower::read_last_header_back(Store& store) {
+  Feed& feed = store.feeds.front();
+  if (!std::exchange(store.history.unconfirmed, false) || feed.offset <= feed.target.start) return;
+  store.history.last_header = "";
+  store.reread = --feed.offset;
 }
 
 void Follower::rest() {
@@ -207,7 +217,8 @@ void Follower::apply(Store& store) {
       feed.offset = std::max(feed.offset, message.next_offset());
       if (message.is_end()) continue;
       if (!loader_) {
-        if (const NullableBytes key = message.key()) records.push_back({*key, message.value(), message.timestamp()});
+        const NullableBytes key = message.key();
+        if (key && message.offset() != store.reread) records.push_back({*key, message.value(), message.timestamp()});
         message.read_headers(headers);
         if (!headers.empty() && headers[0].name == kCommitHeader) store.history.last_header = headers[0].value;
       } else if (const auto row = loader_->convert(feed.partition.index, viewer.view(message))) {

@@ -84,6 +84,7 @@ class Follower {
     state::StorePosition position;
     std::vector<Feed> feeds;
     CopyHistory history;        // Not for a global table.
+    std::int64_t reread = -1;   // The offset of a record that the copy has, and reads only for its header.
     bool from_scratch = false;  // It has not been caught up since it was empty.
     bool arrived = false;
   };
@@ -91,6 +92,7 @@ class Follower {
   void aim();
   void start_over(Store& store, std::string_view why);
   void begin_if_empty(Store& store);
+  static void read_last_header_back(Store& store);
   void apply(Store& store);
   void save(Store& store, std::span<const state::ChangelogRecord> records);
   void check_arrival(Store& store);

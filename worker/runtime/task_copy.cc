@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "common/log.h"
+#include "worker/runtime/commit_check.h"
 #include "worker/runtime/errors.h"
 #include "worker/runtime/topic_plan.h"
 #include "worker/topology/progress.h"
@@ -56,17 +57,19 @@ TaskCopy::TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::uniq
 
 std::unique_ptr<Replica> TaskCopy::open() {
   const log::Scope scope({.task = to_string(task_)});
-  if (stores_.empty()) return std::make_unique<Replica>(tools_.resources, "", stores_);
-  const std::filesystem::path folder = tools_.folder.of_task(task_);
-  try {
-    return std::make_unique<Replica>(tools_.resources, folder, stores_);
-  } catch (const std::runtime_error& error) {
-    // What has no changelog could not be brought back.
-    if (!std::all_of(stores_.begin(), stores_.end(), [](const auto& store) { return store.logged; })) throw;
-    add_note(fmt::format("state that cannot be opened was removed: {}", error.what()));
-    tools_.folder.remove(task_);
-    return std::make_unique<Replica>(tools_.resources, folder, stores_);
-  }
+  const std::filesystem::path folder = stores_.empty() ? "" : tools_.folder.of_task(task_);
+  auto replica = std::make_unique<Replica>(tools_.folder, tools_.resources, folder, stores_);
+  if (const auto& why = replica->damage_at_open()) add_note(*why + "; it is restored anew");
+  return replica;
+}
+
+void TaskCopy::start_over(const state::StateDamaged& damage) {
+  add_note(fmt::format("{}; it is restored anew", damage.what()));
+  fetch_.reset();
+  follower_.reset();
+  tools_.folder.remove(task_);
+  source_chosen_ = warm_ = false;
+  hold(open());
 }
 
 void TaskCopy::hold(std::unique_ptr<Replica> replica) {
@@ -87,6 +90,16 @@ void TaskCopy::hold(std::unique_ptr<Replica> replica) {
 }
 
 Follower::Turn TaskCopy::advance(assignment::GrantNumber grant, bool may_download, Millis now) {
+  try {
+    return follow(grant, may_download, now);
+  } catch (const state::StateDamaged& damage) {
+    start_over(damage);
+    return Follower::Turn::kRetry;
+  }
+}
+
+Follower::Turn TaskCopy::follow(assignment::GrantNumber grant, bool may_download, Millis now) {
+  if (grant == 0) doubt_until_.reset();
   if (fetch_) {
     if (fetch_->outcome() == nullptr) return Follower::Turn::kIdle;
     finish_download(*fetch_->outcome());
@@ -168,7 +181,11 @@ void TaskCopy::retire() {
   fetch_.reset();
   source_chosen_ = warm_ = false;
   follower_->forget_aim();
-  follower_->replica().persist(true);
+  try {
+    follower_->replica().persist(true);
+  } catch (const state::StateDamaged& damage) {
+    start_over(damage);
+  }
 }
 
 void TaskCopy::publish(Role role, Millis now) {
@@ -190,13 +207,15 @@ void TaskCopy::publish(Role role, Millis now) {
     }
   }
 
-  const assignment::Copy copy{offset(), warm_};
+  // A part of the state must neither go into snapshots, nor draw the task away from a whole copy.
+  const bool usable = warm_ && std::ranges::none_of(follower_->changelogs(), began_after_cut);
+  const assignment::Copy copy{offset(), usable};
   const auto board = tools_.context.board.lock();
   TaskEntry& entry = board->progress.tasks[task_];
   entry.copy = copy;
   entry.listed = role != Role::kNone;
   entry.status.active = role == Role::kOwner;
-  entry.status.running = role == Role::kStandby && warm_;
+  entry.status.running = role == Role::kStandby && usable;
   entry.status.lag =
       role == Role::kStandby && follower_->aimed() ? std::optional(progress_.remaining_offsets) : std::nullopt;
   entry.status.restore = progress_;
@@ -221,10 +240,12 @@ StartingPoint TaskCopy::find_start(const TaskHistory& history) {
     if (steady_clock_ms() > *doubt_until_) throw;
     follower_->forget_aim();
     throw kafka::Error(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, "find where to start", error.what());
-  } catch (const Fatal& error) {
+  } catch (const ChangelogCut& cut) {
     // Left on the disk, a part of the state would keep the next start from looking for a whole snapshot.
-    for (std::size_t store = 0; store < stores_.size() && error.problem().reason == "ChangelogCut"; ++store) {
-      if (stores_[store].logged) follower_->replica().state().wipe(store);
+    for (std::size_t store = 0; store < stores_.size(); ++store) {
+      if (stores_[store].logged &&
+          changelog_topic(tools_.context.options.application_id, stores_[store]) == cut.topic())
+        follower_->replica().state().wipe(store);
     }
     throw;
   }

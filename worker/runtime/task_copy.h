@@ -6,6 +6,7 @@
 #include "common/loop_thread.h"
 #include "worker/runtime/follower.h"
 #include "worker/runtime/snapshot_fetch.h"
+#include "worker/state/damage.h"
 
 namespace millrace::runtime {
 
@@ -52,6 +53,8 @@ class TaskCopy {
  private:
   [[nodiscard]] std::unique_ptr<Replica> open();
   void hold(std::unique_ptr<Replica> replica);
+  void start_over(const state::StateDamaged& damage);
+  Follower::Turn follow(assignment::GrantNumber grant, bool may_download, Millis now);
   bool choose_source(bool may_download);
   void finish_download(const SnapshotFetch::Outcome& outcome);
   void explain_wait();

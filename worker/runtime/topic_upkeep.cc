@@ -64,10 +64,20 @@ class CreationTrial {
       log::info("leaving {}={} out: {}", setting.name, setting.value, objection->what());
       if (setting.name == kTimestampBefore) wanted.push_back(older_timestamp_setting());
     }
+    spare_from_retention();
     return topic_.config;
   }
 
  private:
+  // A window changelog can do without trimming. If the broker's own retention is harmless, a correction brings it back.
+  void spare_from_retention() {
+    kafka::Config config = topic_.config;
+    if (config["cleanup.policy"] != "compact,delete") return;
+    if (config.contains("retention.ms") && config.contains("retention.bytes")) return;
+    config["cleanup.policy"] = "compact";
+    attempt(std::move(config));
+  }
+
   // A policy may also demand a setting, so the empty set is the last to be tried.
   bool find_start(const WantedSettings& wanted) {
     const auto without = [&](auto is_left_out) {

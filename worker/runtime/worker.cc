@@ -12,6 +12,7 @@
 #include "worker/runtime/incarnation.h"
 #include "worker/runtime/state_stamps.h"
 #include "worker/serde/avro/registry_client.h"
+#include "worker/state/damage.h"
 #include "worker/topology/outline.h"
 
 namespace millrace::runtime {
@@ -111,7 +112,8 @@ class Worker::Impl {
 
   void live_until_stopped() {
     const StateFolder folder(state_path());
-    if (options.snapshots) repository_ = backup::Repository::open(*options.snapshots, options.application_id);
+    if (options.snapshots)
+      repository_ = backup::Repository::open(*options.snapshots, options.application_id, state::find_damage);
     kafka::Admin admin(admin_config(options), kRequestTimeoutMs);
     for (Millis pause = kFirstRetryMs; !orders.lock()->stop_by; pause = std::min(pause * 2, kLongestRetryMs)) {
       const Millis born = steady_clock_ms();
@@ -121,6 +123,9 @@ class Worker::Impl {
         return;
       } catch (const TryAgain& error) {
         problem = error.problem();
+      } catch (const state::StateDamaged& error) {
+        // The copy was removed as it closed, so the next incarnation restores it.
+        problem = {"StateDamaged", error.what()};
       } catch (const serde::avro::RegistryProblem& error) {
         wait_for_registry(error);
         continue;

@@ -139,20 +139,23 @@ class Task final : public TaskState {
   std::shared_ptr<const Checkpointer> checkpointer_;
 };
 
-// A user's engine has no way to say that its files are damaged, so all but the system's errors count as that.
-std::unique_ptr<ByteStore> open_own(const StoreDefinition& store, const std::filesystem::path& folder) {
+// A user's engine has no way to say that its files are damaged, so all but the system's errors count as that. But
+// such a guess must not cost a store that has no changelog.
+std::unique_ptr<ByteStore> open_own(const StoreDefinition& store, const std::filesystem::path& folder,
+                                    bool restorable) {
   try {
     return store.open_engine(folder.string());
   } catch (const std::system_error&) {
     throw;
   } catch (const std::runtime_error& error) {
-    if (folder.empty()) throw;
+    if (!restorable) throw;
     throw StateDamaged(folder.string(), error.what());
   }
 }
 
 // `task_folder` is empty where there is no disk.
-std::unique_ptr<ByteStore> open_own_or_memory(const StoreDefinition& store, const std::filesystem::path& task_folder) {
+std::unique_ptr<ByteStore> open_own_or_memory(const StoreDefinition& store, const std::filesystem::path& task_folder,
+                                              bool restorable) {
   if (!store.open_engine) return make_memory_engine();
   std::filesystem::path folder;
   if (!task_folder.empty()) {
@@ -162,7 +165,7 @@ std::unique_ptr<ByteStore> open_own_or_memory(const StoreDefinition& store, cons
     folder = task_folder / ("engine." + store.name);
     std::filesystem::create_directories(folder);
   }
-  auto engine = open_own(store, folder);
+  auto engine = open_own(store, folder, restorable && !folder.empty());
   if (!engine) throw std::runtime_error("the function that opens the engine of store '" + store.name + "' gave null");
   return engine;
 }
@@ -180,9 +183,10 @@ std::unique_ptr<TaskState> TaskState::open(std::shared_ptr<Resources> resources,
   std::filesystem::create_directories(folder);
   RocksDbEngines database = names.empty() ? RocksDbEngines() : open_rocksdb(*resources, folder.string(), names);
   Engines engines;
+  const bool restorable = std::ranges::all_of(stores, &StoreDefinition::logged);
   auto family = database.engines.begin();
   for (const auto& store : stores) {
-    engines.push_back(in_rocksdb(store) ? std::move(*family++) : open_own_or_memory(store, folder));
+    engines.push_back(in_rocksdb(store) ? std::move(*family++) : open_own_or_memory(store, folder, restorable));
   }
   return std::make_unique<Task>(std::move(stores), std::move(engines), resources->decoded, std::move(database));
 }
@@ -192,7 +196,7 @@ std::unique_ptr<TaskState> TaskState::in_memory(std::vector<StoreDefinition> sto
   const auto budget = std::make_shared<DecodedBudget>();
   budget->bytes = kDecodedBytes;
   Engines engines;
-  for (const auto& store : stores) engines.push_back(open_own_or_memory(store, {}));
+  for (const auto& store : stores) engines.push_back(open_own_or_memory(store, {}, false));
   return std::make_unique<Task>(std::move(stores), std::move(engines), budget, RocksDbEngines());
 }
 

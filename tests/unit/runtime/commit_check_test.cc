@@ -95,6 +95,35 @@ TEST(CommitCheck, RefusesACopyOfAChangelogThatWasCut) {
   }
 }
 
+TEST(CommitCheck, AStandbyKnowsFromItsLastHeaderThatItBeganAfterACut) {
+  const auto needed_from = [](std::int64_t offset) { return encode_header({{}, progress(5, {5, false, offset})}); };
+  EXPECT_TRUE(began_after_cut(changelog("counts", {20, needed_from(0)})));
+  EXPECT_FALSE(began_after_cut(changelog("counts", {20, needed_from(20)})));
+  EXPECT_FALSE(began_after_cut(changelog("counts", {20, needed_from(0)}, true)));
+  EXPECT_FALSE(began_after_cut(changelog("counts", {20, ""})));
+}
+
+TEST(CommitCheck, NamesTheStoreThatWasCutAndOnePartitionToSet) {
+  const Resumptions inputs{{"in", {50, progress(5, {5, false, 0}, {5, false, 0})}}};
+  try {
+    check_state(inputs, std::vector{changelog("counts", {0, header(5)}), changelog("sums", {20, header(5)})}, 10);
+    FAIL() << "it was taken as whole";
+  } catch (const ChangelogCut& cut) {
+    EXPECT_EQ(cut.topic(), "sums");
+    EXPECT_THAT(cut.what(), testing::HasSubstr("--topic in:0 "));
+  }
+}
+
+TEST(CommitCheck, AnOffsetThatWasSetToTheLastCommitsKeepsItsProgress) {
+  const auto stream_time_from = [](std::int64_t offset) {
+    const InputFacts input{.partition = {"in", 0}, .high_watermark = 100, .committed = {{offset, ""}}};
+    const StartingPoint point = choose_start({"t", 0}, {input}, {.changelogs = {changelog("counts", {0, header(6)})}});
+    return topology::decode_progress(point.progress).stream_time;
+  };
+  EXPECT_EQ(stream_time_from(60), 6);
+  EXPECT_LT(stream_time_from(50), 0);
+}
+
 TEST(CommitCheck, ARepairTakesTheCommitsProgressAndIsCommittedAtOnce) {
   const InputFacts input{.partition = {"in", 0}, .high_watermark = 100, .committed = {{50, ours(progress(5, {5}))}}};
   const StartingPoint point = choose_start({"t", 0}, {input}, {.changelogs = {changelog("counts", {0, header(6)})}});
@@ -135,6 +164,9 @@ TEST(CommitStamp, KeepsItsFormat) {
   EXPECT_EQ(decode_history(" 1 7 3;last", 7), history);
   EXPECT_EQ(decode_history(" 1 7 3;last", 8), CopyHistory{3});
   EXPECT_EQ(decode_history("", 7), CopyHistory{});
+  const CopyHistory own{3, "last", true};
+  EXPECT_EQ(encode_history(own, 7), " 1 7 3?last");
+  EXPECT_EQ(decode_history(" 1 7 3?last", 7), own);
 }
 
 }  // namespace
