@@ -44,6 +44,7 @@ class OneByOne:
 
     def assert_exact(self) -> None:
         """After one more record, which shows the state. At least once, results may repeat but the count is exact."""
+        self.app.wait_until_consumed("events")  # In one commit, two updates would be merged.
         self.commit()
         copies, counts = self.copies(), self.counts()
         if not self._exactly_once:

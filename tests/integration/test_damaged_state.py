@@ -183,4 +183,4 @@ def test_a_damaged_file_goes_into_no_snapshot(app, object_store):
     worker = counting.start()
     counting.check()
     assert app.wait_for("the task", lambda: worker.tasks().get(TASK))["restoredFrom"] == "snapshot"
-    assert "damaged" not in worker.log()
+    assert "is damaged" not in worker.log()

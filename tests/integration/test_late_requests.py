@@ -1,5 +1,7 @@
 """A request that its client has sent again is delivered after all, in the middle of the next transaction (KIP-890)."""
 
+import threading
+
 import pytest
 
 from tests.chaos.host import Host
@@ -9,11 +11,6 @@ from tests.integration.one_by_one import OneByOne
 
 GUARANTEES = ["exactlyOnce", "atLeastOnce"]
 WITHOUT_CURE = {"FAULT_SKIP_NEW_EPOCH": "1"}
-
-
-def lingering(app):
-    """Settings under which records leave the worker only when a commit flushes them, which is after its offsets."""
-    return {"kafka": {"bootstrapServers": app.bootstrap, "config": {"linger.ms": "9000"}}}
 
 
 def hold(flow, host, api):
@@ -52,8 +49,11 @@ def end_txn_after_records(flow, host, step, topic):
 def end_txn_after_offsets(flow, host):
     """It would commit the offsets without their records."""
     late = hold(flow, host, Api.END_TXN)
+    delivered = threading.Event()
+    host.network.on_request(Api.PRODUCE, lambda _: delivered.wait(), of_a_task)
     flow.spring(host, "hang", "offsets_sent")
     assert late.deliver()
+    delivered.set()
     host.clear_trap()
     flow.app.wait_until_consumed("events")
 
@@ -83,7 +83,7 @@ def test_a_late_end_txn_commits_no_records_without_their_offsets(app, guarantee)
 
 @pytest.mark.parametrize("guarantee", GUARANTEES)
 def test_a_late_end_txn_commits_no_offsets_without_their_records(app, guarantee):
-    flow = OneByOne(app, guarantee, **lingering(app))
+    flow = OneByOne(app, guarantee)
     with Host(app, "a", env={}) as host:
         end_txn_after_offsets(flow, host)
         flow.assert_exact()
@@ -123,7 +123,7 @@ def test_without_a_new_epoch_a_late_end_txn_repeats_a_record(app):
 
 
 def test_without_a_new_epoch_a_late_end_txn_loses_a_record(app):
-    flow = OneByOne(app, stateful=False, **lingering(app))
+    flow = OneByOne(app, stateful=False)
     with Host(app, "a", env=WITHOUT_CURE) as host:
         end_txn_after_offsets(flow, host)
         flow.commit()

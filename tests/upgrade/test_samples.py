@@ -46,6 +46,11 @@ def app(sample, files, own_broker, tmp_path):
         yield app
 
 
+def succeed(requests):
+    """A broker that has just started refuses them for a moment."""
+    return not any(request.exception() for request in requests.values())
+
+
 def tails(app, offsets):
     """By changelog, how many records a copy that has reached those offsets lacks."""
     lacking = Counter()
@@ -75,8 +80,7 @@ def test_from_local_state(app, sample, files):
     # Only the global table's local copy has these rows now.
     products = app.topic("products")
     cut = [TopicPartition(products, *end) for end in sample.offsets["local"][products].items()]
-    for deletion in app.kafka.admin.delete_records(cut).values():
-        deletion.result()
+    app.wait_for("the cut", lambda: succeed(app.kafka.admin.delete_records(cut)))
     tail = tails(app, sample.offsets["local"]).total()
     _, replayed = go_on(app, sample, "local")
     assert replayed == tail
@@ -99,6 +103,6 @@ def test_from_changelogs(app, sample):
 
 
 def test_from_the_control_topic_once_the_broker_has_forgotten_the_offsets(app, sample):
-    app.kafka.admin.delete_consumer_groups([app.id])[app.id].result()
+    app.wait_for("the group to go", lambda: succeed(app.kafka.admin.delete_consumer_groups([app.id])))
     assert not app.committed("orders")
     go_on(app, sample, "changelog")

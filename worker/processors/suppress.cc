@@ -91,7 +91,9 @@ class Suppressor final : public SlicedProcessor {
       return;
     }
     try {
-      write(slot, key_, pack_record(record, prior), record.timestamp);
+      // `prior` will replace the old value, which may be one that was refused here.
+      const Record held = needs_true_old_values_ ? record.with_value(record.value) : record;
+      write(slot, key_, pack_record(held, prior), record.timestamp);
     } catch (const expr::ValueError&) {
       if (needs_true_old_values_) keep_value_before(record, before);
       throw;

@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::size_t kResponsesInBudget = 4;
 constexpr Millis kPeriodMs = 1000;
+// So that the start of a burst takes few round trips, once it is known how the records unpack.
+constexpr std::size_t kQuietFetchBytes = std::size_t{32} << 10U;
 
 }  // namespace
 
@@ -34,12 +36,12 @@ void FetchBudget::size_fetches(Millis now, const kafka::FetchGate::Reading& read
   unpacked_ += static_cast<double>(reading.received_bytes);
 
   // It grows by steps, as a burst may unpack to many times more than what came before it.
-  auto bytes = static_cast<double>(std::min(most_fetch_, 2 * std::max(largest_, largest_before_)));
-  if (unpacked_ > 0) bytes = std::min(bytes, static_cast<double>(budget_) / kResponsesInBudget * packed_ / unpacked_);
-  fetch_ = std::max(static_cast<std::size_t>(bytes), kLeastFetchBytes);
+  const std::size_t grown = std::min(most_fetch_, std::max({2 * largest_, 2 * largest_before_, kQuietFetchBytes}));
+  const double fitting = unpacked_ > 0 ? static_cast<double>(budget_) / kResponsesInBudget * packed_ / unpacked_ : 0;
+  fetch_ = std::max(static_cast<std::size_t>(std::min(static_cast<double>(grown), fitting)), kLeastFetchBytes);
 
   if (const auto remembered = static_cast<double>(kResponsesInBudget * fetch_); packed_ > remembered) {
-    unpacked_ *= remembered / packed_;
+    unpacked_ = unpacked_ > 0 ? std::max(1.0, unpacked_ * remembered / packed_) : 0;
     packed_ = remembered;
   }
 }

@@ -14,7 +14,7 @@ namespace millrace::runtime {
 // It only decides: how much to ask the brokers for, how much to unpack, and which inputs to move to disk.
 class FetchBudget {
  public:
-  static constexpr std::size_t kLeastFetchBytes = std::size_t{32} << 10U;
+  static constexpr std::size_t kLeastFetchBytes = std::size_t{1} << 10U;
 
   FetchBudget(std::size_t budget_bytes, std::size_t most_fetch_bytes)
       : budget_(budget_bytes), most_fetch_(most_fetch_bytes) {}

@@ -191,7 +191,7 @@ class Worker::Impl {
 
   void wait_out(const Problem& problem, Millis pause) {
     if (std::exchange(last_problem_, problem).reason != problem.reason || pause == kFirstRetryMs) {
-      log::warn("{}; trying again", problem.message);
+      log::warn("{}: {}; trying again", problem.reason, problem.message);
     }
     {
       const auto data = board.lock();

@@ -41,4 +41,7 @@ class DamageFlag {
 // disk fails.
 std::optional<std::string> find_damage(const std::filesystem::path& file);
 
+// Ask before RocksDB opens a folder: it loops for ever on a MANIFEST record whose type has turned into a log's.
+std::optional<std::string> find_manifest_damage(const std::filesystem::path& folder);
+
 }  // namespace millrace::state

@@ -58,6 +58,7 @@ class Database {
   Database(const Resources& resources, std::string folder, const std::vector<std::string>& families)
       : folder_(std::move(folder)), monitor_(resources.monitor), damage_(std::make_shared<DamageFlag>(folder_)) {
     if (has_lost_current(folder_)) throw StateDamaged(folder_, "it has table files, but no file CURRENT");
+    check_manifests(folder_);
     auto options = database_options(resources);
     options.listeners.push_back(std::make_shared<DamageListener>(damage_));
     const auto each_family = family_options(resources);
@@ -145,6 +146,10 @@ class Database {
     if (!status.ok()) fail(status, is_unreadable(status));
   }
 
+  void check_manifests(const std::string& folder) const {
+    if (const auto why = find_manifest_damage(folder)) fail(rocksdb::Status::Corruption(*why), true);
+  }
+
   [[noreturn]] void fail(const rocksdb::Status& status, bool damaged) const {
     if (!damaged) throw std::runtime_error("the local state in " + folder_ + " failed: " + status.ToString());
     damage_->raise(status.ToString());
@@ -198,7 +203,11 @@ class Database {
     options.info_log = db_->GetDBOptions().info_log;
     options.max_file_opening_threads = 1;
     std::vector<rocksdb::ColumnFamilyDescriptor> descriptors;
-    for (const auto& handle : families_) descriptors.emplace_back(handle->GetName(), db_->GetOptions(handle.get()));
+    for (const auto& handle : families_) {
+      descriptors.emplace_back(handle->GetName(), db_->GetOptions(handle.get()));
+      descriptors.back().options.cf_paths.clear();  // They name the live folder, whose files compactions remove.
+    }
+    check_manifests(copy);
     std::unique_ptr<rocksdb::DB> opened;
     std::vector<rocksdb::ColumnFamilyHandle*> handles;
     check_open(rocksdb::DB::OpenForReadOnly(options, copy, descriptors, &handles, &opened));

@@ -29,7 +29,7 @@ TEST(FetchBudget, AsksForWhatUnpacksToAQuarterOfTheBudget) {
   const struct {
     std::size_t ratio;
     std::size_t want;
-  } cases[] = {{2, kMostFetch}, {16, 256 * kKiB}, {64, 64 * kKiB}, {1000, kLeast}};
+  } cases[] = {{2, kMostFetch}, {16, 256 * kKiB}, {64, 64 * kKiB}, {1024, 4 * kKiB}, {10'000, kLeast}};
   for (const auto& [ratio, want] : cases) {
     FetchBudget budget(kBudget, kMostFetch);
     const std::vector<std::size_t> sizes = fetch_backlog(budget, 0, ratio);

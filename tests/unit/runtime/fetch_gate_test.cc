@@ -31,9 +31,23 @@ class Gated : public testing::Test {
   }
   ~Gated() override { gate_.detach(); }
 
-  void wait_for_message(Queue& queue) {
-    for (const Millis end = steady_clock_ms() + kPatienceMs; !queue.has_more() && steady_clock_ms() < end;)
-      wakeup_.wait(end - steady_clock_ms());
+  // A start signals the wakeup too, but only the gate keeps on.
+  std::vector<Message> take_until_a_response_waits(Queue& queue) {
+    std::vector<Message> messages;
+    for (int signal = 0; signal < 5; ++signal) {
+      wakeup_.wait(kPatienceMs);
+      queue.take(SIZE_MAX, messages);
+    }
+    return messages;
+  }
+
+  std::vector<Message> take_some(Queue& queue) {
+    std::vector<Message> messages;
+    for (const Millis end = steady_clock_ms() + kPatienceMs; messages.empty() && steady_clock_ms() < end;) {
+      if (!queue.has_more()) wakeup_.wait(end - steady_clock_ms());
+      queue.take(SIZE_MAX, messages);
+    }
+    return messages;
   }
 
   Wakeup wakeup_;
@@ -44,13 +58,10 @@ class Gated : public testing::Test {
 TEST_F(Gated, AResponseWaitsUntilItIsAllowedAndIsThenCounted) {
   Queue queue(consumer_, wakeup_);
   const PartitionReader reader(consumer_, {"topic", 0}, 0, queue);
-  wakeup_.wait(kPatienceMs);
-  EXPECT_FALSE(queue.has_more());
+  EXPECT_TRUE(take_until_a_response_waits(queue).empty());
 
   gate_.allow(SIZE_MAX);
-  wait_for_message(queue);
-  std::vector<Message> messages;
-  queue.take(1, messages);
+  EXPECT_EQ(take_some(queue).size(), 1U);
   const FetchGate::Reading reading = gate_.read();
   EXPECT_TRUE(reading.taken);
   EXPECT_EQ(reading.waiting_bytes, 0U);
@@ -61,15 +72,14 @@ TEST_F(Gated, AResponseForAReaderThatHasGoneIsNotKept) {
   Queue queue(consumer_, wakeup_);
   {
     const PartitionReader gone(consumer_, {"topic", 0}, 0, queue);
-    wakeup_.wait(kPatienceMs);
+    take_until_a_response_waits(queue);
   }
   gate_.allow(SIZE_MAX);
   // This one's record comes in a later response.
   const PartitionReader other(consumer_, {"topic", 1}, 0, queue);
-  wait_for_message(queue);
+  EXPECT_EQ(take_some(queue).size(), 1U);
   const QueueHandle own(rd_kafka_queue_get_partition(consumer_.handle(), "topic", 0));
   EXPECT_EQ(rd_kafka_queue_length(own.get()), 0U);
-  EXPECT_EQ(queue.length(), 1U);
 }
 
 }  // namespace

@@ -162,6 +162,15 @@ TEST_F(Damage, ACompactionThatMeetsItTellsTheOwner) {
   EXPECT_TRUE(flag().raised());
 }
 
+TEST_F(Damage, ACheckpointBesideCompactionsIsNone) {
+  for (std::int64_t number = kCommits + 1; number < 40; ++number) {
+    rig_.table().put("1/0", "value", 0);
+    rig_.state->apply(std::vector<StorePosition>(2, {.offset = number}));
+    fs::remove_all(trial_);
+    EXPECT_EQ(rig_.state->checkpointer()->write(trial_).front().offset, number);
+  }
+}
+
 TEST_F(Damage, ACheckpointMeetsAMissingFile) {
   fs::remove(largest(rig_.folder, ".sst"));
   EXPECT_THROW(std::ignore = rig_.state->checkpointer()->write(rig_.folder / "copy"), StateDamaged);

@@ -4,6 +4,7 @@
 
 #include "tests/unit/state/fixture.h"
 #include "worker/state/checkpointer.h"
+#include "worker/state/damage.h"
 #include "worker/state/formats.h"
 #include "worker/state/rocksdb_engine.h"
 
@@ -230,6 +231,22 @@ TEST(Disk, AUsersEngineThatKeepsItsDataKeepsItsPosition) {
   rig.reopen();
   EXPECT_EQ(rig.state->position(Rig::kTable), rig.end());
   EXPECT_THAT(values(rig.table().prefix("")), ElementsAre("v"));
+}
+
+TEST(Disk, AUsersEngineThatFailsToOpenIsDamagedOnlyIfAllCanBeRestored) {
+  for (const bool logged : {true, false}) {
+    Rig rig(Kept::kInMemory);
+    rig.definitions.back().logged = logged;
+    rig.definitions[Rig::kTable].open_engine = [](const std::string&) -> std::unique_ptr<ByteStore> {
+      throw std::runtime_error("the lock is held");
+    };
+    try {
+      rig.reopen();
+      FAIL() << "it opened";
+    } catch (const std::runtime_error& error) {
+      EXPECT_EQ(dynamic_cast<const StateDamaged*>(&error) != nullptr, logged);
+    }
+  }
 }
 
 TEST(Disk, AQueueCrossesEachTombstoneAFewTimesAtMost) {
