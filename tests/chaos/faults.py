@@ -214,6 +214,7 @@ def pause_store(strike: Strike) -> bool:
 def spoil_objects(strike: Strike, *, remove: bool) -> bool:
     """Three objects, be they manifests or files."""
     store = strike.scene.store
+    within(TAKE_OVER_PATIENCE_SECONDS, lambda: store.objects(strike.scene.app.id))
     names = sorted(name for name, size in store.objects(strike.scene.app.id).items() if size)
     spoiled = False
     for name in strike.random.sample(names, min(3, len(names))):

@@ -43,8 +43,8 @@ FAILOVERS = Counter(partition_leader_killed=2, group_coordinator_killed=2, trans
 PAUSES = Counter(broker_paused=2)
 
 PARTS = {
-    "one_broker": Part(Script(1, mix(workers=4, requests=7, others=4) + RESTARTS + PAUSES + Counter(burst=1))),
-    "newest_broker": Part(Script(2, mix(workers=4, requests=7, others=4) + PAUSES + Counter(burst=1)), newest=True),
+    "one_broker": Part(Script(1, mix(workers=4, requests=8, others=4) + RESTARTS + PAUSES + Counter(burst=1))),
+    "newest_broker": Part(Script(2, mix(workers=4, requests=8, others=4) + PAUSES + Counter(burst=1)), newest=True),
     "three_brokers": Part(Script(3, mix(workers=1, requests=2, others=2) + FAILOVERS), brokers=3),
     "at_least_once": Part(
         Script(

@@ -135,7 +135,8 @@ class CellStore : public state::StoreView<Cell> {
   std::string key_scratch_;
   std::string windowed_key_scratch_;
   std::string note_key_scratch_;
-  std::string value_scratch_;
+  // One for a thread, since hundreds of tasks must not each keep their largest value.
+  static inline thread_local std::string value_scratch_;
 };
 
 }  // namespace millrace::processors

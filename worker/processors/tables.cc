@@ -67,7 +67,8 @@ class GlobalReader final : public TableReader {
   std::size_t cached_bytes_ = 0;
   std::uint64_t changes_ = 0;
   std::string key_scratch_;
-  std::string value_scratch_;
+  // One for a thread, since hundreds of tasks must not each keep their largest value.
+  static inline thread_local std::string value_scratch_;
 };
 
 class DerivedReader final : public TableReader {

@@ -53,13 +53,13 @@ kafka::Config transactions(const std::string& id, Millis timeout_ms) {
 }  // namespace
 
 MemoryBudget plan_memory(std::size_t limit_bytes, int threads, bool has_stores) {
-  // The shares leave about a fifth for the allocator's slack, compactions and restores.
+  // The shares leave about a quarter for the allocator's slack, compactions and restores.
   const std::size_t spare = std::max(limit_bytes, kCodeAndThreads + 16 * kMiB) - kCodeAndThreads;
   const std::size_t per_thread = spare / static_cast<std::size_t>(threads);
   return {.stores = spare * 2 / 5,
           .write_buffers = std::clamp(per_thread / 6, kMiB, 64 * kMiB),
           .fetch = std::clamp(per_thread / 256, 64 * kKiB, kMiB),
-          .fetched = std::clamp(per_thread / 6, 4 * kMiB, 64 * kMiB),
+          .fetched = std::clamp(per_thread / 8, 4 * kMiB, 64 * kMiB),
           .produce_queue = std::clamp(per_thread / (has_stores ? 32 : 8), kMiB, 8 * kMiB),
           .waiting = std::clamp(per_thread / 16, kMiB, 48 * kMiB)};
 }

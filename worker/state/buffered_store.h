@@ -98,7 +98,8 @@ class BufferedStore final : public Store {
   std::uint64_t generation_ = 0;  // Changes whenever the committed data may have.
 
   std::string key_scratch_;
-  std::string value_scratch_;
+  // One for a thread, since hundreds of tasks must not each keep their largest value.
+  static inline thread_local std::string value_scratch_;
 };
 
 }  // namespace millrace::state

@@ -18,6 +18,9 @@ std::string_view decimal(Digits& digits, Millis number) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
 }
 
+// Hundreds of tasks must not each keep their largest value.
+constexpr std::size_t kMostKeptBytes = std::size_t{32} << 10U;
+
 class SinkWriter final : public processors::Processor {
  public:
   SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time,
@@ -53,6 +56,7 @@ class SinkWriter final : public processors::Processor {
     } catch (const Unproducible& refusal) {
       throw expr::ValueError(refusal.what());
     }
+    if (value_.capacity() > kMostKeptBytes) std::string().swap(value_);
   }
 
  private:

@@ -5,7 +5,6 @@
 #include <csignal>
 #include <fstream>
 #include <sstream>
-#include <thread>
 
 #include "tests/unit/state/fixture.h"
 #include "worker/state/checkpointer.h"
@@ -34,9 +33,14 @@ void flip(const fs::path& file, std::size_t at) {
 
 fs::path largest(const fs::path& folder, std::string_view part_of_name) {
   fs::path found;
+  std::uintmax_t most = 0;
   for (const auto& file : fs::directory_iterator(folder)) {
     if (file.path().filename().string().find(part_of_name) == std::string::npos) continue;
-    if (found.empty() || file.file_size() > fs::file_size(found)) found = file.path();
+    std::error_code removed;  // By a compaction.
+    const std::uintmax_t size = file.file_size(removed);
+    if (removed || size <= most) continue;
+    most = size;
+    found = file.path();
   }
   return found;
 }
@@ -150,14 +154,16 @@ TEST_F(Damage, AQueryThatMeetsItTellsTheOwner) {
 }
 
 TEST_F(Damage, ACompactionThatMeetsItTellsTheOwner) {
-  for (const auto& file : fs::directory_iterator(rig_.folder)) {
-    if (file.path().extension() == ".sst") flip(file.path(), 10);
-  }
-  // The fourth file of a store starts one.
-  rig_.state->apply(std::vector<StorePosition>(2, {.offset = kCommits + 1}));
-  rig_.state->persist(false);
-  for (const Millis deadline = steady_clock_ms() + 120'000; !flag().raised() && steady_clock_ms() < deadline;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  flip(largest(rig_.folder, ".sst"), 10);
+  // These keys lie outside that file, so only a compaction reads it.
+  try {
+    for (std::int64_t number = kCommits + 1; number < 1000 && !flag().raised(); ++number) {
+      for (const char* key : {"0", "9"}) rig_.table().put(key, "value", 0);
+      rig_.state->apply(std::vector<StorePosition>(2, {.offset = number}));
+      rig_.state->persist(true);
+    }
+  } catch (const StateDamaged&) {
+    SUCCEED() << "the compaction has stopped the database";
   }
   EXPECT_TRUE(flag().raised());
 }
