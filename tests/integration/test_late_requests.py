@@ -1,7 +1,5 @@
 """A request that its client has sent again is delivered after all, in the middle of the next transaction (KIP-890)."""
 
-import threading
-
 import pytest
 
 from tests.chaos.host import Host
@@ -11,6 +9,11 @@ from tests.integration.one_by_one import OneByOne
 
 GUARANTEES = ["exactlyOnce", "atLeastOnce"]
 WITHOUT_CURE = {"FAULT_SKIP_NEW_EPOCH": "1"}
+
+
+def lingering(app):
+    """Settings under which a commit sends its offsets before its records."""
+    return {"kafka": {"bootstrapServers": app.bootstrap, "config": {"linger.ms": "1000"}}}
 
 
 def hold(flow, host, api):
@@ -49,13 +52,9 @@ def end_txn_after_records(flow, host, step, topic):
 def end_txn_after_offsets(flow, host):
     """It would commit the offsets without their records."""
     late = hold(flow, host, Api.END_TXN)
-    delivered = threading.Event()
-    host.network.on_request(Api.PRODUCE, lambda _: delivered.wait(), of_a_task)
-    flow.spring(host, "hang", "offsets_sent")
-    assert late.deliver()
-    delivered.set()
-    host.clear_trap()
-    flow.app.wait_until_consumed("events")
+    delivery = host.network.on_answer(Api.TXN_OFFSET_COMMIT, lambda _: late.deliver(), of_a_task)
+    flow.commit()
+    assert delivery.disarm()
 
 
 def offsets_after_newer_ones(flow, host):
@@ -83,7 +82,7 @@ def test_a_late_end_txn_commits_no_records_without_their_offsets(app, guarantee)
 
 @pytest.mark.parametrize("guarantee", GUARANTEES)
 def test_a_late_end_txn_commits_no_offsets_without_their_records(app, guarantee):
-    flow = OneByOne(app, guarantee)
+    flow = OneByOne(app, guarantee, **lingering(app))
     with Host(app, "a", env={}) as host:
         end_txn_after_offsets(flow, host)
         flow.assert_exact()
@@ -123,7 +122,7 @@ def test_without_a_new_epoch_a_late_end_txn_repeats_a_record(app):
 
 
 def test_without_a_new_epoch_a_late_end_txn_loses_a_record(app):
-    flow = OneByOne(app, stateful=False)
+    flow = OneByOne(app, stateful=False, **lingering(app))
     with Host(app, "a", env=WITHOUT_CURE) as host:
         end_txn_after_offsets(flow, host)
         flow.commit()

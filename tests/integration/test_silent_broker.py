@@ -63,6 +63,9 @@ def create_led_by(app, node, topic, config=None):
     app.kafka.admin.create_topics([NewTopic(topic, 1, replica_assignment=[replicas], config=config or {})])[
         topic
     ].result()
+    # A client that asks a broker too early remembers for minutes that there is no such topic.
+    for broker in app.kafka.bootstrap.split(","):
+        wait_for_metadata(broker, f"{broker} to know {topic}", lambda metadata: topic in metadata.topics)
     wait_for(f"the leader of {topic}", lambda: app.kafka.end_offsets(topic))
 
 

@@ -8,8 +8,6 @@
 namespace millrace::detail {
 namespace {
 
-using expr::Value;
-
 class UserEngine final : public state::ByteStore {
  public:
   explicit UserEngine(std::unique_ptr<StoreEngine> engine) : engine_(std::move(engine)) {}

@@ -71,7 +71,7 @@ void ChangelogOutput::send(std::size_t store, const state::ChangelogRecord& reco
 }
 
 std::string ChangelogOutput::seal(CommitHeader commit) {
-  const std::string progress = std::move(commit.progress);
+  std::string progress = std::move(commit.progress);
   if (stamp_.changelogs.empty()) return progress;
   stamp_.number = std::max(stamp_.number + 1, wall_clock_ms());
   const auto make_header = [&] {

@@ -26,7 +26,7 @@ class DataConsumer {
   DataConsumer& operator=(const DataConsumer&) = delete;
 
   [[nodiscard]] kafka::Client& client() { return client_; }
-  [[nodiscard]] const FetchBudget& budget() const { return budget_; }
+  [[nodiscard]] FetchBudget& budget() { return budget_; }
 
   // Call at each turn of the thread, or fetching stalls. See FetchWait and FetchBudget.
   void pace_fetches(Millis now, bool ran_dry) {

@@ -18,7 +18,8 @@ FetchBudget::Limits FetchBudget::next(Millis now, const kafka::FetchGate::Readin
   response_total_ += reading.response_bytes;
   size_fetches(now, reading);
   if (reading.waiting_bytes < budget_) {
-    const std::size_t responses = 1 + ((kResponsesInBudget - 1) * (budget_ - reading.waiting_bytes) / budget_);
+    const std::size_t room = budget_ - std::clamp(held_, reading.waiting_bytes, budget_);
+    const std::size_t responses = 1 + ((kResponsesInBudget - 1) * room / budget_);
     return {fetch_, responses * fetch_};
   }
   // Records that nobody takes may be waiting for one that has yet to come.
@@ -57,10 +58,10 @@ std::size_t FetchBudget::pinned_by(Holding& input) const {
   return std::max({input.bytes, input.bytes_at_fetch, response_total_ - input.fetched_at > budget_ ? most_fetch_ : 0});
 }
 
-std::vector<std::size_t> FetchBudget::choose_spills(std::span<Holding* const> inputs) const {
-  std::size_t total = 0;
-  for (Holding* input : inputs) total += pinned_by(*input);
-  if (total <= budget_) return {};
+std::vector<std::size_t> FetchBudget::choose_spills(std::span<Holding* const> inputs) {
+  held_ = 0;
+  for (Holding* input : inputs) held_ += pinned_by(*input);
+  if (held_ <= budget_) return {};
 
   std::vector<std::pair<std::size_t, std::size_t>> by_size;
   by_size.reserve(inputs.size());
@@ -69,8 +70,8 @@ std::vector<std::size_t> FetchBudget::choose_spills(std::span<Holding* const> in
   std::vector<std::size_t> chosen;
   for (const auto& [bytes, index] : by_size) {
     // This leaves room for the next response.
-    if (total <= budget_ - (budget_ / kResponsesInBudget)) break;
-    total -= bytes;
+    if (held_ <= budget_ - (budget_ / kResponsesInBudget)) break;
+    held_ -= bytes;
     chosen.push_back(index);
   }
   return chosen;

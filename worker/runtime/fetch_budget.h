@@ -36,7 +36,7 @@ class FetchBudget {
     std::uint64_t fetched_at = 0;  // By the total of the responses.
   };
   // The indexes of the inputs to move to disk: none while all fit, and else the largest.
-  [[nodiscard]] std::vector<std::size_t> choose_spills(std::span<Holding* const> inputs) const;
+  [[nodiscard]] std::vector<std::size_t> choose_spills(std::span<Holding* const> inputs);
 
  private:
   [[nodiscard]] std::size_t pinned_by(Holding& input) const;
@@ -45,6 +45,7 @@ class FetchBudget {
   std::size_t budget_;
   std::size_t most_fetch_;
   std::size_t fetch_ = kLeastFetchBytes;
+  std::size_t held_ = 0;  // By the inputs, after the last spills.
   std::uint64_t response_total_ = 0;
   // The last few responses on the wire, and unpacked.
   double packed_ = 0;

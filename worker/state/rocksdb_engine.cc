@@ -31,6 +31,8 @@ struct CheckpointGate {
   Database* database = nullptr;  // Null once it has closed.
 };
 
+constexpr std::size_t kBytesWorthAFile = std::size_t{256} << 10U;
+
 // Flushes and compactions have no caller to tell.
 class DamageListener final : public rocksdb::EventListener {
  public:
@@ -56,7 +58,10 @@ bool has_lost_current(const std::filesystem::path& folder) {
 class Database {
  public:
   Database(const Resources& resources, std::string folder, const std::vector<std::string>& families)
-      : folder_(std::move(folder)), monitor_(resources.monitor), damage_(std::make_shared<DamageFlag>(folder_)) {
+      : folder_(std::move(folder)),
+        monitor_(resources.monitor),
+        memtables_(resources.memtables),
+        damage_(std::make_shared<DamageFlag>(folder_)) {
     if (has_lost_current(folder_)) throw StateDamaged(folder_, "it has table files, but no file CURRENT");
     check_manifests(folder_);
     auto options = database_options(resources);
@@ -111,6 +116,11 @@ class Database {
     unflushed_ = true;
     rocksdb::SetPerfLevel(rocksdb::kDisable);  // Its counters cost a lookup of a thread's variable at each comparison.
     check(db_->Write(options, &batch));
+    // RocksDB would look at the shared limit only at this database's next write, which may be long in coming.
+    if (last_batch_bytes_ < kBytesWorthAFile) return;
+    // Flushes of many databases can fall behind.
+    const bool far_over = memtables_->memory_usage() > memtables_->buffer_size() * 3 / 2;
+    if (far_over || memtables_->ShouldFlush()) flush(/*wait=*/far_over);
   }
 
   void flush(bool wait) {
@@ -221,6 +231,7 @@ class Database {
 
   std::string folder_;
   std::shared_ptr<RocksDbMonitor> monitor_;
+  std::shared_ptr<rocksdb::WriteBufferManager> memtables_;
   std::shared_ptr<DamageFlag> damage_;
   std::shared_ptr<CheckpointGate> gate_ = std::make_shared<CheckpointGate>();
   // Files with higher numbers were made since the last checkpoint, or the open.

@@ -89,6 +89,12 @@ TEST_F(Spills, AreNoneWithinTheBudgetAndThenTheLargestUntilAResponseFits) {
   EXPECT_EQ(chosen(), (Indexes{2, 0}));
 }
 
+TEST_F(Spills, WhatInputsHoldLeavesLessRoomForResponses) {
+  receive({12 * kMiB});
+  EXPECT_EQ(chosen(), Indexes{});
+  EXPECT_EQ(budget_.next(0, {}).allowed_bytes, kLeast);
+}
+
 TEST_F(Spills, CountABatchWholeUntilItsLastRecordHasGone) {
   receive({10 * kMiB, 0});
   EXPECT_EQ(chosen(), Indexes{});

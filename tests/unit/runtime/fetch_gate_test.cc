@@ -29,7 +29,7 @@ class Gated : public testing::Test {
     consumer_.look_up("topic", kPatienceMs);
     gate_.allow(0);
   }
-  ~Gated() override { gate_.detach(); }
+  void TearDown() override { gate_.detach(); }
 
   // A start signals the wakeup too, but only the gate keeps on.
   std::vector<Message> take_until_a_response_waits(Queue& queue) {

@@ -53,7 +53,7 @@ class Damage : public testing::Test {
     rig_.reopen();
     for (std::int64_t number = 1; number <= kCommits; ++number) commit(number);
   }
-  ~Damage() override { fs::remove_all(trial_); }
+  void TearDown() override { fs::remove_all(trial_); }
 
   void commit(std::int64_t number) {
     for (std::size_t key = 0; key < kKeysPerCommit; ++key) {
