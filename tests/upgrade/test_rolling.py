@@ -113,7 +113,8 @@ def test_an_app_with_timed_steps_behind_repartitions_rolls_forward(app, fleet, h
 
 @pytest.mark.parametrize(("forward", "back"), [("stop", "kill"), ("kill", "stop")])
 def test_any_other_app_rolls_forward_and_back(app, fleet, forward, back):
-    fleet.define(shop.UNTIMED, standbys=1, snapshots={"interval": "5s"})
+    # Standbys stay where they are, so only with two does each version follow the other.
+    fleet.define(shop.UNTIMED, standbys=2, snapshots={"interval": "5s"})
     with Load(app) as load:
         start_the_release(fleet, load)
         for version, how in (("new", forward), ("old", back), ("new", back)):
