@@ -39,6 +39,7 @@ def kill_and_start(host):
 def end_txn_after_records(flow, host, step, topic):
     """It would commit the records in `topic` without their offsets."""
     late = hold(flow, host, Api.END_TXN)
+    flow.commit()  # A worker that rejoins may first commit no record, which must not spring the trap.
 
     def written():
         return len(flow.app.kafka.read(topic, committed=False))
@@ -118,7 +119,7 @@ def test_without_a_new_epoch_a_late_end_txn_repeats_a_record(app):
         end_txn_after_records(flow, host, "flushed", app.topic("copies"))
         kill_and_start(host)
         flow.commit()
-        assert flow.copies() == [0, 1, 2, 2, 3]
+        assert flow.copies() == [0, 1, 2, 3, 3, 4]
 
 
 def test_without_a_new_epoch_a_late_end_txn_loses_a_record(app):
