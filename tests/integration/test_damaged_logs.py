@@ -3,11 +3,12 @@
 import time
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import TopicPartition
 
 from tests.harness.kafka import Row, final_table
 from tests.harness.request_proxy import RequestProxy, of_a_task
 from tests.harness.wire import Api
+from tests.integration.group_offsets import set_offset
 
 COUNT = "[{name: counts, stream: {topic: $events}, steps: [{count: {store: counts}}, {to: {topic: $counts}}]}]"
 WINDOWS = COUNT.replace("[{count", "[{window: {tumbling: 1h}}, {count")
@@ -29,19 +30,6 @@ def cut(app, changelog, offset):
         return deletion.exception() is None
 
     app.wait_for("the cut", is_cut)
-
-
-def set_offsets_by_hand(app):
-    """As `kafka-consumer-groups --reset-offsets --to-current` does."""
-    consumer = Consumer(app.kafka.settings | {"group.id": app.id})
-    offsets = [TopicPartition(app.topic("events"), *each) for each in app.committed("events").items()]
-    app.wait_for("the group to be empty", lambda: not group_members(app))
-    consumer.commit(offsets=offsets, asynchronous=False)
-    consumer.close()
-
-
-def group_members(app):
-    return app.kafka.admin.describe_consumer_groups([app.id])[app.id].result().members
 
 
 @pytest.mark.parametrize("topology", [COUNT, WINDOWS], ids=["keys", "windows"])
@@ -67,7 +55,7 @@ def test_a_changelog_that_was_cut_is_not_restored_as_if_whole(app, topology):
         assert changelog in last_words and "has cut it" in last_words
 
     # The remedy holds for later restores too.
-    set_offsets_by_hand(app)
+    set_offset(app, app.committed("events")[0])
     for expected in (1, 2):
         worker = app.start()
         assert count(app, "a", now) == {"a": expected, "b": 2}

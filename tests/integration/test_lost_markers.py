@@ -1,12 +1,12 @@
 """A commit's marker misses one topic (KAFKA-20734), so that the abort of the next transaction undoes that part."""
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 
 from tests.chaos.host import Host
 from tests.harness.app import App
 from tests.harness.kafka import Kafka
 from tests.harness.request_proxy import Exchange, broker_behind_itself
+from tests.integration.group_offsets import set_offset
 from tests.integration.one_by_one import OneByOne
 
 GUARANTEES = ["exactlyOnce", "atLeastOnce"]
@@ -44,19 +44,6 @@ def lose_marker_and_die(flow, host, proxy, topic):
     assert app.committed("events") == {0: 1 if topic == OFFSETS else 2}
     host.worker.kill()
     host.clear_trap()
-
-
-def set_offset(app, offset):
-    """As kafka-consumer-groups --reset-offsets does, which the broker allows once the group is empty."""
-    request = [ConsumerGroupTopicPartitions(app.id, [TopicPartition(app.topic("events"), 0, offset)])]
-
-    def is_set():
-        try:
-            return not app.kafka.admin.alter_consumer_group_offsets(request)[app.id].result().topic_partitions[0].error
-        except KafkaException:
-            return False
-
-    app.wait_for("the offset to be set", is_set)
 
 
 @pytest.mark.parametrize("guarantee", GUARANTEES)
