@@ -16,19 +16,19 @@ millrace_part(common FOLDERS common
 millrace_part(backup FOLDERS state-backup
   USES millrace_common
   HIDES aws-cpp-sdk-s3 aws-cpp-sdk-core nlohmann_json::nlohmann_json PkgConfig::xxhash)
-millrace_part(expr HOT FOLDERS worker/expr worker/serde
+millrace_part(expr HOT FOLDERS worker/value worker/expr worker/serde
   USES millrace_common
   HIDES simdjson::simdjson re2::re2 absl::time absl::strings absl::inlined_vector PkgConfig::icu avro)
 millrace_part(state HOT FOLDERS worker/state
   USES millrace_common absl::flat_hash_map absl::btree
   HIDES RocksDB::rocksdb-shared)
-millrace_part(processors HOT FOLDERS worker/processors USES millrace_state millrace_expr)
-millrace_part(topology HOT FOLDERS worker/topology USES millrace_processors)
+millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_state millrace_expr)
+millrace_part(topology HOT FOLDERS worker/plan worker/frontend/manifest worker/engine worker/testkit USES millrace_processors)
 millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_topology)
 millrace_part(assignment FOLDERS worker/assignment USES millrace_common HIDES nlohmann_json::nlohmann_json)
-millrace_part(runtime HOT FOLDERS worker/runtime
+millrace_part(runtime HOT FOLDERS worker/runtime worker/admin
   USES millrace_ordering millrace_assignment millrace_backup PkgConfig::rdkafka)
-millrace_part(cli FOLDERS worker/server worker/cli worker/library
+millrace_part(cli FOLDERS worker/server worker/cli worker/library worker/frontend/dsl
   USES millrace_runtime
   HIDES CLI11::CLI11 nlohmann_json::nlohmann_json)
 millrace_part(operator FOLDERS operator USES millrace_topology HIDES nlohmann_json::nlohmann_json CLI11::CLI11)
@@ -36,7 +36,7 @@ millrace_part(operator FOLDERS operator USES millrace_topology HIDES nlohmann_js
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Records pass through these too.
   set_source_files_properties(common/kafka/consumer.cc common/kafka/murmur2.cc common/kafka/producer.cc
-    worker/library/datum.cc worker/library/flow.cc PROPERTIES COMPILE_OPTIONS -O2)
+    worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 set_source_files_properties(worker/cli/cli.cc operator/main.cc
   PROPERTIES COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")

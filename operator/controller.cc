@@ -6,7 +6,7 @@
 #include <array>
 #include <thread>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "operator/autoscale/waker.h"
 #include "operator/kube/api.h"
 #include "operator/kube/encoding.h"

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <thread>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "operator/program.h"
 
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace millrace::op {
 namespace {

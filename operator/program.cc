@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
-#include "common/host.h"
+#include "common/base/host.h"
+#include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/http/server.h"
-#include "common/log.h"
-#include "common/metrics.h"
 #include "operator/kube/election.h"
 #include "operator/kube/encoding.h"
 

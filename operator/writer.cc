@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "operator/reconcile/children.h"
 
 namespace millrace::op {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/stored_json.h"
+#include "common/base/stored_json.h"
 #include "state-backup/checksum.h"
 
 namespace millrace::backup {

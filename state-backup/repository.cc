@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <random>
 
-#include "common/guarded.h"
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
+#include "common/base/guarded.h"
 #include "state-backup/manifest.h"
 #include "state-backup/transfer.h"
 

@@ -18,8 +18,8 @@
 #include <optional>
 #include <sstream>
 
-#include "common/authorities.h"
-#include "common/host.h"
+#include "common/base/authorities.h"
+#include "common/base/host.h"
 #include "state-backup/object_store.h"
 
 namespace millrace::backup {

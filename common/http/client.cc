@@ -12,7 +12,7 @@
 #include <map>
 #include <mutex>
 
-#include "common/authorities.h"
+#include "common/base/authorities.h"
 
 namespace millrace::http {
 namespace {

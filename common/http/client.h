@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace millrace::http {
 

@@ -17,7 +17,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace millrace::http {
 namespace {

@@ -5,9 +5,9 @@
 #include <set>
 #include <thread>
 
+#include "common/base/wakeup.h"
 #include "common/kafka/client.h"
 #include "common/kafka/silence.h"
-#include "common/wakeup.h"
 
 namespace millrace::kafka {
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "common/base/log.h"
 #include "common/kafka/broker_monitor.h"
-#include "common/log.h"
 
 namespace millrace::kafka {
 

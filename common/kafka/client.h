@@ -12,8 +12,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/clock.h"
-#include "common/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 
 namespace millrace::kafka {
 

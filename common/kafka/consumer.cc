@@ -6,8 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "common/base/log.h"
 #include "common/kafka/fetch_gate.h"
-#include "common/log.h"
 
 namespace millrace::kafka {
 namespace {

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
+#include "common/base/wakeup.h"
 #include "common/kafka/client.h"
-#include "common/wakeup.h"
 
 namespace millrace::kafka {
 

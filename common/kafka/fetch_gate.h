@@ -7,8 +7,8 @@
 #include <mutex>
 #include <vector>
 
+#include "common/base/wakeup.h"
 #include "common/kafka/client.h"
-#include "common/wakeup.h"
 
 namespace millrace::kafka {
 

@@ -1,6 +1,6 @@
 #include "common/kafka/group.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace millrace::kafka {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 #include "common/kafka/client.h"
 
 namespace millrace::kafka {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "common/spec/units.h"
+#include "common/base/units.h"
 #include "operator/autoscale/workload.h"
 #include "operator/reconcile/status.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/spec/reader.h"
+#include "common/api/reader.h"
 #include "operator/kube/json.h"
 
 namespace millrace::op {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 // What the scaler learns from workers and from Kafka, and what it tells them.
 namespace millrace::op {

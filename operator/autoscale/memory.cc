@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/spec/stream_app.h"
-#include "common/spec/units.h"
+#include "common/api/stream_app.h"
+#include "common/base/units.h"
 
 namespace millrace::op {
 namespace {

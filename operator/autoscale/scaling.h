@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
 #include "operator/autoscale/load.h"
 #include "operator/autoscale/memory.h"
 #include "operator/reconcile/workers.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/spec/units.h"
+#include "common/base/units.h"
 #include "operator/reconcile/status.h"
 
 namespace millrace::op {

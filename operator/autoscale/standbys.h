@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
 #include "operator/autoscale/load.h"
 #include "operator/autoscale/memory.h"
 

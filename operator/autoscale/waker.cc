@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "common/base/wakeup.h"
 #include "common/kafka/admin.h"
-#include "common/wakeup.h"
 
 namespace millrace::op {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "common/spec/node.h"
+#include "common/api/node.h"
 #include "operator/kube/encoding.h"
 
 namespace millrace::op {

@@ -1,6 +1,6 @@
 #include "operator/kube/election.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "operator/kube/work_queue.h"
 
 namespace millrace::op {

@@ -4,7 +4,7 @@
 
 #include <ctime>
 
-#include "common/spec/units.h"
+#include "common/base/units.h"
 
 namespace millrace::op {
 namespace {

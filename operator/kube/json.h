@@ -7,8 +7,8 @@
 #include <string_view>
 #include <utility>
 
-#include "common/clock.h"
-#include "common/kube_object.h"
+#include "common/api/kube_object.h"
+#include "common/base/clock.h"
 #include "operator/kube/resource.h"
 
 // The API server's objects, read and written.

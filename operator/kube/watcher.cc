@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "operator/kube/work_queue.h"
 
 namespace millrace::op {

@@ -9,7 +9,7 @@
 #include <stop_token>
 #include <utility>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "operator/kube/resource.h"
 
 namespace millrace::op {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/spec/units.h"
+#include "common/base/units.h"
 #include "operator/kube/encoding.h"
 #include "operator/kube/resource.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/spec/units.h"
+#include "common/base/units.h"
 #include "operator/kube/encoding.h"
 #include "operator/reconcile/labels.h"
 

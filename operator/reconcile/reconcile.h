@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
 #include "operator/autoscale/load.h"
 #include "operator/kube/json.h"
 #include "operator/kube/resource.h"

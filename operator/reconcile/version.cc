@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
 #include "operator/kube/encoding.h"
-#include "worker/topology/manifest/compile.h"
-#include "worker/topology/outline.h"
+#include "worker/frontend/manifest/compile.h"
+#include "worker/plan/topology_description.h"
 
 namespace millrace::op {
 namespace {
@@ -80,7 +80,7 @@ CheckedApp check_app(const Json& object) {
   const Json tasks = hidden ? Json() : describe(compiled.topology->layout());
   const std::string layout = short_hash(to_text(Json::array({tasks, app.application_id, app.kafka.bootstrap_servers})));
   Version version{.app = std::move(app), .manifest = manifest, .id = short_hash(manifest), .layout = layout};
-  if (!hidden) version.outline = topology::outline_of(compiled.topology->layout(), version.app.application_id);
+  if (!hidden) version.description = topology::description_of(compiled.topology->layout(), version.app.application_id);
   return {.version = std::move(version)};
 }
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "common/outline/outline.h"
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
+#include "common/api/topology_description.h"
 #include "operator/kube/json.h"
 
 namespace millrace::op {
@@ -12,11 +12,11 @@ namespace millrace::op {
 // A manifest that is fit to run, less the fields that only the operator acts on. `app` has those too.
 struct Version {
   spec::StreamApp app;
-  std::string manifest;                     // What workers are given, as JSON.
-  std::string id;                           // A hash of `manifest`.
-  std::string layout;                       // Workers of two versions never run side by side unless this is equal.
-  std::optional<outline::Outline> outline;  // Empty for a program of the user's own.
-  bool holds_count = false;                 // Its `autoscaling` is a stand-in for an invalid one.
+  std::string manifest;  // What workers are given, as JSON.
+  std::string id;        // A hash of `manifest`.
+  std::string layout;    // Workers of two versions never run side by side unless this is equal.
+  std::optional<api::TopologyDescription> description;  // Empty for a program of the user's own.
+  bool holds_count = false;                             // Its `autoscaling` is a stand-in for an invalid one.
 };
 
 struct CheckedApp {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/outline/compatibility.h"
+#include "common/api/compatibility.h"
 #include "operator/kube/encoding.h"
 #include "operator/reconcile/owned.h"
 
@@ -33,10 +33,11 @@ std::string image_for(const Observed& observed, const Version& version, const Ro
 
 // Where the operator cannot tell, the workers refuse by themselves.
 std::optional<std::string> why_misread(const Version& stored, const Version& next) {
-  if (!stored.outline || !next.outline || stored.app.kafka.bootstrap_servers != next.app.kafka.bootstrap_servers) {
+  if (!stored.description || !next.description ||
+      stored.app.kafka.bootstrap_servers != next.app.kafka.bootstrap_servers) {
     return std::nullopt;
   }
-  return outline::why_incompatible(*stored.outline, *next.outline);
+  return api::why_incompatible(*stored.description, *next.description);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "operator/kube/resource.h"
 
 namespace millrace::op {

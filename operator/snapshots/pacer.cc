@@ -1,6 +1,6 @@
 #include "operator/snapshots/pacer.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace millrace::op {
 namespace {

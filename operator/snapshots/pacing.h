@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "operator/kube/resource.h"
 #include "operator/snapshots/report.h"
 

@@ -1,7 +1,7 @@
 #include "operator/tenancy/cluster_ids.h"
 
+#include "common/base/log.h"
 #include "common/kafka/client.h"
-#include "common/log.h"
 
 namespace millrace::op {
 namespace {

@@ -7,9 +7,9 @@
 #include <cctype>
 #include <limits>
 
-#include "common/outline/policy.h"
-#include "worker/topology/manifest/compile.h"
-#include "worker/topology/outline.h"
+#include "common/api/topic_policy.h"
+#include "worker/frontend/manifest/compile.h"
+#include "worker/plan/topology_description.h"
 
 namespace millrace::op {
 namespace {
@@ -107,7 +107,7 @@ bool is_under(std::string_view url, std::string_view entry) {
                           rest.find_first_of("%\\") == std::string_view::npos);
 }
 
-outline::Policies topic_policies(const Policy& policy) { return {{policy.name, *policy.topic_prefixes}}; }
+api::Policies topic_policies(const Policy& policy) { return {{policy.name, *policy.topic_prefixes}}; }
 
 class Inspection {
  public:
@@ -140,9 +140,8 @@ class Inspection {
     if (!policy_.topic_prefixes || !app.topology) return;
     const topology::CompiledManifest compiled = topology::compile_manifest(app);
     if (!compiled.topology) return;  // It is invalid, and will not run.
-    const outline::Outline seen = topology::outline_of(compiled.topology->layout(), app.application_id);
-    if (const auto why = outline::why_forbidden(seen, topic_policies(policy_)))
-      lines_.push_back("spec.topology: " + *why);
+    const api::TopologyDescription seen = topology::description_of(compiled.topology->layout(), app.application_id);
+    if (const auto why = api::why_forbidden(seen, topic_policies(policy_))) lines_.push_back("spec.topology: " + *why);
   }
 
   [[nodiscard]] std::string findings() const { return fmt::format("{}", fmt::join(lines_, "\n")); }
@@ -195,7 +194,7 @@ std::string violations(const Policy& policy, const spec::StreamApp& app) {
 }
 
 std::string worker_policy(const Policy& policy) {
-  return policy.topic_prefixes ? outline::to_text(topic_policies(policy)) : "";
+  return policy.topic_prefixes ? api::to_text(topic_policies(policy)) : "";
 }
 
 std::vector<std::string> broker_addresses(const std::string& bootstrap_servers) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
 #include "operator/kube/json.h"
 
 namespace millrace::op {

@@ -1,6 +1,6 @@
 #include "operator/tenancy/secret_reader.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "operator/kube/encoding.h"
 #include "operator/kube/watcher.h"
 

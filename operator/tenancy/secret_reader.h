@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "common/api/stream_app.h"
 #include "common/kafka/security.h"
-#include "common/spec/stream_app.h"
 #include "operator/kube/api.h"
 #include "operator/kube/work_queue.h"
 

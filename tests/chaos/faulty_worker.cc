@@ -21,7 +21,7 @@
 #include <thread>
 
 #include "worker/cli/cli.h"
-#include "worker/runtime/options.h"
+#include "worker/runtime/config/options.h"
 
 namespace {
 

@@ -15,10 +15,10 @@ add_compile_options(-w -gline-tables-only -DNDEBUG_SANITIZER)
 add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
-set(hot worker/expr/*.cc worker/serde/event_time.cc worker/serde/exact_format.cc worker/serde/format.cc
+set(hot worker/value/*.cc worker/expr/*.cc worker/serde/event_time.cc worker/serde/exact_format.cc worker/serde/format.cc
   worker/serde/avro/*.cc)
-set(others common/spec/*.cc common/outline/text.cc worker/topology/manifest/*.cc worker/topology/payload.cc
-  worker/topology/progress.cc worker/assignment/control_record.cc worker/server/query_wire.cc state-backup/manifest.cc)
+set(others common/api/*.cc common/base/text.cc common/base/units.cc worker/frontend/manifest/*.cc worker/engine/payload.cc
+  worker/engine/progress.cc worker/assignment/control_record.cc worker/server/query_wire.cc state-backup/manifest.cc)
 foreach(group hot others)
   list(TRANSFORM ${group} PREPEND ${root})
   file(GLOB_RECURSE ${group} CONFIGURE_DEPENDS ${${group}})

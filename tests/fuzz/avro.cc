@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "tests/fuzz/target.h"
-#include "worker/expr/json.h"
 #include "worker/serde/avro/codec.h"
+#include "worker/value/json.h"
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   namespace avro = millrace::serde::avro;

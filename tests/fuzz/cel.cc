@@ -3,9 +3,9 @@
 
 #include "tests/fuzz/target.h"
 #include "worker/expr/cel/compiler.h"
-#include "worker/expr/json.h"
-#include "worker/expr/json_scan.h"
 #include "worker/serde/format.h"
+#include "worker/value/json.h"
+#include "worker/value/json_scan.h"
 
 namespace millrace::fuzz {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "tests/fuzz/target.h"
 #include "worker/assignment/control_record.h"
+#include "worker/engine/progress.h"
 #include "worker/server/query_wire.h"
-#include "worker/topology/progress.h"
 
 namespace millrace::fuzz {
 namespace {
@@ -16,7 +16,7 @@ using assignment::ControlState;
 std::vector<ControlRecord> records_of(const ControlState& state) {
   std::vector<ControlRecord> records{plan_record(state.plan), app_record(*state.app)};
   for (const auto& [worker, report] : state.reports) records.push_back(report_record(worker, report));
-  for (const auto& [task, bookmark] : state.bookmarks) records.push_back(bookmark_record(task, bookmark));
+  for (const auto& [task, checkpoint] : state.checkpoints) records.push_back(checkpoint_record(task, checkpoint));
   for (const auto& [task, note] : state.snapshots) records.push_back(snapshot_record(task, note));
   for (const auto& [name, request] : state.snapshot_requests) {
     records.push_back(assignment::request_record(name, request));
@@ -25,7 +25,7 @@ std::vector<ControlRecord> records_of(const ControlState& state) {
 }
 
 bool same(const ControlState& a, const ControlState& b) {
-  return a.plan == b.plan && *a.app == *b.app && a.reports == b.reports && a.bookmarks == b.bookmarks &&
+  return a.plan == b.plan && *a.app == *b.app && a.reports == b.reports && a.checkpoints == b.checkpoints &&
          a.snapshots.size() == b.snapshots.size() && a.snapshot_requests.size() == b.snapshot_requests.size();
 }
 
@@ -66,6 +66,6 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   fuzz::read_as_progress(input);
   fuzz::read_as_query_message(input, millrace::server::decode_request);
   fuzz::read_as_query_message(input, millrace::server::decode_answer);
-  fuzz::read_as_query_message(input, millrace::server::decode_bookmark);
+  fuzz::read_as_query_message(input, millrace::server::decode_page_token);
   return 0;
 }

@@ -1,8 +1,8 @@
 // An input is a manifest's file. It is read as `millrace describe` reads it, and as the operator reads an API object.
-#include "common/spec/reader.h"
-#include "common/spec/text.h"
+#include "common/api/reader.h"
+#include "common/base/text.h"
 #include "tests/fuzz/target.h"
-#include "worker/topology/manifest/compile.h"
+#include "worker/frontend/manifest/compile.h"
 
 namespace millrace::fuzz {
 namespace {

@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/fuzz/target.h"
-#include "worker/expr/json.h"
+#include "worker/engine/payload.h"
 #include "worker/serde/event_time.h"
 #include "worker/serde/format.h"
-#include "worker/topology/payload.h"
+#include "worker/value/json.h"
 
 namespace millrace::fuzz {
 namespace {

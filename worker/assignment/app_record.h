@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "common/outline/outline.h"
+#include "common/api/topology_description.h"
 
 namespace millrace::assignment {
 
@@ -14,7 +14,7 @@ struct AppRecord {
   std::int64_t revision = 0;  // One more at each write; 0 before the first.
   std::string generation;     // New at each reset. Local state of another one is never used.
   // The version that was last let in, with the stores and own topics of earlier ones too.
-  outline::Outline outline;
+  api::TopologyDescription description;
   std::set<std::string> subtopologies;  // Of any version. They name the folders of its snapshots.
   std::set<std::string> snapshot_urls;
   std::string unfinished;  // "reset" or "cleanup" from that command's first change to its last. No worker runs then.

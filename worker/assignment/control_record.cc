@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "common/stored_json.h"
+#include "common/base/stored_json.h"
 
 namespace millrace::assignment {
 
@@ -31,7 +31,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, worker, shape, shape_since_ms, change
                                    released)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TaskPlan, owner, grant, previous, revoked, successor, standbys, uploader, load)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, epoch, shape_version, changelog_ids, standbys, workers, tasks, fenced)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bookmark, grant, offsets, progress, topic_ids)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OffsetCheckpoint, grant, offsets, progress, topic_ids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotRequest, keep, asked_at_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotNote, id, taken_at_ms, offset, bytes, uploaded_bytes, duration_ms, answered,
                                    error, failed_at_ms)
@@ -41,7 +41,7 @@ namespace {
 constexpr std::string_view kAppKey = "app";
 constexpr std::string_view kPlanKey = "plan";
 constexpr std::string_view kReportPrefix = "report/";
-constexpr std::string_view kBookmarkPrefix = "bookmark/";
+constexpr std::string_view kCheckpointPrefix = "bookmark/";
 constexpr std::string_view kSnapshotPrefix = "snapshot/";
 constexpr std::string_view kRequestPrefix = "request/";
 constexpr int kMaxDepth = 16;
@@ -57,10 +57,10 @@ json decode(std::string_view value) {
 }
 
 AppRecord read_app_record(const json& body) {
-  std::optional<outline::Outline> parsed = outline::parse_outline(body.at("outline").dump());
+  std::optional<api::TopologyDescription> parsed = api::parse_description(body.at("outline").dump());
   if (!parsed) throw std::invalid_argument("its outline is damaged, too large or of a newer format");
   auto record = body.get<AppRecord>();
-  record.outline = std::move(*parsed);
+  record.description = std::move(*parsed);
   return record;
 }
 
@@ -86,25 +86,25 @@ std::optional<TaskId> parse_task_id(std::string_view text) {
   return task;
 }
 
-// An outline has a format number of its own, since it is also published alone.
+// A topology description has a format number of its own, since it is also published alone.
 ControlRecord app_record(const AppRecord& record) {
   json body = record;
-  body["outline"] = json::parse(to_text(record.outline));
+  body["outline"] = json::parse(to_text(record.description));
   return {std::string(kAppKey), encode(std::move(body))};
 }
 
 ControlRecord plan_record(const Plan& plan) { return {std::string(kPlanKey), encode(plan)}; }
 
-ControlRecord report_record(const Incarnation& incarnation, const Report& report) {
-  return {report_tombstone(incarnation).key, encode(report)};
+ControlRecord report_record(const InstanceId& instance, const Report& report) {
+  return {report_tombstone(instance).key, encode(report)};
 }
 
-ControlRecord report_tombstone(const Incarnation& incarnation) {
-  return {std::string(kReportPrefix) + incarnation, std::nullopt};
+ControlRecord report_tombstone(const InstanceId& instance) {
+  return {std::string(kReportPrefix) + instance, std::nullopt};
 }
 
-ControlRecord bookmark_record(const TaskId& task, const Bookmark& bookmark) {
-  return {std::string(kBookmarkPrefix) + to_string(task), encode(bookmark)};
+ControlRecord checkpoint_record(const TaskId& task, const OffsetCheckpoint& checkpoint) {
+  return {std::string(kCheckpointPrefix) + to_string(task), encode(checkpoint)};
 }
 
 ControlRecord snapshot_record(const TaskId& task, const SnapshotNote& note) {
@@ -117,8 +117,8 @@ ControlRecord request_record(const std::string& name, const std::optional<Snapsh
 
 std::vector<ControlRecord> tombstones(const ControlState& state) {
   std::vector<ControlRecord> records;
-  for (const auto& [incarnation, report] : state.reports) records.push_back(report_tombstone(incarnation));
-  for (const auto& [task, bookmark] : state.bookmarks) records.push_back({bookmark_record(task, bookmark).key});
+  for (const auto& [instance, report] : state.reports) records.push_back(report_tombstone(instance));
+  for (const auto& [task, checkpoint] : state.checkpoints) records.push_back({checkpoint_record(task, checkpoint).key});
   for (const auto& [task, note] : state.snapshots) records.push_back({snapshot_record(task, note).key});
   for (const auto& [name, request] : state.snapshot_requests) records.push_back(request_record(name, std::nullopt));
   return records;
@@ -131,9 +131,9 @@ void apply_record(std::string_view key, NullableBytes value, ControlState& state
     } else if (key == kPlanKey) {
       state.plan = value ? decode(*value).get<Plan>() : Plan{};
     } else if (key.starts_with(kReportPrefix)) {
-      set_or_erase(state.reports, Incarnation(key.substr(kReportPrefix.size())), value);
-    } else if (key.starts_with(kBookmarkPrefix)) {
-      set_or_erase(state.bookmarks, json(key.substr(kBookmarkPrefix.size())).get<TaskId>(), value);
+      set_or_erase(state.reports, InstanceId(key.substr(kReportPrefix.size())), value);
+    } else if (key.starts_with(kCheckpointPrefix)) {
+      set_or_erase(state.checkpoints, json(key.substr(kCheckpointPrefix.size())).get<TaskId>(), value);
     } else if (key.starts_with(kSnapshotPrefix)) {
       set_or_erase(state.snapshots, json(key.substr(kSnapshotPrefix.size())).get<TaskId>(), value);
     } else if (key.starts_with(kRequestPrefix)) {

@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 #include "worker/assignment/protocol.h"
 
 // The control topic's records: JSON objects with a `format` number, under the keys app, plan, report/INCARNATION,
-// bookmark/TASK, snapshot/TASK and request/NAME. A reader passes over fields and keys that it does not know.
+// offset checkpoint/TASK, snapshot/TASK and request/NAME. A reader passes over fields and keys that it does not know.
 namespace millrace::assignment {
 
 inline constexpr int kControlFormat = 1;
@@ -23,13 +23,13 @@ struct ControlRecord {
 
 ControlRecord app_record(const AppRecord& record);
 ControlRecord plan_record(const Plan& plan);
-ControlRecord report_record(const Incarnation& incarnation, const Report& report);
-ControlRecord report_tombstone(const Incarnation& incarnation);
-ControlRecord bookmark_record(const TaskId& task, const Bookmark& bookmark);
+ControlRecord report_record(const InstanceId& instance, const Report& report);
+ControlRecord report_tombstone(const InstanceId& instance);
+ControlRecord checkpoint_record(const TaskId& task, const OffsetCheckpoint& checkpoint);
 ControlRecord snapshot_record(const TaskId& task, const SnapshotNote& note);
 ControlRecord request_record(const std::string& name, const std::optional<SnapshotRequest>& request);
 
-// Removes every report, bookmark, snapshot note and request.
+// Removes every report, offset checkpoint, snapshot note and request.
 std::vector<ControlRecord> tombstones(const ControlState& state);
 
 class UnreadableControlRecord : public std::runtime_error {

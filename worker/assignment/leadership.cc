@@ -16,7 +16,7 @@ Millis age(const Key& key, const std::map<Key, Millis>& before, std::map<Key, Mi
 
 }  // namespace
 
-Leadership::Decision Leadership::decide(const Reports& reports, const std::set<Incarnation>& members, Millis now) {
+Leadership::Decision Leadership::decide(const Reports& reports, const std::set<InstanceId>& members, Millis now) {
   return {.fence = owners_to_fence(reports, members, now),
           .plan = next_plan(plan_, {reports, members, fenced_}),
           .forget = reports_to_forget(reports, members, now)};
@@ -24,13 +24,13 @@ Leadership::Decision Leadership::decide(const Reports& reports, const std::set<I
 
 void Leadership::published(const Plan& plan) {
   plan_ = plan;
-  for (const Incarnation& worker : plan_.fenced) fenced_.erase(worker);
+  for (const InstanceId& worker : plan_.fenced) fenced_.erase(worker);
 }
 
-std::map<Incarnation, std::vector<std::string>> Leadership::owners_to_fence(const Reports& reports,
-                                                                            const std::set<Incarnation>& members,
-                                                                            Millis now) {
-  std::map<Incarnation, std::vector<std::string>> fence;
+std::map<InstanceId, std::vector<std::string>> Leadership::owners_to_fence(const Reports& reports,
+                                                                           const std::set<InstanceId>& members,
+                                                                           Millis now) {
+  std::map<InstanceId, std::vector<std::string>> fence;
   std::map<std::pair<TaskId, GrantNumber>, Millis> revoked;
   for (const auto& [task, entry] : plan_.tasks) {
     if (entry.owner.empty() || fenced_.contains(entry.owner) || is_released(task, entry, reports)) continue;
@@ -41,10 +41,10 @@ std::map<Incarnation, std::vector<std::string>> Leadership::owners_to_fence(cons
   return fence;
 }
 
-std::vector<Incarnation> Leadership::reports_to_forget(const Reports& reports, const std::set<Incarnation>& members,
-                                                       Millis now) {
-  std::vector<Incarnation> forget;
-  std::map<Incarnation, Millis> absent;
+std::vector<InstanceId> Leadership::reports_to_forget(const Reports& reports, const std::set<InstanceId>& members,
+                                                      Millis now) {
+  std::vector<InstanceId> forget;
+  std::map<InstanceId, Millis> absent;
   for (const auto& [worker, report] : reports) {
     if (members.contains(worker) || plan_.workers.contains(worker)) continue;
     const bool fenced = std::find(plan_.fenced.begin(), plan_.fenced.end(), worker) != plan_.fenced.end();

@@ -20,32 +20,32 @@ class Leadership {
  public:
   struct Decision {
     // Initialise all these workers' transactional ids, and call `fenced` for each where that succeeded.
-    std::map<Incarnation, std::vector<std::string>> fence;
+    std::map<InstanceId, std::vector<std::string>> fence;
     // Write these in one transaction. Then call `published`; if the write fails, the term is over.
     std::optional<Plan> plan;
-    std::vector<Incarnation> forget;  // Reports to remove.
+    std::vector<InstanceId> forget;  // Reports to remove.
   };
 
   // `plan` is the last in the control topic.
   explicit Leadership(Plan plan) : plan_(std::move(plan)) {}
 
   // `members` must have been asked for during this term. `now` is of a steady clock.
-  Decision decide(const Reports& reports, const std::set<Incarnation>& members, Millis now);
+  Decision decide(const Reports& reports, const std::set<InstanceId>& members, Millis now);
 
-  void fenced(const Incarnation& worker) { fenced_.insert(worker); }
+  void fenced(const InstanceId& worker) { fenced_.insert(worker); }
   void published(const Plan& plan);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
 
  private:
-  std::map<Incarnation, std::vector<std::string>> owners_to_fence(const Reports& reports,
-                                                                  const std::set<Incarnation>& members, Millis now);
-  std::vector<Incarnation> reports_to_forget(const Reports& reports, const std::set<Incarnation>& members, Millis now);
+  std::map<InstanceId, std::vector<std::string>> owners_to_fence(const Reports& reports,
+                                                                 const std::set<InstanceId>& members, Millis now);
+  std::vector<InstanceId> reports_to_forget(const Reports& reports, const std::set<InstanceId>& members, Millis now);
 
   Plan plan_;
-  std::set<Incarnation> fenced_;  // Not yet in a published plan.
+  std::set<InstanceId> fenced_;  // Not yet in a published plan.
   std::map<std::pair<TaskId, GrantNumber>, Millis> revoked_since_;
-  std::map<Incarnation, Millis> absent_since_;
+  std::map<InstanceId, Millis> absent_since_;
 };
 
 }  // namespace millrace::assignment

@@ -8,7 +8,7 @@
 
 namespace millrace::assignment {
 
-// One incarnation's side of a hand-over. It does no I/O. Each grant moves one way:
+// One worker instance's side of a hand-over. It does no I/O. Each grant moves one way:
 //
 //   (granted) --> restoring --started()--> running --(revoked)--> stopping --stopped()--> released
 //                     \_______________________(revoked)_________________________________/
@@ -16,7 +16,7 @@ namespace millrace::assignment {
 // Only a task that is running or stopping may commit.
 class Member {
  public:
-  explicit Member(Incarnation self) : self_(std::move(self)) {}
+  explicit Member(InstanceId self) : self_(std::move(self)) {}
 
   // Takes in a plan. Plans must come in order, but some may be skipped. Returns the tasks that must now stop: commit
   // each one last time, then call `stopped`.
@@ -45,10 +45,10 @@ class Member {
   // Whether a draining worker has nothing to wait for: its tasks have new owners, or nobody is left to take them.
   [[nodiscard]] bool drained(const ControlState& control) const;
 
-  // Its producers are dead, and the worker must become a new incarnation.
+  // Its producers are dead, and the worker must become a new worker instance.
   [[nodiscard]] bool fenced() const { return fenced_; }
 
-  // Whether a plan has taken this incarnation into account.
+  // Whether a plan has taken this worker instance into account.
   [[nodiscard]] bool planned() const { return planned_; }
 
  private:
@@ -60,7 +60,7 @@ class Member {
 
   void give_up(const TaskId& task, std::vector<TaskId>& to_stop);
 
-  Incarnation self_;
+  InstanceId self_;
   std::map<TaskId, Held> grants_;
   std::set<TaskId> following_;
   std::map<TaskId, GrantNumber> released_;

@@ -55,12 +55,12 @@ class Planner {
 
   static int weight(const TaskPlan& entry) { return kBaseLoad + entry.load; }
 
-  [[nodiscard]] bool is_fenced(const Incarnation& worker) const {
+  [[nodiscard]] bool is_fenced(const InstanceId& worker) const {
     return seen_.fenced.contains(worker) ||
            std::find(plan_.fenced.begin(), plan_.fenced.end(), worker) != plan_.fenced.end();
   }
 
-  [[nodiscard]] bool is_alive(const Incarnation& worker) const {
+  [[nodiscard]] bool is_alive(const InstanceId& worker) const {
     return seen_.members.contains(worker) && seen_.reports.contains(worker) && !is_fenced(worker);
   }
 
@@ -68,7 +68,7 @@ class Planner {
     return shape_->subtopologies.at(task.subtopology).stateful;
   }
 
-  [[nodiscard]] Copy copy_at(const Incarnation& worker, const TaskId& task) const {
+  [[nodiscard]] Copy copy_at(const InstanceId& worker, const TaskId& task) const {
     const auto report = seen_.reports.find(worker);
     if (report == seen_.reports.end()) return {};
     const auto copy = report->second.copies.find(task);
@@ -76,16 +76,16 @@ class Planner {
   }
 
   // Greater is better. Warm copies count as equal: their offsets differ only by when they were reported.
-  [[nodiscard]] std::pair<bool, std::int64_t> freshness(const Incarnation& worker, const TaskId& task) const {
+  [[nodiscard]] std::pair<bool, std::int64_t> freshness(const InstanceId& worker, const TaskId& task) const {
     const Copy copy = copy_at(worker, task);
     return {copy.warm, copy.warm ? 0 : copy.offset};
   }
 
   // The worker that takes tasks with the greatest score, among those that have one.
   template <typename Score>
-  [[nodiscard]] Incarnation best_worker(Score score) const {
-    Incarnation best;
-    std::invoke_result_t<Score, Incarnation, Candidate> best_score;
+  [[nodiscard]] InstanceId best_worker(Score score) const {
+    InstanceId best;
+    std::invoke_result_t<Score, InstanceId, Candidate> best_score;
     for (const auto& [worker, candidate] : takers_) {
       if (auto scored = score(worker, candidate); scored > best_score) {
         best = worker;
@@ -96,7 +96,7 @@ class Planner {
   }
 
   void record_fenced() {
-    for (const Incarnation& worker : seen_.fenced) {
+    for (const InstanceId& worker : seen_.fenced) {
       if (std::find(plan_.fenced.begin(), plan_.fenced.end(), worker) == plan_.fenced.end()) {
         plan_.fenced.push_back(worker);
       }
@@ -171,7 +171,7 @@ class Planner {
   void tally() {
     for (auto& [task, entry] : plan_.tasks) {
       if (!takers_.contains(entry.successor)) entry.successor.clear();
-      std::erase_if(entry.standbys, [&](const Incarnation& worker) { return !takers_.contains(worker); });
+      std::erase_if(entry.standbys, [&](const InstanceId& worker) { return !takers_.contains(worker); });
       if (!entry.successor.empty()) {
         takers_[entry.successor].load += weight(entry);
         takers_[entry.successor].warmups += needs_warmup(entry.successor, task) ? 1 : 0;
@@ -181,15 +181,15 @@ class Planner {
     }
   }
 
-  [[nodiscard]] bool needs_warmup(const Incarnation& worker, const TaskId& task) const {
+  [[nodiscard]] bool needs_warmup(const InstanceId& worker, const TaskId& task) const {
     return is_stateful(task) && !copy_at(worker, task).warm;
   }
 
-  [[nodiscard]] bool has_room(const Incarnation& worker, const TaskId& task) const {
+  [[nodiscard]] bool has_room(const InstanceId& worker, const TaskId& task) const {
     return !needs_warmup(worker, task) || takers_.at(worker).warmups < kMaxWarmupsPerWorker;
   }
 
-  void name_successor(const TaskId& task, TaskPlan& entry, const Incarnation& worker) {
+  void name_successor(const TaskId& task, TaskPlan& entry, const InstanceId& worker) {
     if (takers_.contains(entry.owner)) takers_[entry.owner].load -= weight(entry);
     entry.successor = worker;
     takers_[worker].load += weight(entry);
@@ -200,7 +200,7 @@ class Planner {
   void grant_free_tasks() {
     for (auto& [task, entry] : plan_.tasks) {
       if (!entry.owner.empty() || takers_.empty()) continue;
-      entry.owner = best_worker([&, &task = task, &entry = entry](const Incarnation& worker, const Candidate& at) {
+      entry.owner = best_worker([&, &task = task, &entry = entry](const InstanceId& worker, const Candidate& at) {
         return std::optional(
             std::tuple(freshness(worker, task), worker == entry.successor, -at.load_per_thread(weight(entry))));
       });
@@ -214,8 +214,8 @@ class Planner {
   void drain() {
     for (auto& [task, entry] : plan_.tasks) {
       if (!is_alive(entry.owner) || takers_.contains(entry.owner) || !entry.successor.empty()) continue;
-      const Incarnation heir =
-          best_worker([&, &task = task, &entry = entry](const Incarnation& worker, const Candidate& at) {
+      const InstanceId heir =
+          best_worker([&, &task = task, &entry = entry](const InstanceId& worker, const Candidate& at) {
             const auto score = std::tuple(freshness(worker, task), -at.load_per_thread(weight(entry)));
             return has_room(worker, task) ? std::optional(score) : std::nullopt;
           });
@@ -225,8 +225,8 @@ class Planner {
 
   // Moves one task toward the least loaded worker, from the most loaded that has one to spare.
   bool plan_one_move() {
-    const Incarnation target = best_worker(
-        [](const Incarnation&, const Candidate& candidate) { return std::optional(-candidate.load_per_thread()); });
+    const InstanceId target = best_worker(
+        [](const InstanceId&, const Candidate& candidate) { return std::optional(-candidate.load_per_thread()); });
     if (target.empty()) return false;
     const Candidate& light = takers_[target];
 
@@ -259,13 +259,13 @@ class Planner {
   }
 
   // How many other copies of the task would fail together with one on `worker`: in its node, and in its zone.
-  [[nodiscard]] std::pair<int, int> shared_fate(const Incarnation& worker, const TaskPlan& entry,
-                                                const std::set<Incarnation>& chosen) const {
+  [[nodiscard]] std::pair<int, int> shared_fate(const InstanceId& worker, const TaskPlan& entry,
+                                                const std::set<InstanceId>& chosen) const {
     const WorkerInfo& here = takers_.at(worker).report->worker;
     std::pair<int, int> shared;
-    std::set<Incarnation> others = chosen;
+    std::set<InstanceId> others = chosen;
     others.insert(entry.successor.empty() ? entry.owner : entry.successor);
-    for (const Incarnation& other : others) {
+    for (const InstanceId& other : others) {
       const auto report = seen_.reports.find(other);
       if (report == seen_.reports.end()) continue;
       shared.first += !here.node.empty() && here.node == report->second.worker.node ? 1 : 0;
@@ -276,16 +276,16 @@ class Planner {
 
   void place_standbys() {
     for (const auto& [task, entry] : plan_.tasks) {
-      for (const Incarnation& worker : entry.standbys) ++takers_[worker].standbys;
+      for (const InstanceId& worker : entry.standbys) ++takers_[worker].standbys;
     }
     for (auto& [task, entry] : plan_.tasks) {
       // A moving task keeps its standbys, and its old owner is there to be chosen afterwards.
       if (!entry.successor.empty() && !entry.standbys.contains(entry.owner)) continue;
-      for (const Incarnation& worker : entry.standbys) --takers_[worker].standbys;
-      std::set<Incarnation> chosen;
+      for (const InstanceId& worker : entry.standbys) --takers_[worker].standbys;
+      std::set<InstanceId> chosen;
       while (is_stateful(task) && std::ssize(chosen) < plan_.standbys.count) {
-        const Incarnation next =
-            best_worker([&, &task = task, &entry = entry](const Incarnation& worker, const Candidate& at) {
+        const InstanceId next =
+            best_worker([&, &task = task, &entry = entry](const InstanceId& worker, const Candidate& at) {
               const auto [node, zone] = shared_fate(worker, entry, chosen);
               const auto score =
                   std::tuple(-node, -zone, entry.standbys.contains(worker), freshness(worker, task), -at.standbys);
@@ -302,7 +302,7 @@ class Planner {
   // A copy shares files only with its own earlier snapshots, so a standby keeps the job for as long as it is warm.
   void name_uploaders() {
     for (auto& [task, entry] : plan_.tasks) {
-      const auto is_warm = [&, &task = task](const Incarnation& worker) { return copy_at(worker, task).warm; };
+      const auto is_warm = [&, &task = task](const InstanceId& worker) { return copy_at(worker, task).warm; };
       if (entry.standbys.contains(entry.uploader) && is_warm(entry.uploader)) continue;
       const auto standby = std::find_if(entry.standbys.begin(), entry.standbys.end(), is_warm);
       entry.uploader = standby != entry.standbys.end() ? *standby : entry.owner;
@@ -312,7 +312,7 @@ class Planner {
 
   // A dead owner stays listed, since fencing it takes its transactional ids.
   void list_workers() {
-    std::map<Incarnation, WorkerInfo> workers;
+    std::map<InstanceId, WorkerInfo> workers;
     for (const auto& [worker, report] : seen_.reports) {
       if (is_alive(worker) && report.shape.version == plan_.shape_version) workers[worker] = report.worker;
     }
@@ -325,7 +325,7 @@ class Planner {
   Plan plan_;
   const Observed& seen_;
   const Shape* shape_ = nullptr;
-  std::map<Incarnation, Candidate> takers_;  // The workers that may be given tasks.
+  std::map<InstanceId, Candidate> takers_;  // The workers that may be given tasks.
 };
 
 Plan without_loads(Plan plan) {

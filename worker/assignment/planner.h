@@ -11,8 +11,8 @@ inline constexpr int kMaxWarmupsPerWorker = 2;
 
 struct Observed {
   const Reports& reports;
-  const std::set<Incarnation>& members;  // The group's, seen after `current` was read.
-  const std::set<Incarnation>& fenced;   // Every transactional id of these has been initialised anew.
+  const std::set<InstanceId>& members;  // The group's, seen after `current` was read.
+  const std::set<InstanceId>& fenced;   // Every transactional id of these has been initialised anew.
 };
 
 // The plan that should follow `current`, or nothing when `current` will do. Applied again and again to workers that do

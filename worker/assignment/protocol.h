@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "worker/assignment/app_record.h"
 
 // What workers tell each other through the control topic. docs/protocol.md explains how it is used.
@@ -25,7 +25,7 @@ struct TaskId {
 std::string to_string(const TaskId& task);
 
 // One life of a worker, from initialising its producers to its first fatal error. It is never reused.
-using Incarnation = std::string;
+using InstanceId = std::string;
 
 // The epoch of the plan that made a grant, so a task's grants only grow. 0 is no grant.
 using GrantNumber = std::int64_t;
@@ -80,14 +80,14 @@ struct Report {
 };
 
 struct TaskPlan {
-  Incarnation owner;         // Empty when there is none.
+  InstanceId owner;          // Empty when there is none.
   GrantNumber grant = 0;     // The latest, also once it has ended.
   GrantNumber previous = 0;  // The grant before it.
   bool revoked = false;      // The owner must release it. It stays the owner until it has, or has been fenced.
-  Incarnation successor;     // Is warming up to take the task over.
-  std::set<Incarnation> standbys;
-  Incarnation uploader;  // Takes its snapshots: a standby where one is warm.
-  int load = 0;          // The last known, for a new owner that has yet to measure it.
+  InstanceId successor;      // Is warming up to take the task over.
+  std::set<InstanceId> standbys;
+  InstanceId uploader;  // Takes its snapshots: a standby where one is warm.
+  int load = 0;         // The last known, for a new owner that has yet to measure it.
   bool operator==(const TaskPlan&) const = default;
 };
 
@@ -96,21 +96,21 @@ struct Plan {
   std::string shape_version;
   std::map<std::string, std::string> changelog_ids;  // By topic. An entry never changes.
   StandbySetting standbys;
-  std::map<Incarnation, WorkerInfo> workers;  // Those that can take tasks, and every owner.
+  std::map<InstanceId, WorkerInfo> workers;  // Those that can take tasks, and every owner.
   std::map<TaskId, TaskPlan> tasks;
-  std::vector<Incarnation> fenced;  // The latest, oldest first. An idle worker could not otherwise tell.
+  std::vector<InstanceId> fenced;  // The latest, oldest first. An idle worker could not otherwise tell.
   bool operator==(const Plan&) const = default;
 };
 
 // Where a task stood when a grant was released. The broker forgets the offsets of an app that sleeps; this does not.
-struct Bookmark {
+struct OffsetCheckpoint {
   static constexpr GrantNumber kHasRun = -1;  // As the grant of one that says no more than that.
 
   GrantNumber grant = 0;
   std::map<std::string, std::int64_t> offsets;  // By input topic.
   std::string progress;
   std::map<std::string, std::string> topic_ids;  // Of the topics that the offsets are in.
-  bool operator==(const Bookmark&) const = default;
+  bool operator==(const OffsetCheckpoint&) const = default;
 };
 
 // A snapshot of every stateful task, asked for by name.
@@ -138,13 +138,13 @@ struct SnapshotNote {
   }
 };
 
-using Reports = std::map<Incarnation, Report>;
+using Reports = std::map<InstanceId, Report>;
 
 // The control topic, read up to some offset.
 struct ControlState {
   Plan plan;
   Reports reports;
-  std::map<TaskId, Bookmark> bookmarks;
+  std::map<TaskId, OffsetCheckpoint> checkpoints;
   std::map<TaskId, SnapshotNote> snapshots;
   SnapshotRequests snapshot_requests;
   std::shared_ptr<const AppRecord> app = std::make_shared<AppRecord>();  // Never null. Copies of the state share it.

@@ -40,7 +40,7 @@ bool is_snapshot_due(const SnapshotFacts& facts) {
 
 SnapshotSummary summarize_snapshots(const ControlState& control, const Shape& shape) {
   SnapshotSummary summary;
-  std::map<Incarnation, std::pair<Millis, Millis>> by_owner;  // The whole restore, and its replay.
+  std::map<InstanceId, std::pair<Millis, Millis>> by_owner;  // The whole restore, and its replay.
   for (const auto& [name, subtopology] : shape.subtopologies) {
     for (int partition = 0; subtopology.stateful && partition < subtopology.partitions; ++partition) {
       const TaskId task{name, partition};

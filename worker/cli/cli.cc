@@ -6,8 +6,8 @@
 #include <fstream>
 #include <span>
 
-#include "common/log.h"
-#include "common/spec/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "worker/cli/commands.h"
 #include "worker/cli/kubectl/commands.h"
 #include "worker/cli/query.h"

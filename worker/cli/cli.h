@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "worker/topology/definitions.h"
+#include "worker/plan/definitions.h"
 
 namespace millrace::runtime {
 struct WorkerOptions;

@@ -4,11 +4,11 @@
 #include <cstdio>
 #include <system_error>
 
-#include "common/log.h"
-#include "common/spec/reader.h"
-#include "common/spec/text.h"
+#include "common/api/reader.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "worker/expr/expression.h"
-#include "worker/topology/manifest/compile.h"
+#include "worker/frontend/manifest/compile.h"
 
 namespace millrace::cli {
 namespace {

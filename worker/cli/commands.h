@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/spec/stream_app.h"
+#include "common/api/stream_app.h"
 #include "worker/cli/cli.h"
 
 // The commands, apart from the parsing of their flags. Each returns when it is done, throws UsageError for bad usage

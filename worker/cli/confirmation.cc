@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <stdexcept>
 
-#include "common/spec/text.h"
+#include "common/base/text.h"
 
 namespace millrace::cli {
 

@@ -3,11 +3,11 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "common/api/sections.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "common/kafka/client.h"
 #include "common/kafka/security.h"
-#include "common/spec/sections.h"
-#include "common/spec/text.h"
-#include "common/spec/units.h"
 
 namespace millrace::cli {
 namespace {
@@ -61,14 +61,14 @@ kafka::Config security_config(const ConnectionFlags& flags, const spec::Kafka& m
   return config;
 }
 
-outline::Policies policies_in(const std::string& path) {
+api::Policies policies_in(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) refuse_flag("--policy", path, "cannot be read");
-  std::string text(outline::kMaxTextBytes + 1, '\0');
+  std::string text(api::kMaxTextBytes + 1, '\0');
   file.read(text.data(), std::ssize(text));
   text.resize(static_cast<std::size_t>(file.gcount()));
   try {
-    return outline::parse_policies(text);
+    return api::parse_policies(text);
   } catch (const std::invalid_argument& error) {
     refuse_flag("--policy", path, std::string("is not a policy as docs/security.md shows it: ") + error.what());
   }

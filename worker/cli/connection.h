@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "worker/cli/commands.h"
-#include "worker/runtime/options.h"
+#include "worker/runtime/config/options.h"
 
 // From a manifest and flags to the options of a command that talks to Kafka. These throw UsageError.
 namespace millrace::cli {

@@ -6,9 +6,9 @@
 #include <array>
 #include <set>
 
-#include "common/spec/text.h"
-#include "worker/expr/json.h"
-#include "worker/expr/json_scan.h"
+#include "common/base/text.h"
+#include "worker/value/json.h"
+#include "worker/value/json_scan.h"
 
 namespace millrace::cli {
 namespace {

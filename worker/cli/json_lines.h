@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/topology/driver.h"
+#include "worker/testkit/driver.h"
 
 // Records as `millrace run` reads and prints them: one JSON object a line.
 namespace millrace::cli {

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "common/spec/text.h"
+#include "common/base/text.h"
 #include "worker/cli/commands.h"
 
 namespace millrace::cli {

@@ -1,13 +1,13 @@
-#include "worker/runtime/maintenance.h"
+#include "worker/admin/maintenance.h"
 
 #include <fmt/format.h>
 
-#include "common/spec/reader.h"
-#include "common/spec/text.h"
+#include "common/api/reader.h"
+#include "common/base/text.h"
 #include "worker/cli/confirmation.h"
 #include "worker/cli/connection.h"
-#include "worker/runtime/errors.h"
-#include "worker/topology/graph.h"
+#include "worker/plan/graph.h"
+#include "worker/runtime/config/errors.h"
 
 namespace millrace::cli {
 namespace {

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/spec/units.h"
+#include "common/base/units.h"
 #include "worker/cli/connection.h"
-#include "worker/expr/json.h"
-#include "worker/expr/text.h"
 #include "worker/server/queries.h"
+#include "worker/value/json.h"
+#include "worker/value/text.h"
 
 namespace millrace::cli {
 namespace {

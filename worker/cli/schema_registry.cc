@@ -1,10 +1,10 @@
 #include "worker/cli/schema_registry.h"
 
-#include "common/host.h"
+#include "common/base/host.h"
+#include "common/base/text.h"
 #include "common/kafka/security.h"
-#include "common/spec/text.h"
+#include "worker/frontend/manifest/compile.h"
 #include "worker/serde/avro/registry.h"
-#include "worker/topology/manifest/compile.h"
 
 namespace millrace::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "common/spec/text.h"
+#include "common/base/text.h"
 #include "state-backup/repository.h"
 #include "worker/cli/connection.h"
 #include "worker/cli/worker_client.h"

@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "common/spec/text.h"
-#include "common/spec/units.h"
-#include "worker/expr/text.h"
-#include "worker/expr/time.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "worker/value/text.h"
+#include "worker/value/time.h"
 
 namespace millrace::cli {
 namespace {

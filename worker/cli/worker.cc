@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <thread>
 
-#include "common/host.h"
-#include "common/log.h"
-#include "common/spec/reader.h"
-#include "common/spec/text.h"
-#include "common/spec/units.h"
+#include "common/api/reader.h"
+#include "common/base/host.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "worker/cli/connection.h"
 #include "worker/cli/schema_registry.h"
 #include "worker/server/hosted_worker.h"

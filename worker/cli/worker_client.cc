@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "common/host.h"
+#include "common/base/host.h"
 #include "worker/cli/connection.h"
-#include "worker/expr/value.h"
 #include "worker/server/address.h"
+#include "worker/value/value.h"
 
 namespace millrace::cli {
 namespace {

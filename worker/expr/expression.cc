@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "worker/expr/cel/compiler.h"
-#include "worker/expr/json.h"
-#include "worker/expr/text.h"
+#include "worker/value/json.h"
+#include "worker/value/text.h"
 
 namespace millrace::expr {
 namespace {

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/expr/value.h"
+#include "worker/value/value.h"
 
 namespace millrace::expr {
 

@@ -5,11 +5,11 @@
 #include <mutex>
 #include <thread>
 
-#include "common/spec/topic_config.h"
-#include "worker/library/access.h"
+#include "common/api/topic_config.h"
+#include "worker/frontend/dsl/access.h"
+#include "worker/plan/graph.h"
+#include "worker/plan/names.h"
 #include "worker/server/hosted_worker.h"
-#include "worker/topology/graph.h"
-#include "worker/topology/names.h"
 
 namespace millrace {
 namespace {

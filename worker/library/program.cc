@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "worker/cli/cli.h"
-#include "worker/library/access.h"
+#include "worker/frontend/dsl/access.h"
 
 namespace millrace {
 namespace {

@@ -1,8 +1,8 @@
 #include "millrace/queries.h"
 
-#include "worker/library/access.h"
+#include "worker/frontend/dsl/access.h"
+#include "worker/plan/graph.h"
 #include "worker/server/hosted_worker.h"
-#include "worker/topology/graph.h"
 
 namespace millrace::detail {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <map>
 
-#include "worker/library/access.h"
+#include "worker/frontend/dsl/access.h"
 #include "worker/state/store_reader.h"
-#include "worker/topology/driver.h"
+#include "worker/testkit/driver.h"
 
 namespace millrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "worker/topology/task_engine.h"
+#include "worker/engine/task_engine.h"
 
 namespace millrace::ordering {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "worker/engine/task_engine.h"
 #include "worker/ordering/scratch_file.h"
-#include "worker/topology/task_engine.h"
 
 namespace millrace::ordering {
 

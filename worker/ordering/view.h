@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/topology/progress.h"
+#include "worker/engine/progress.h"
 
 // What a worker knows of the whole app's place in event time. It comes from polls of the broker, one after another.
 namespace millrace::ordering {

@@ -18,7 +18,7 @@ bool has_moving_tasks(const assignment::Plan& plan) {
 
 WorkerStatus to_status(const BoardData& board) {
   const Progress& progress = board.progress;
-  WorkerStatus status{.incarnation = progress.incarnation,
+  WorkerStatus status{.instance = progress.instance,
                       .state = board.state,
                       .problem = board.problem,
                       .throttled = board.throttled(steady_clock_ms()),
@@ -58,12 +58,12 @@ StoreRoute route_to(const Progress& progress, const assignment::TaskId& task, st
   const auto planned = plan.tasks.find(task);
   if (planned == plan.tasks.end()) return route;
 
-  const auto endpoint_of = [&](const assignment::Incarnation& worker) {
+  const auto endpoint_of = [&](const assignment::InstanceId& worker) {
     const auto found = plan.workers.find(worker);
-    return found == plan.workers.end() || worker == progress.incarnation ? std::string() : found->second.endpoint;
+    return found == plan.workers.end() || worker == progress.instance ? std::string() : found->second.endpoint;
   };
   route.owner_endpoint = endpoint_of(planned->second.owner);
-  for (const assignment::Incarnation& standby : planned->second.standbys) {
+  for (const assignment::InstanceId& standby : planned->second.standbys) {
     if (std::string endpoint = endpoint_of(standby); !endpoint.empty())
       route.standby_endpoints.push_back(std::move(endpoint));
   }
@@ -72,7 +72,7 @@ StoreRoute route_to(const Progress& progress, const assignment::TaskId& task, st
   if (held == progress.tasks.end() || !held->second.listed) return route;
   const TaskEntry& entry = held->second;
   route.local = entry.readers.at(store);
-  if (entry.grant == planned->second.grant && planned->second.owner == progress.incarnation &&
+  if (entry.grant == planned->second.grant && planned->second.owner == progress.instance &&
       now < progress.confirmed_until) {
     route.grant = entry.grant;
   }

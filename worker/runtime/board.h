@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "common/guarded.h"
+#include "common/base/guarded.h"
 #include "common/kafka/client.h"
 #include "worker/assignment/protocol.h"
-#include "worker/runtime/meter.h"
+#include "worker/runtime/metrics/meter.h"
 #include "worker/runtime/worker.h"
 
 namespace millrace::state {
@@ -29,10 +29,10 @@ struct TaskEntry {
   kafka::Offsets unneeded_before;  // Records that the broker may delete.
 };
 
-// What one incarnation's threads know, for each other and for whoever asks about the worker. They write to it a few
+// What one worker instance's threads know, for each other and for whoever asks about the worker. They write to it a few
 // times a second, never per record.
 struct Progress {
-  assignment::Incarnation incarnation;
+  assignment::InstanceId instance;
   assignment::Shape shape;
   std::shared_ptr<const assignment::ControlState> control;
   std::int64_t control_offset = 0;  // `control` holds every committed record before this.

@@ -5,15 +5,15 @@
 #include <memory>
 #include <variant>
 
-#include "common/wakeup.h"
+#include "common/base/wakeup.h"
 #include "state-backup/repository.h"
 #include "worker/assignment/control_record.h"
-#include "worker/runtime/app_topics.h"
+#include "worker/engine/task_engine.h"
 #include "worker/runtime/board.h"
-#include "worker/runtime/local_state.h"
-#include "worker/runtime/restore_rules.h"
-#include "worker/runtime/settings.h"
-#include "worker/topology/task_engine.h"
+#include "worker/runtime/config/app_topics.h"
+#include "worker/runtime/config/settings.h"
+#include "worker/runtime/restore/local_state.h"
+#include "worker/runtime/restore/restore_rules.h"
 
 namespace millrace::runtime {
 
@@ -29,20 +29,20 @@ struct Restored {
 struct Stopped {
   assignment::TaskId task;
   std::unique_ptr<Replica> replica;
-  assignment::Bookmark bookmark;
+  assignment::OffsetCheckpoint checkpoint;
 };
 
-// What an incarnation's other threads tell its main one. A control record is to be written; an exception ends the
-// incarnation.
+// What a worker instance's other threads tell its main one. A control record is to be written; an exception ends the
+// worker instance.
 using Event = std::variant<Restored, Stopped, assignment::ControlRecord, std::exception_ptr>;
 
-// What the parts of one incarnation share. Any thread may use any of it.
+// What the parts of one worker instance share. Any thread may use any of it.
 struct Context {
   const topology::Topology& topology;
   const WorkerOptions& options;
   const MemoryBudget& memory;
   const AppTopics& topics;
-  const assignment::Incarnation& incarnation;
+  const assignment::InstanceId& instance;
   kafka::Admin& admin;
   backup::Repository* repository;  // Null for an app without snapshots.
   Board& board;

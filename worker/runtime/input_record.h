@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "common/kafka/consumer.h"
-#include "worker/topology/task_engine.h"
+#include "worker/engine/task_engine.h"
 
 namespace millrace::runtime {
 

@@ -5,15 +5,15 @@
 #include <future>
 #include <random>
 
-#include "common/log.h"
-#include "worker/runtime/admission.h"
-#include "worker/runtime/admission_rules.h"
-#include "worker/runtime/errors.h"
-#include "worker/runtime/incarnation.h"
-#include "worker/runtime/state_stamps.h"
+#include "common/base/log.h"
+#include "worker/plan/topology_description.h"
+#include "worker/runtime/config/errors.h"
+#include "worker/runtime/group/admission.h"
+#include "worker/runtime/group/admission_rules.h"
+#include "worker/runtime/restore/state_stamps.h"
+#include "worker/runtime/worker_instance.h"
 #include "worker/serde/avro/registry_client.h"
 #include "worker/state/damage.h"
-#include "worker/topology/outline.h"
 
 namespace millrace::runtime {
 namespace {
@@ -21,13 +21,13 @@ namespace {
 constexpr Millis kTurnMs = 250;
 constexpr Millis kFirstRetryMs = 100;
 constexpr Millis kLongestRetryMs = 5000;
-// Each incarnation leaves transactional ids on the broker for days, so one that ends sooner than this lengthens the
+// Each worker instance leaves transactional ids on the broker for days, so one that ends sooner than this lengthens the
 // pause.
 constexpr Millis kSettledLifeMs = 10'000;
 constexpr int kMostRefusals = 4;
 constexpr Millis kRefusalMemoryMs = 60'000;
 
-assignment::Incarnation new_incarnation(const std::string& name) {
+assignment::InstanceId new_instance_id(const std::string& name) {
   std::random_device random;
   return fmt::format("{}-{:08x}{:08x}", name, random(), random());
 }
@@ -57,7 +57,7 @@ bool has_stores(const topology::Layout& layout) {
 
 }  // namespace
 
-// Runs one incarnation after another, on the worker's main thread.
+// Runs one worker instance after another, on the worker's main thread.
 class Worker::Impl {
  public:
   Impl(std::shared_ptr<const topology::Topology> app, WorkerOptions given)
@@ -124,7 +124,7 @@ class Worker::Impl {
       } catch (const TryAgain& error) {
         problem = error.problem();
       } catch (const state::StateDamaged& error) {
-        // The copy was removed as it closed, so the next incarnation restores it.
+        // The copy was removed as it closed, so the next worker instance restores it.
         problem = {"StateDamaged", error.what()};
       } catch (const serde::avro::RegistryProblem& error) {
         wait_for_registry(error);
@@ -137,7 +137,7 @@ class Worker::Impl {
         }
         problem = to_problem(error, options);
       }
-      // The next incarnation reads the topics' settings anew, and so mends them or sends the record to `onError`.
+      // The next worker instance reads the topics' settings anew, and so mends them or sends the record to `onError`.
       if (steady_clock_ms() - born > kRefusalMemoryMs) refusals_ = 0;
       if (problem.reason == "RecordRefused" && ++refusals_ == kMostRefusals)
         throw Fatal(problem.reason, problem.message);
@@ -151,16 +151,16 @@ class Worker::Impl {
     discard_outdated_state(state_path(), folder, admitted.generation, topology->layout());
     const AppTopics topics = prepare_topics(admin, topology->layout(), options);
     if (std::exchange(shape_, topics.shape) != topics.shape) shape_since_ms_ = wall_clock_ms();
-    const assignment::Incarnation id = new_incarnation(options.name);
+    const assignment::InstanceId id = new_instance_id(options.name);
     log::info("joining {} as {}", options.application_id, id);
-    Progress fresh{.incarnation = id, .shape = topics.shape, .shelved = folder.list_tasks()};
+    Progress fresh{.instance = id, .shape = topics.shape, .shelved = folder.list_tasks()};
     board.lock()->progress = std::move(fresh);
 
     Mailbox<Event> events(wakeup);
     const Context context{*topology, options, memory, topics, id, admin, repository_.get(), board, wakeup, events};
-    Incarnation incarnation(context, folder, resources, shape_since_ms_, std::move(admitted));
+    WorkerInstance instance(context, folder, resources, shape_since_ms_, std::move(admitted));
     for (;;) {
-      const WorkerState state = incarnation.step(take_orders());
+      const WorkerState state = instance.step(take_orders());
       if (state == WorkerState::kStopped) return;
       enter(state);
       wakeup.wait(kTurnMs);
@@ -174,7 +174,7 @@ class Worker::Impl {
     return taken;
   }
 
-  // Asks the registry itself, since rejoining to meet the same record again would cost an incarnation each time.
+  // Asks the registry itself, since rejoining to meet the same record again would cost a worker instance each time.
   void wait_for_registry(const serde::avro::RegistryProblem& first) {
     Problem problem{first.reason, first.what()};
     for (Millis pause = kFirstRetryMs;; pause = std::min(pause * 2, kLongestRetryMs)) {
@@ -195,7 +195,7 @@ class Worker::Impl {
     }
     {
       const auto data = board.lock();
-      data->rejoins += data->progress.incarnation.empty() ? 0 : 1;
+      data->rejoins += data->progress.instance.empty() ? 0 : 1;
       data->problem = problem;
       data->progress = {};
     }
@@ -303,8 +303,8 @@ Statistics Worker::statistics() const { return impl_->board.lock()->statistics; 
 
 state::Usage Worker::state_usage() const { return state::usage_of(*impl_->resources); }
 
-outline::Outline Worker::outline() const {
-  outline::Outline version = topology::outline_of(impl_->topology->layout(), impl_->options.application_id);
+api::TopologyDescription Worker::description() const {
+  api::TopologyDescription version = topology::description_of(impl_->topology->layout(), impl_->options.application_id);
   const assignment::Shape shape = impl_->board.lock()->progress.shape;
   return shape.subtopologies.empty() ? version : with_partitions(version, shape);
 }

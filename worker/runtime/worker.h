@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "worker/assignment/snapshot_duty.h"
-#include "worker/runtime/options.h"
-#include "worker/runtime/statistics.h"
-#include "worker/runtime/status.h"
+#include "worker/runtime/config/options.h"
+#include "worker/runtime/config/statistics.h"
+#include "worker/runtime/config/status.h"
 #include "worker/state/store_definition.h"
 #include "worker/state/usage.h"
 
@@ -88,7 +88,7 @@ class Worker {
   [[nodiscard]] assignment::Plan plan() const;
 
   // Of this worker's version of the app, whether or not it has been let in. Partition counts come once it has.
-  [[nodiscard]] outline::Outline outline() const;
+  [[nodiscard]] api::TopologyDescription description() const;
 
   // False once it has failed, and while a stream thread is stuck. Waiting and restoring are healthy.
   [[nodiscard]] bool healthy() const;

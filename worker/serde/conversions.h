@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "worker/expr/text.h"
-#include "worker/expr/value.h"
+#include "worker/value/text.h"
+#include "worker/value/value.h"
 
 // What the formats write in the place of a value that is not quite of their type.
 namespace millrace::serde {

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <limits>
 
-#include "worker/expr/json.h"
-#include "worker/expr/text.h"
-#include "worker/expr/time.h"
+#include "worker/value/json.h"
+#include "worker/value/text.h"
+#include "worker/value/time.h"
 
 namespace millrace::serde {
 namespace {

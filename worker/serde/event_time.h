@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "common/clock.h"
-#include "worker/expr/time_zone.h"
-#include "worker/expr/value.h"
+#include "common/base/clock.h"
+#include "worker/value/time_zone.h"
+#include "worker/value/value.h"
 
 namespace millrace::serde {
 

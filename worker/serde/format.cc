@@ -6,9 +6,9 @@
 #include <bit>
 #include <utility>
 
-#include "worker/expr/json.h"
-#include "worker/expr/json_scan.h"
 #include "worker/serde/conversions.h"
+#include "worker/value/json.h"
+#include "worker/value/json_scan.h"
 
 namespace millrace::serde {
 namespace {

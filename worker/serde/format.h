@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/bytes.h"
-#include "worker/expr/value.h"
+#include "common/base/bytes.h"
+#include "worker/value/value.h"
 
 namespace millrace::serde {
 

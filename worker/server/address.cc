@@ -1,6 +1,6 @@
 #include "worker/server/address.h"
 
-#include "common/spec/sections.h"
+#include "common/api/sections.h"
 
 namespace millrace::server {
 

@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "worker/runtime/status.h"
+#include "worker/runtime/config/status.h"
 
 namespace millrace::server {
 namespace {
 
-using assignment::Incarnation;
+using assignment::InstanceId;
 using nlohmann::json;
 
 struct Heard {
@@ -23,14 +23,13 @@ Heard unreachable(const std::string& why) {
   return heard;
 }
 
-Heard read_answer(const Incarnation& asked, const StatusAnswer& answer) {
+Heard read_answer(const InstanceId& asked, const StatusAnswer& answer) {
   if (!answer.failure.empty()) return unreachable(answer.failure);
   try {
     const json status = json::parse(answer.body);
-    // One that waits to join again has no incarnation, and says what it waits for.
-    if (const auto incarnation = status.at("incarnation").get<std::string>();
-        !incarnation.empty() && incarnation != asked) {
-      return unreachable("it has ended, and " + incarnation + " has its address");
+    // One that waits to join again has no worker instance, and says what it waits for.
+    if (const auto instance = status.at("incarnation").get<std::string>(); !instance.empty() && instance != asked) {
+      return unreachable("it has ended, and " + instance + " has its address");
     }
     Heard heard;
     for (const char* field : {"name", "state", "leader"}) heard.worker[field] = status.at(field);
@@ -69,13 +68,13 @@ json copy_on(const Heard& heard, const std::string& task, const std::string& rol
   return copy;
 }
 
-json task_object(const std::string& id, const assignment::TaskPlan& plan, const std::map<Incarnation, Heard>& all) {
+json task_object(const std::string& id, const assignment::TaskPlan& plan, const std::map<InstanceId, Heard>& all) {
   json task = {{"id", id}, {"standbys", json::array()}};
   if (all.contains(plan.owner) && !plan.owner.empty()) task["owner"] = copy_on(all.at(plan.owner), id, "active");
   if (all.contains(plan.successor) && !plan.successor.empty()) {
     task["successor"] = copy_on(all.at(plan.successor), id, "standby");
   }
-  for (const Incarnation& standby : plan.standbys) {
+  for (const InstanceId& standby : plan.standbys) {
     if (all.contains(standby)) task["standbys"].push_back(copy_on(all.at(standby), id, "standby"));
   }
   return task;
@@ -92,9 +91,9 @@ std::optional<std::int64_t> total_lag(const json& tasks) {
   return lag;
 }
 
-json total_drops(const std::map<Incarnation, Heard>& all) {
+json total_drops(const std::map<InstanceId, Heard>& all) {
   std::map<runtime::DropCause, std::uint64_t> totals;
-  for (const auto& [incarnation, heard] : all) {
+  for (const auto& [instance, heard] : all) {
     for (const auto& [cause, records] : heard.dropped) totals[cause] += records;
   }
   json list = json::array();
@@ -107,12 +106,12 @@ json total_drops(const std::map<Incarnation, Heard>& all) {
 }  // namespace
 
 std::string app_status_json(const std::string& application_id, const assignment::Plan& plan,
-                            const std::map<Incarnation, StatusAnswer>& answers) {
+                            const std::map<InstanceId, StatusAnswer>& answers) {
   json app = {{"applicationId", application_id}, {"workers", json::array()}, {"tasks", json::array()}};
-  std::map<Incarnation, Heard> all;
-  for (const auto& [incarnation, answer] : answers) {
-    Heard& heard = all[incarnation] = read_answer(incarnation, answer);
-    if (plan.workers.contains(incarnation)) add_placement(heard.worker, plan.workers.at(incarnation));
+  std::map<InstanceId, Heard> all;
+  for (const auto& [instance, answer] : answers) {
+    Heard& heard = all[instance] = read_answer(instance, answer);
+    if (plan.workers.contains(instance)) add_placement(heard.worker, plan.workers.at(instance));
     app["workers"].push_back(heard.worker);
   }
   for (const auto& [task, planned] : plan.tasks) app["tasks"].push_back(task_object(to_string(task), planned, all));

@@ -16,6 +16,6 @@ struct StatusAnswer {
 // The body of /v1/app: the plan says who has each task, and the workers' answers how it is doing there. `answers` has
 // an entry for each of the plan's workers, and may have others.
 std::string app_status_json(const std::string& application_id, const assignment::Plan& plan,
-                            const std::map<assignment::Incarnation, StatusAnswer>& answers);
+                            const std::map<assignment::InstanceId, StatusAnswer>& answers);
 
 }  // namespace millrace::server

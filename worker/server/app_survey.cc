@@ -14,15 +14,15 @@ constexpr int kThreads = 32;
 
 }  // namespace
 
-std::optional<std::map<assignment::Incarnation, StatusAnswer>> AppSurvey::ask_others(
-    const assignment::Plan& plan, const assignment::Incarnation& self) {
+std::optional<std::map<assignment::InstanceId, StatusAnswer>> AppSurvey::ask_others(
+    const assignment::Plan& plan, const assignment::InstanceId& self) {
   const Running running(running_);
   if (running.number() > kMaxRunning) return std::nullopt;
 
-  std::map<assignment::Incarnation, StatusAnswer> answers;
+  std::map<assignment::InstanceId, StatusAnswer> answers;
   std::vector<std::pair<std::string, StatusAnswer*>> calls;
-  for (const auto& [incarnation, worker] : plan.workers) {
-    if (incarnation != self) calls.emplace_back(worker.endpoint, &answers[incarnation]);
+  for (const auto& [instance, worker] : plan.workers) {
+    if (instance != self) calls.emplace_back(worker.endpoint, &answers[instance]);
   }
   const Millis deadline = steady_clock_ms() + kTimeoutMs;
   backup::in_parallel(

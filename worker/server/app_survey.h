@@ -19,8 +19,8 @@ class AppSurvey {
   explicit AppSurvey(std::string token) : token_(std::move(token)) {}
 
   // An answer or a failure for each of the plan's workers but `self`. Nothing while `kMaxRunning` others run.
-  std::optional<std::map<assignment::Incarnation, StatusAnswer>> ask_others(const assignment::Plan& plan,
-                                                                            const assignment::Incarnation& self);
+  std::optional<std::map<assignment::InstanceId, StatusAnswer>> ask_others(const assignment::Plan& plan,
+                                                                           const assignment::InstanceId& self);
 
  private:
   StatusAnswer ask(const std::string& endpoint, Millis deadline);

@@ -8,10 +8,10 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "common/host.h"
-#include "common/spec/text.h"
+#include "common/base/host.h"
+#include "common/base/text.h"
+#include "worker/plan/graph.h"
 #include "worker/server/address.h"
-#include "worker/topology/graph.h"
 
 namespace millrace::server {
 namespace {

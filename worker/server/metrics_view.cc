@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "common/metrics.h"
+#include "common/base/metrics.h"
 #include "worker/assignment/control_record.h"
 
 namespace millrace::server {

@@ -36,9 +36,9 @@ state::RowRange range_of(const Query& query, const state::StoreDefinition& store
 }
 
 // A later partition may still owe its row with the bookmark's own id.
-state::RowId resume_after(const Bookmark& bookmark, int partition) {
-  state::RowId id = bookmark.id;
-  if (partition > bookmark.partition && id.tail != state::kEarliest) --id.tail;
+state::RowId resume_after(const PageToken& page_token, int partition) {
+  state::RowId id = page_token.id;
+  if (partition > page_token.partition && id.tail != state::kEarliest) --id.tail;
   return id;
 }
 
@@ -83,7 +83,7 @@ class PageMerger {
 
  private:
   struct Row {
-    Bookmark at;
+    PageToken at;
     std::string value;
     Millis timestamp = 0;
   };
@@ -112,7 +112,7 @@ QueryPage Queries::run(const Query& query) {
                            .store = query.store,
                            .allow_stale = query.allow_stale,
                            .range = range_of(query, store->definition)};
-  const auto bookmark = query.after.empty() ? std::nullopt : std::optional(decode_bookmark(query.after));
+  const auto page_token = query.after.empty() ? std::nullopt : std::optional(decode_page_token(query.after));
   const int partitions = store->global ? 1 : store->partitions;
   if (partitions == 0) throw QueryUnavailable("this worker has not found the app's topics yet; see /v1/status");
   const Running running(running_);
@@ -124,7 +124,7 @@ QueryPage Queries::run(const Query& query) {
   const int last = query.key ? first : partitions - 1;
   PageMerger merger(request.range);
   for (request.partition = first; request.partition <= last; ++request.partition) {
-    if (bookmark) request.range.after = resume_after(*bookmark, request.partition);
+    if (page_token) request.range.after = resume_after(*page_token, request.partition);
     merger.add(request.partition, read_partition(request, deadline));
   }
   return merger.finish(store->definition);

@@ -116,9 +116,9 @@ void answer_fields(auto& wire, auto& answer) {
   }
 }
 
-void bookmark_fields(auto& wire, auto& bookmark) {
-  id_fields(wire, bookmark.id);
-  wire.field(bookmark.partition);
+void page_token_fields(auto& wire, auto& page_token) {
+  id_fields(wire, page_token.id);
+  wire.field(page_token.partition);
 }
 
 }  // namespace
@@ -151,10 +151,10 @@ PartitionAnswer decode_answer(std::string_view bytes) {
   return answer;
 }
 
-std::string encode(const Bookmark& bookmark) {
+std::string encode(const PageToken& page_token) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   Writer writer;
-  bookmark_fields(writer, bookmark);
+  page_token_fields(writer, page_token);
   std::string token;
   for (const char byte : writer.take()) {
     token.push_back(kDigits[static_cast<std::uint8_t>(byte) / kDigits.size()]);
@@ -163,7 +163,7 @@ std::string encode(const Bookmark& bookmark) {
   return token;
 }
 
-Bookmark decode_bookmark(std::string_view token) {
+PageToken decode_page_token(std::string_view token) {
   if (token.size() % 2 != 0) throw BadQuery(kBadToken);
   std::string bytes;
   for (std::size_t i = 0; i < token.size(); i += 2) {
@@ -172,11 +172,11 @@ Bookmark decode_bookmark(std::string_view token) {
     if (std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) throw BadQuery(kBadToken);
     bytes.push_back(static_cast<char>(byte));
   }
-  Bookmark bookmark;
+  PageToken page_token;
   Reader reader(bytes, kBadToken);
-  bookmark_fields(reader, bookmark);
+  page_token_fields(reader, page_token);
   reader.finish();
-  return bookmark;
+  return page_token;
 }
 
 }  // namespace millrace::server

@@ -30,10 +30,10 @@ struct PartitionAnswer {
 };
 
 // The last row of a page. Several partitions may hold the same id, when keys were not partitioned by their hash.
-struct Bookmark {
+struct PageToken {
   state::RowId id;
   int partition = 0;
-  auto operator<=>(const Bookmark&) const = default;
+  auto operator<=>(const PageToken&) const = default;
 };
 
 // The decoders throw BadQuery.
@@ -42,7 +42,7 @@ PartitionRequest decode_request(std::string_view bytes);
 std::string encode(const PartitionAnswer& answer);
 PartitionAnswer decode_answer(std::string_view bytes);
 // Safe in a URL as it is.
-std::string encode(const Bookmark& bookmark);
-Bookmark decode_bookmark(std::string_view token);
+std::string encode(const PageToken& page_token);
+PageToken decode_page_token(std::string_view token);
 
 }  // namespace millrace::server

@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "common/spec/stream_app.h"
-#include "worker/expr/json.h"
+#include "common/api/stream_app.h"
+#include "worker/value/json.h"
 
 namespace millrace::server {
 namespace {
@@ -189,9 +189,9 @@ std::string visible_bytes(const processors::StoreSpec& store, std::string_view s
   return std::string(serde::encode(*format, row, bytes).value_or(stored));
 }
 
-std::string status_json(const runtime::WorkerStatus& status, std::string_view outline) {
+std::string status_json(const runtime::WorkerStatus& status, std::string_view description) {
   JsonObject object;
-  object.text("name", status.name).text("incarnation", status.incarnation).text("state", to_string(status.state));
+  object.text("name", status.name).text("incarnation", status.instance).text("state", to_string(status.state));
   if (const auto& problem = status.problem) {
     object.json("problem", JsonObject().text("reason", problem->reason).text("message", problem->message).str());
   }
@@ -204,7 +204,7 @@ std::string status_json(const runtime::WorkerStatus& status, std::string_view ou
       .list("tasks", status.tasks, task_object)
       .text_if_any("layoutVersion", status.layout_version);
   if (status.measured) object.json("measured", measured_object(*status.measured).str());
-  return object.json("outline", outline).str();
+  return object.json("outline", description).str();
 }
 
 std::string snapshots_json(const assignment::SnapshotSummary& summary) {

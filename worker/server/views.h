@@ -6,15 +6,15 @@
 #include <string_view>
 
 #include "worker/assignment/snapshot_duty.h"
-#include "worker/processors/tables.h"
-#include "worker/runtime/status.h"
+#include "worker/engine/processors/tables.h"
+#include "worker/runtime/config/status.h"
 #include "worker/server/queries.h"
 
 // Between the text of the routes and the values behind them. Nothing here does I/O.
 namespace millrace::server {
 
-// `outline` is a JSON object.
-std::string status_json(const runtime::WorkerStatus& status, std::string_view outline);
+// `topology description` is a JSON object.
+std::string status_json(const runtime::WorkerStatus& status, std::string_view description);
 std::string snapshots_json(const assignment::SnapshotSummary& summary);
 std::string error_json(std::string_view message);
 

@@ -4,13 +4,13 @@
 
 #include <set>
 
-#include "common/metrics.h"
-#include "common/outline/outline.h"
-#include "common/spec/text.h"
+#include "common/api/topology_description.h"
+#include "common/base/metrics.h"
+#include "common/base/text.h"
+#include "worker/plan/graph.h"
 #include "worker/serde/avro/registry_client.h"
 #include "worker/server/metrics_view.h"
 #include "worker/server/views.h"
-#include "worker/topology/graph.h"
 
 namespace millrace::server {
 namespace {
@@ -133,7 +133,7 @@ http::Response WorkerServer::dispatch(const http::Request& request) {
     case Route::kMetrics:
       return {.content_type = metrics::kContentType, .body = metrics_text(worker_, graph_->options().application_id)};
     case Route::kStatus:
-      return json(200, status_json(worker_.status(), outline::to_text(worker_.outline())));
+      return json(200, status_json(worker_.status(), api::to_text(worker_.description())));
     case Route::kApp:
       return app_status();
     case Route::kDrain:
@@ -163,12 +163,12 @@ http::Response WorkerServer::dispatch(const http::Request& request) {
 http::Response WorkerServer::app_status() {
   const assignment::Plan plan = worker_.plan();
   const runtime::WorkerStatus own = worker_.status();
-  auto answers = survey_.ask_others(plan, own.incarnation);
+  auto answers = survey_.ask_others(plan, own.instance);
   if (!answers) {
     return error(503, fmt::format("this worker is busy with {} such requests; try again", AppSurvey::kMaxRunning),
                  {"Retry-After", "1"});
   }
-  (*answers)[own.incarnation] = {.body = status_json(own, "{}")};
+  (*answers)[own.instance] = {.body = status_json(own, "{}")};
   return json(200, app_status_json(graph_->options().application_id, plan, *answers));
 }
 

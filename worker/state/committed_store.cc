@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace millrace::state {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/guarded.h"
+#include "common/base/guarded.h"
 #include "worker/state/store_reader.h"
 
 namespace millrace::state {

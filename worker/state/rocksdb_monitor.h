@@ -5,7 +5,7 @@
 #include <atomic>
 #include <set>
 
-#include "common/guarded.h"
+#include "common/base/guarded.h"
 #include "worker/state/usage.h"
 
 namespace millrace::state {

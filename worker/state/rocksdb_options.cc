@@ -13,7 +13,7 @@
 #include <array>
 #include <cstdio>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "worker/state/formats.h"
 #include "worker/state/rocksdb_monitor.h"
 

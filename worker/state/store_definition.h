@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace millrace::state {
 

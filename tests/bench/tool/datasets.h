@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 // The benchmarks' inputs. The same shape always gives the same records.
 namespace millrace::bench {

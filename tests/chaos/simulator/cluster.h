@@ -15,7 +15,7 @@
 // A model of what Kafka gives the workers: a group, the control topic, and transactions that can be fenced.
 namespace millrace::simulator {
 
-using assignment::Incarnation;
+using assignment::InstanceId;
 using assignment::TaskId;
 
 inline constexpr Millis kTickMs = 500;
@@ -47,8 +47,8 @@ struct Cluster {
     leader = heartbeats.empty() ? "" : std::next(heartbeats.begin(), below(static_cast<int>(heartbeats.size())))->first;
   }
 
-  [[nodiscard]] std::set<Incarnation> members() const {
-    std::set<Incarnation> all;
+  [[nodiscard]] std::set<InstanceId> members() const {
+    std::set<InstanceId> all;
     for (const auto& [member, heard] : heartbeats) all.insert(member);
     return all;
   }
@@ -67,8 +67,8 @@ struct Cluster {
   std::vector<std::shared_ptr<assignment::ControlState>> control{std::make_shared<assignment::ControlState>()};
   int planner_epoch = 0;
   std::set<std::string> fenced_ids;
-  std::map<Incarnation, Millis> heartbeats;
-  Incarnation leader;
+  std::map<InstanceId, Millis> heartbeats;
+  InstanceId leader;
   std::map<TaskId, std::int64_t> committed;  // The length of each task's changelog.
 };
 

@@ -63,7 +63,7 @@ class Run {
     ModelWorker& worker = *std::next(workers_.begin(), cluster_.below(static_cast<int>(workers_.size())));
     const Millis until = cluster_.now + cluster_.below(4 * kSessionMs);
     const int kind = cluster_.below(10);
-    cluster_.note(worker.incarnation(), "gets fault " + std::to_string(kind) + " until " + std::to_string(until));
+    cluster_.note(worker.instance(), "gets fault " + std::to_string(kind) + " until " + std::to_string(until));
     if (kind < 2) worker.restart(kind == 0);
     if (kind < 4) worker.absent_until = until;
     if (kind == 4) worker.hung_until = until + kSessionMs;
@@ -111,8 +111,8 @@ class Run {
   std::string why_unsettled(const std::map<TaskId, std::int64_t>& committed_before) const {
     if (plan().shape_version != shape_.version || plan().workers.size() != workers_.size())
       return "workers are not all in";
-    std::map<Incarnation, int> owned;
-    for (const ModelWorker& worker : workers_) owned[worker.incarnation()] = 0;
+    std::map<InstanceId, int> owned;
+    for (const ModelWorker& worker : workers_) owned[worker.instance()] = 0;
     const int others = static_cast<int>(workers_.size()) - 1;
     for (const auto& [task, entry] : plan().tasks) {
       const auto before = committed_before.find(task);

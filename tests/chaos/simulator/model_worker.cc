@@ -24,7 +24,7 @@ void ModelWorker::restart_as(assignment::Shape shape) {
   restart(false);
 }
 
-// The old incarnation stays in the group until its session ends.
+// The old worker instance stays in the group until its session ends.
 void ModelWorker::restart(bool wipe_disk) {
   if (wipe_disk) disk_.clear();
   id_ = report_.worker.name + "." + std::to_string(++lives_);
@@ -153,7 +153,7 @@ void ModelWorker::carry_out(const assignment::Leadership::Decision& decision) {
   if (!decision.plan && decision.forget.empty()) return;
   if (term_->epoch != cluster_.planner_epoch || fails()) return term_.reset();
   assignment::ControlState& state = cluster_.append();
-  for (const Incarnation& worker : decision.forget) state.reports.erase(worker);
+  for (const InstanceId& worker : decision.forget) state.reports.erase(worker);
   if (!decision.plan) return;
   if (decision.plan->epoch != state.plan.epoch + 1) throw Violation(id_ + " published a plan that skips another");
   state.plan = *decision.plan;

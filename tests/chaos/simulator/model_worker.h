@@ -22,7 +22,7 @@ class ModelWorker {
   void stop() { report_.worker.draining = true; }
 
   [[nodiscard]] bool exited() const { return exited_; }
-  [[nodiscard]] const Incarnation& incarnation() const { return id_; }
+  [[nodiscard]] const InstanceId& instance() const { return id_; }
   [[nodiscard]] const assignment::Shape& shape() const { return report_.shape; }
 
   // The tasks for which the broker would take its commit.
@@ -53,7 +53,7 @@ class ModelWorker {
 
   Cluster& cluster_;
   int lives_ = 0;
-  Incarnation id_;
+  InstanceId id_;
   std::optional<assignment::Member> member_;
   assignment::Report report_;
   bool reported_ = false;
@@ -62,7 +62,7 @@ class ModelWorker {
   std::map<std::pair<TaskId, assignment::GrantNumber>, std::int64_t> targets_;
   std::set<TaskId> running_;
   std::set<TaskId> stopping_;
-  std::set<Incarnation> described_;
+  std::set<InstanceId> described_;
   bool thinks_it_leads_ = false;
   std::optional<Term> term_;
   bool leaving_ = false;

@@ -16,19 +16,20 @@ constexpr const char* kReport =
     R"("released":[["a_b_3",6]],"shape":{"subtopologies":{"a_b":{"partitions":4,"stateful":true}},"version":"v"},)"
     R"("shape_since_ms":3,"standbys":{"count":1,"set_at_ms":5},"worker":{"draining":false,"endpoint":"","name":"n",)"
     R"("node":"","transactional_ids":["t"],"zone":""}})";
-constexpr const char* kBookmark = R"({"format":1,"grant":6,"offsets":{"in":12},"progress":"p","topic_ids":{"in":"t"}})";
+constexpr const char* kCheckpoint =
+    R"({"format":1,"grant":6,"offsets":{"in":12},"progress":"p","topic_ids":{"in":"t"}})";
 
 TEST(ControlRecord, ReadsAndWritesFormatOne) {
   const TaskId task{"a_b", 3};
   ControlState state;
   apply_record("plan", kPlan, state);
   apply_record("report/w", kReport, state);
-  apply_record("bookmark/a_b_3", kBookmark, state);
+  apply_record("bookmark/a_b_3", kCheckpoint, state);
   apply_record("of-a-later-version", "?", state);
   EXPECT_EQ(state.plan.tasks.at(task), (TaskPlan{"w", 6, 2, true, "y", {"x"}, "x", 20}));
   EXPECT_EQ(plan_record(state.plan).value, kPlan);
   EXPECT_EQ(report_record("w", state.reports.at("w")).value, kReport);
-  EXPECT_EQ(bookmark_record(task, state.bookmarks.at(task)).value, kBookmark);
+  EXPECT_EQ(checkpoint_record(task, state.checkpoints.at(task)).value, kCheckpoint);
   apply_record(report_tombstone("w").key, std::nullopt, state);
   EXPECT_TRUE(state.reports.empty());
 }
@@ -42,18 +43,19 @@ TEST(ControlRecord, ReadsAndWritesTheAppsRecord) {
       R"("revision":3,"snapshot_urls":["s3://b"],"subtopologies":["f"],"unfinished":"reset"})";
   ControlState state;
   apply_record("app", kApp, state);
-  EXPECT_EQ(state.app->outline.stores.at("s").windows, "5ms");
+  EXPECT_EQ(state.app->description.stores.at("s").windows, "5ms");
   EXPECT_EQ(app_record(*state.app).value, kApp);
 }
 
 TEST(ControlRecord, TombstonesLeaveOnlyThePlanAndTheApp) {
   ControlState state{.plan = {.epoch = 4},
                      .reports = {{"w", {}}},
-                     .bookmarks = {{{"a", 0}, {}}},
+                     .checkpoints = {{{"a", 0}, {}}},
                      .snapshots = {{{"a", 1}, {}}},
                      .snapshot_requests = {{"r", {}}}};
   for (const ControlRecord& record : tombstones(state)) apply_record(record.key, record.value, state);
-  EXPECT_EQ(state.reports.size() + state.bookmarks.size() + state.snapshots.size() + state.snapshot_requests.size(), 0);
+  EXPECT_EQ(state.reports.size() + state.checkpoints.size() + state.snapshots.size() + state.snapshot_requests.size(),
+            0);
   EXPECT_EQ(state.plan.epoch, 4);
 }
 

@@ -54,8 +54,8 @@ class PlannerTest : public testing::Test {
   int standbys = 0;
   Plan plan;
   Reports reports;
-  std::set<Incarnation> members;
-  std::set<Incarnation> fenced;
+  std::set<InstanceId> members;
+  std::set<InstanceId> fenced;
 };
 
 TEST_F(PlannerTest, MovesNoMoreThanANewWorkersShareAndThenRests) {

@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "worker/library/access.h"
-#include "worker/topology/graph.h"
+#include "worker/frontend/dsl/access.h"
+#include "worker/plan/graph.h"
 
 namespace {
 

@@ -143,7 +143,7 @@ TEST(QueryWire, RefusesCutOffAndNewerMessages) {
   for (std::size_t size = 0; size < answer.size(); ++size)
     EXPECT_THROW(decode_answer(answer.substr(0, size)), BadQuery);
   EXPECT_THROW(decode_answer("\2" + answer.substr(1)), BadQuery);
-  for (const char* token : {"0", "zz", "-1", "01"}) EXPECT_THROW(decode_bookmark(token), BadQuery) << token;
+  for (const char* token : {"0", "zz", "-1", "01"}) EXPECT_THROW(decode_page_token(token), BadQuery) << token;
 }
 
 TEST(QueryText, KeysAreReadInTheStoresFormat) {

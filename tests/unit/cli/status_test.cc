@@ -35,7 +35,7 @@ class AppStatus : public testing::Test {
   [[nodiscard]] std::string text() const { return cli::status_text(server::app_status_json("shop", plan_, answers_)); }
 
   assignment::Plan plan_;
-  std::map<assignment::Incarnation, server::StatusAnswer> answers_;
+  std::map<assignment::InstanceId, server::StatusAnswer> answers_;
 };
 
 TEST_F(AppStatus, ShowsWhoHasWhatAndAddsUpTheOwnersLag) {
@@ -76,7 +76,7 @@ TEST_F(AppStatus, ShowsTasksThatMoveOrHaveNoOwner) {
 
 TEST_F(AppStatus, ShowsWatermarksAndAddsUpDropsByStepAndReason) {
   const auto report = [&](const std::string& name, const runtime::TaskStatus& task) {
-    answers_[name + "-1"] = {server::status_json({.name = name, .incarnation = name + "-1", .tasks = {task}}, "{}")};
+    answers_[name + "-1"] = {server::status_json({.name = name, .instance = name + "-1", .tasks = {task}}, "{}")};
   };
   runtime::TaskStatus task{.id = "t_0", .active = true, .running = true};
   task.dropped = {{{"f", "count", "late"}, 3}, {{"f", "\x1b[2J\"", "null_key"}, 1}};

@@ -1,10 +1,10 @@
 // What a user's processor meets in a store that only a manifest can define.
 #include <gtest/gtest.h>
 
-#include "worker/library/access.h"
+#include "worker/frontend/dsl/access.h"
 #include "worker/serde/avro/registry_client.h"
 #include "worker/state/damage.h"
-#include "worker/topology/driver.h"
+#include "worker/testkit/driver.h"
 
 namespace millrace {
 namespace {

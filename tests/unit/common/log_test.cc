@@ -1,4 +1,4 @@
-#include "common/log.h"
+#include "common/base/log.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,8 +8,8 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "common/loop_thread.h"
-#include "common/spec/text.h"
+#include "common/base/loop_thread.h"
+#include "common/base/text.h"
 
 namespace millrace::log {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "common/spec/stream_app.h"
-#include "common/spec/units.h"
+#include "common/api/stream_app.h"
+#include "common/base/units.h"
 
 namespace millrace::spec {
 namespace {

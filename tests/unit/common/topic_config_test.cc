@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "common/spec/node.h"
-#include "common/spec/stream_app.h"
+#include "common/api/node.h"
+#include "common/api/stream_app.h"
 
 namespace millrace::spec {
 namespace {

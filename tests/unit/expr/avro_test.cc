@@ -4,9 +4,9 @@
 
 #include <random>
 
-#include "worker/expr/json.h"
 #include "worker/serde/avro/codec.h"
 #include "worker/serde/avro/decimal.h"
+#include "worker/value/json.h"
 
 namespace millrace::serde::avro {
 namespace {

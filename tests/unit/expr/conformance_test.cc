@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "worker/expr/expression.h"
-#include "worker/expr/json.h"
 #include "worker/serde/format.h"
+#include "worker/value/json.h"
 
 namespace millrace::expr {
 namespace {

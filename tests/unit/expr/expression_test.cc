@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json.h"
+#include "worker/value/json.h"
 
 namespace millrace::expr {
 namespace {

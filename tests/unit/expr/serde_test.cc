@@ -4,9 +4,9 @@
 #include <bit>
 #include <random>
 
-#include "worker/expr/json.h"
 #include "worker/serde/event_time.h"
 #include "worker/serde/format.h"
+#include "worker/value/json.h"
 
 namespace millrace::serde {
 namespace {

@@ -1,4 +1,4 @@
-#include "worker/expr/value.h"
+#include "worker/value/value.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "worker/expr/json.h"
+#include "worker/value/json.h"
 
 namespace millrace::expr {
 namespace {

@@ -7,10 +7,10 @@
 #include <random>
 
 #include "common/kafka/murmur2.h"
+#include "worker/frontend/manifest/compile.h"
 #include "worker/ordering/task_order.h"
 #include "worker/ordering/watermarks.h"
-#include "worker/topology/driver.h"
-#include "worker/topology/manifest/compile.h"
+#include "worker/testkit/driver.h"
 
 namespace millrace::ordering {
 namespace {

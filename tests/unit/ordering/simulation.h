@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/topology/graph.h"
+#include "worker/plan/graph.h"
 
 // Real engines and the real ordering on a model of the broker, under a random schedule.
 namespace millrace::ordering {

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "tests/unit/processors/rig.h"
-#include "worker/processors/joins.h"
-#include "worker/processors/packing.h"
-#include "worker/processors/support.h"
+#include "worker/engine/processors/joins.h"
+#include "worker/engine/processors/packing.h"
+#include "worker/engine/processors/support.h"
 
 namespace millrace::processors {
 namespace {

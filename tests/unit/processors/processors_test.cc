@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "tests/unit/processors/rig.h"
-#include "worker/processors/aggregation.h"
-#include "worker/processors/joins.h"
-#include "worker/processors/packing.h"
-#include "worker/processors/sliced.h"
-#include "worker/processors/streams.h"
+#include "worker/engine/processors/aggregation.h"
+#include "worker/engine/processors/joins.h"
+#include "worker/engine/processors/packing.h"
+#include "worker/engine/processors/sliced.h"
+#include "worker/engine/processors/streams.h"
 
 namespace millrace::processors {
 namespace {
@@ -178,7 +178,7 @@ TEST(Windows, ARecordInTooManySlidingWindowsIsRefused) {
   constexpr Millis kSize = 100'000;
   const Windows windows{.kind = WindowKind::kSliding, .size = kSize, .grace = 3 * kSize};
   const Step fill{.make = [&](Context& context) {
-    CellStore store(context, table(windows));
+    EntryStore store(context, table(windows));
     for (Millis start = 1; start <= kMaxWindowsPerRecord + 1; ++start)
       store.put("a", Window{start}, Value::integer(1), kSize);
     return pass_through().make(context);

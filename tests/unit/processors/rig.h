@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/processors/tables.h"
+#include "worker/engine/processors/tables.h"
 #include "worker/state/task_state.h"
 
 namespace millrace::processors {

@@ -1,22 +1,22 @@
 #include <gmock/gmock.h>
 
-#include "common/outline/compatibility.h"
-#include "worker/runtime/admission_rules.h"
-#include "worker/runtime/errors.h"
-#include "worker/runtime/state_stamps.h"
-#include "worker/topology/manifest/compile.h"
-#include "worker/topology/outline.h"
+#include "common/api/compatibility.h"
+#include "worker/frontend/manifest/compile.h"
+#include "worker/plan/topology_description.h"
+#include "worker/runtime/config/errors.h"
+#include "worker/runtime/group/admission_rules.h"
+#include "worker/runtime/restore/state_stamps.h"
 
 namespace millrace::runtime {
 namespace {
 
+using api::TopologyDescription;
 using assignment::AppRecord;
-using outline::Outline;
 using testing::HasSubstr;
 using testing::Optional;
 using testing::ThrowsMessage;
 
-Outline app_of(const std::string& flows) {
+TopologyDescription app_of(const std::string& flows) {
   const spec::Parsed parsed = spec::parse_manifest(
       "{apiVersion: millrace.dev/v1alpha1, kind: StreamApp, metadata: {name: a}, spec: {applicationId: app, topology: "
       "[" +
@@ -24,7 +24,7 @@ Outline app_of(const std::string& flows) {
       "test", {.needs_kafka = false});
   const topology::CompiledManifest compiled = topology::compile_manifest(parsed.app);
   if (!compiled.topology) throw std::invalid_argument(to_string(parsed.problems) + to_string(compiled.problems));
-  return topology::outline_of(compiled.topology->layout(), "app");
+  return topology::description_of(compiled.topology->layout(), "app");
 }
 
 std::string flow(const std::string& steps, const std::string& source = "topic: in") {
@@ -58,12 +58,12 @@ TEST(Compatibility, RefusesWhatWouldMisreadAStore) {
 }
 
 TEST(Compatibility, ComparesWhatOnlyWorkersAndProgramsKnow) {
-  const Outline offline = app_of(flow(kCount));
+  const TopologyDescription offline = app_of(flow(kCount));
   const auto wide = [&](int tasks) { return with_partitions(offline, {.subtopologies = {{"f", {tasks}}}}); };
   EXPECT_EQ(why_incompatible(wide(2), offline), std::nullopt);
   EXPECT_THAT(why_incompatible(wide(2), wide(3)), Optional(HasSubstr("partitions would change from 2 to 3")));
   EXPECT_EQ(why_other_tasks(wide(2), wide(3)), std::nullopt);
-  Outline unlogged = offline;
+  TopologyDescription unlogged = offline;
   unlogged.stores.at("s").logged = false;
   EXPECT_THAT(why_incompatible(offline, unlogged), Optional(HasSubstr("switched off")));
 }
@@ -89,37 +89,37 @@ TEST(Compatibility, TellsChangesThatRollFromThoseThatNeedARestart) {
   }
 }
 
-TEST(Outline, SurvivesAsTextAndRefusesOtherText) {
-  const Outline app = app_of(flow("{groupBy: value.team}, " + kCount + ", {to: {topic: out}}"));
+TEST(TopologyDescription, SurvivesAsTextAndRefusesOtherText) {
+  const TopologyDescription app = app_of(flow("{groupBy: value.team}, " + kCount + ", {to: {topic: out}}"));
   EXPECT_THAT(app.own_topics, testing::ElementsAre("app-s-changelog", "app-s-repartition"));
   EXPECT_THAT(app.users_topics, testing::ElementsAre("in", "out"));
   std::string text = to_text(app);
-  EXPECT_EQ(outline::parse_outline(text), app);
+  EXPECT_EQ(api::parse_description(text), app);
   for (const std::string& bad : {std::string("{}"), std::string(100'000, '['), text + std::string(1 << 20, ' '),
                                  text.replace(text.find("\"format\":1"), 10, "\"format\":2")}) {
-    EXPECT_EQ(outline::parse_outline(bad), std::nullopt);
+    EXPECT_EQ(api::parse_description(bad), std::nullopt);
   }
 }
 
 TEST(Policy, EveryTopicOfTheUsersMustSuitEveryPolicy) {
-  const Outline app = app_of(flow(kCount + ", {to: {topic: shop.out}}", "topic: shop.in") +
-                             ", {name: g, globalTable: {topic: shared.rates}}");
+  const TopologyDescription app = app_of(flow(kCount + ", {to: {topic: shop.out}}", "topic: shop.in") +
+                                         ", {name: g, globalTable: {topic: shared.rates}}");
   EXPECT_EQ(why_forbidden(app, {{"open"}, {"both", {"shop.", "shared."}}}), std::nullopt);
-  const outline::Policies strict{{"open"}, {"strict", {"shop."}}};
+  const api::Policies strict{{"open"}, {"strict", {"shop."}}};
   EXPECT_EQ(why_forbidden(app, strict),
             "policy strict does not allow the topic shared.rates; use topics that start with shop.");
-  EXPECT_EQ(outline::parse_policies(to_text(strict)), strict);
-  EXPECT_THROW(outline::parse_policies(R"({"format":1})"), std::invalid_argument);
+  EXPECT_EQ(api::parse_policies(to_text(strict)), strict);
+  EXPECT_THROW(api::parse_policies(R"({"format":1})"), std::invalid_argument);
 }
 
 TEST(AppRecord, RemembersWhatEarlierVersionsMade) {
   AppRecord record = with_version({}, app_of(flow(kCount)), {.snapshots = spec::Snapshots{.url = "s3://b/old/"}});
   record = with_version(record, app_of("{name: g, stream: {topic: in}, steps: [{count: {store: t}}]}"), {});
-  EXPECT_THAT(record.outline.own_topics, testing::ElementsAre("app-s-changelog", "app-t-changelog"));
+  EXPECT_THAT(record.description.own_topics, testing::ElementsAre("app-s-changelog", "app-t-changelog"));
   EXPECT_THAT(record.subtopologies, testing::ElementsAre("f", "g"));
   EXPECT_THAT(record.snapshot_urls, testing::ElementsAre("s3://b/old"));
-  EXPECT_EQ(why_incompatible(record.outline, app_of(flow(kCount))), std::nullopt);
-  EXPECT_THAT(why_incompatible(record.outline, app_of(windowed("tumbling: 5m"))), Optional(HasSubstr("store s ")));
+  EXPECT_EQ(why_incompatible(record.description, app_of(flow(kCount))), std::nullopt);
+  EXPECT_THAT(why_incompatible(record.description, app_of(windowed("tumbling: 5m"))), Optional(HasSubstr("store s ")));
 }
 
 TEST(AppRecord, AWorkerGoesOnOnlyUnderARecordThatSuitsIt) {
@@ -130,13 +130,13 @@ TEST(AppRecord, AWorkerGoesOnOnlyUnderARecordThatSuitsIt) {
     change(record);
     return [&admitted, record] { require_still_admitted(admitted, record); };
   };
-  EXPECT_NO_THROW(under([](AppRecord& record) { record.outline.users_topics.insert("out"); })());
+  EXPECT_NO_THROW(under([](AppRecord& record) { record.description.users_topics.insert("out"); })());
   EXPECT_NO_THROW(under([](AppRecord& record) { record = {.revision = 4, .unfinished = "reset"}; })());
   EXPECT_THAT(under([](AppRecord& record) { record.unfinished = "cleanup"; }),
               ThrowsMessage<TryAgain>(HasSubstr("run `millrace cleanup` again")));
   EXPECT_THROW(under([](AppRecord& record) { record.generation = "h"; })(), TryAgain);
-  EXPECT_THROW(under([](AppRecord& record) { record.outline.subtopologies["new"]; })(), TryAgain);
-  EXPECT_THROW(under([](AppRecord& record) { record.outline.stores["s"].kind = "window"; })(), TryAgain);
+  EXPECT_THROW(under([](AppRecord& record) { record.description.subtopologies["new"]; })(), TryAgain);
+  EXPECT_THROW(under([](AppRecord& record) { record.description.stores["s"].kind = "window"; })(), TryAgain);
 }
 
 TEST(AppRecord, CannotClaimATopicThatTheAppCouldNotHaveMade) {

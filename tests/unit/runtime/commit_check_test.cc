@@ -1,9 +1,9 @@
-#include "worker/runtime/commit_check.h"
+#include "worker/runtime/commit/commit_check.h"
 
 #include <gmock/gmock.h>
 
-#include "worker/runtime/errors.h"
-#include "worker/topology/progress.h"
+#include "worker/engine/progress.h"
+#include "worker/runtime/config/errors.h"
 
 namespace millrace::runtime {
 namespace {
@@ -137,7 +137,7 @@ TEST(CommitCheck, StopsWhenOneInputOfSeveralHasLostItsOffset) {
   const std::vector<InputFacts> inputs{{.partition = {"a", 0}, .high_watermark = 9, .committed = {{5}}},
                                        {.partition = {"b", 0}}};
   const auto history = [](std::map<std::string, std::int64_t> read) {
-    return TaskHistory{.bookmark = {{assignment::Bookmark::kHasRun, std::move(read)}}, .previous_grant = 3};
+    return TaskHistory{.checkpoint = {{assignment::OffsetCheckpoint::kHasRun, std::move(read)}}, .previous_grant = 3};
   };
   EXPECT_EQ(choose_start({"t", 0}, inputs, history({{"a", 0}})).inputs.at("b").offset, 0);
   const auto start = [&] { choose_start({"t", 0}, inputs, history({{"a", 0}, {"b", 0}})); };

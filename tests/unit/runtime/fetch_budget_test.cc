@@ -1,4 +1,4 @@
-#include "worker/runtime/fetch_budget.h"
+#include "worker/runtime/config/fetch_budget.h"
 
 #include <gtest/gtest.h>
 

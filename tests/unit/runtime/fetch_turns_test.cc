@@ -1,4 +1,4 @@
-#include "worker/runtime/fetch_turns.h"
+#include "worker/runtime/tasks/fetch_turns.h"
 
 #include <gtest/gtest.h>
 

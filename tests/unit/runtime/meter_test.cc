@@ -1,4 +1,4 @@
-#include "worker/runtime/meter.h"
+#include "worker/runtime/metrics/meter.h"
 
 #include <gtest/gtest.h>
 

@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
-#include "worker/runtime/changelog_trimmer.h"
-#include "worker/runtime/commit_timer.h"
-#include "worker/runtime/errors.h"
-#include "worker/runtime/restore_rules.h"
-#include "worker/runtime/settings.h"
-#include "worker/runtime/topic_plan.h"
-#include "worker/topology/progress.h"
+#include "worker/engine/progress.h"
+#include "worker/runtime/commit/changelog_trimmer.h"
+#include "worker/runtime/commit/commit_timer.h"
+#include "worker/runtime/config/errors.h"
+#include "worker/runtime/config/settings.h"
+#include "worker/runtime/restore/restore_rules.h"
+#include "worker/runtime/topics/topic_plan.h"
 
 namespace millrace::runtime {
 namespace {
@@ -86,8 +86,8 @@ InputFacts input(std::optional<kafka::Committed> committed, bool start_latest = 
   return {{"in", 0}, start_latest, 10, 18, 20, std::move(committed)};
 }
 
-TEST(RestoreRules, StartsFromTheCommittedOffsetThenTheBookmarkThenStartFrom) {
-  const TaskHistory released{true, assignment::Bookmark{3, {{"in", 14}}, "marked"}, 3};
+TEST(RestoreRules, StartsFromTheCommittedOffsetThenTheCheckpointThenStartFrom) {
+  const TaskHistory released{true, assignment::OffsetCheckpoint{3, {{"in", 14}}, "marked"}, 3};
   const auto start = [](const InputFacts& facts, const TaskHistory& history) {
     const StartingPoint point = choose_start({"t", 0}, {facts}, history);
     return std::tuple(point.inputs.at("in").offset, point.progress, point.needs_commit);
@@ -96,7 +96,7 @@ TEST(RestoreRules, StartsFromTheCommittedOffsetThenTheBookmarkThenStartFrom) {
   EXPECT_EQ(start(input({{12, "AgAAAAAAAAPo"}}), {true}), std::tuple(12, "", false));
   EXPECT_EQ(start(input({}), released), std::tuple(14, "marked", true));
   EXPECT_EQ(start(input({}), {}), std::tuple(10, "", true));
-  EXPECT_EQ(start(input({}), {false, assignment::Bookmark{2, {{"other", 14}}}, 3}), std::tuple(10, "", true));
+  EXPECT_EQ(start(input({}), {false, assignment::OffsetCheckpoint{2, {{"other", 14}}}, 3}), std::tuple(10, "", true));
   EXPECT_EQ(start(input({}, true), {}), std::tuple(18, "", true));
 }
 
@@ -104,7 +104,7 @@ TEST(RestoreRules, NeverSkipsRecordsOrStartsOver) {
   const auto starting = [](const InputFacts& facts, const TaskHistory& history) {
     return [=] { choose_start({"t", 0}, {facts}, history); };
   };
-  const assignment::Bookmark outdated{2, {{"in", 14}}};
+  const assignment::OffsetCheckpoint outdated{2, {{"in", 14}}};
   EXPECT_THAT(starting(input({{7}}), {}), ThrowsMessage<Fatal>(HasSubstr("a gap of 3 offsets")));
   EXPECT_THAT(starting(input({{21}}), {}), ThrowsMessage<Fatal>(HasSubstr("ends at offset 20")));
   EXPECT_THAT(starting(input({}), {true}), ThrowsMessage<Fatal>(HasSubstr("count records twice")));

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "worker/assignment/snapshot_duty.h"
-#include "worker/runtime/snapshot_choice.h"
+#include "worker/runtime/restore/snapshot_choice.h"
 
 namespace millrace::runtime {
 namespace {

@@ -1,4 +1,4 @@
-#include "worker/runtime/spilled_records.h"
+#include "worker/runtime/tasks/spilled_records.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "worker/runtime/topic_rules.h"
+#include "worker/runtime/topics/topic_rules.h"
 
 #include <gmock/gmock.h>
 

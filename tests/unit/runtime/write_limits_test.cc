@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "worker/runtime/record_rules.h"
-#include "worker/runtime/settings.h"
-#include "worker/runtime/transaction_size.h"
+#include "worker/runtime/commit/transaction_size.h"
+#include "worker/runtime/config/settings.h"
+#include "worker/runtime/topics/record_rules.h"
 
 namespace millrace::runtime {
 namespace {

@@ -8,14 +8,14 @@
 #include <random>
 
 #include "common/kafka/murmur2.h"
+#include "worker/engine/payload.h"
+#include "worker/engine/progress.h"
+#include "worker/engine/source_reader.h"
+#include "worker/engine/timers.h"
 #include "worker/expr/expression.h"
-#include "worker/topology/builder.h"
-#include "worker/topology/graph.h"
-#include "worker/topology/payload.h"
-#include "worker/topology/progress.h"
-#include "worker/topology/source_reader.h"
-#include "worker/topology/timers.h"
-#include "worker/topology/topic_queues.h"
+#include "worker/plan/builder.h"
+#include "worker/plan/graph.h"
+#include "worker/testkit/topic_queues.h"
 
 namespace {
 thread_local std::size_t allocations = 0;

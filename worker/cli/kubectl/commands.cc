@@ -7,7 +7,7 @@
 #include <sstream>
 #include <thread>
 
-#include "common/spec/text.h"
+#include "common/base/text.h"
 #include "worker/cli/confirmation.h"
 #include "worker/cli/connection.h"
 #include "worker/cli/kubectl/resources.h"

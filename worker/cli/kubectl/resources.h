@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/kube_object.h"
+#include "common/api/kube_object.h"
 
 // What the plugin makes of StreamApps, StreamSnapshots and lists of pods, as the API server sends them. Nothing here
 // does I/O.

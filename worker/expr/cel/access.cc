@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "worker/expr/cel/operation.h"
-#include "worker/expr/json.h"
-#include "worker/expr/json_document.h"
+#include "worker/value/json.h"
+#include "worker/value/json_document.h"
 
 namespace millrace::expr {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "worker/expr/value.h"
+#include "worker/value/value.h"
 
 namespace millrace::expr {
 

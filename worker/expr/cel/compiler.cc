@@ -8,7 +8,7 @@
 
 #include "worker/expr/cel/parser.h"
 #include "worker/expr/functions/function.h"
-#include "worker/expr/text.h"
+#include "worker/value/text.h"
 
 namespace millrace::expr {
 namespace {

@@ -6,10 +6,10 @@
 #include <array>
 #include <string>
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 #include "worker/expr/expression.h"
-#include "worker/expr/json.h"
-#include "worker/expr/text.h"
+#include "worker/value/json.h"
+#include "worker/value/text.h"
 
 namespace millrace::expr {
 namespace {

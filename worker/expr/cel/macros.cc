@@ -1,7 +1,7 @@
 // The operations that bind variables, or that leave an argument unevaluated.
 #include "worker/expr/cel/operation.h"
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json_document.h"
+#include "worker/value/json_document.h"
 
 namespace millrace::expr {
 namespace {

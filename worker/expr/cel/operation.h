@@ -10,7 +10,7 @@
 
 #include "worker/expr/cel/budget.h"
 #include "worker/expr/expression.h"
-#include "worker/expr/value.h"
+#include "worker/value/value.h"
 
 // What an expression compiles to: a tree of operations that never change.
 namespace millrace::expr {

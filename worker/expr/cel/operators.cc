@@ -4,10 +4,10 @@
 #include <limits>
 
 #include "worker/expr/cel/operation.h"
-#include "worker/expr/compare.h"
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json_document.h"
-#include "worker/expr/time.h"
+#include "worker/value/compare.h"
+#include "worker/value/json_document.h"
+#include "worker/value/time.h"
 
 namespace millrace::expr {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "worker/expr/cel/lexer.h"
 #include "worker/expr/expression.h"
-#include "worker/expr/json.h"
-#include "worker/expr/json_scan.h"
+#include "worker/value/json.h"
+#include "worker/value/json_scan.h"
 
 namespace millrace::expr {
 namespace {

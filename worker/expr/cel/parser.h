@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/expr/value.h"
+#include "worker/value/value.h"
 
 namespace millrace::expr {
 

@@ -5,9 +5,9 @@
 #include <array>
 
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json.h"
-#include "worker/expr/json_scan.h"
-#include "worker/expr/text.h"
+#include "worker/value/json.h"
+#include "worker/value/json_scan.h"
+#include "worker/value/text.h"
 
 namespace millrace::expr {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "worker/expr/json_document.h"
+#include "worker/value/json_document.h"
 
 namespace millrace::expr {
 namespace {

@@ -3,9 +3,9 @@
 #include <bit>
 #include <numeric>
 
-#include "worker/expr/compare.h"
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json.h"
+#include "worker/value/compare.h"
+#include "worker/value/json.h"
 
 namespace millrace::expr {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json.h"
-#include "worker/expr/text.h"
+#include "worker/value/json.h"
+#include "worker/value/text.h"
 
 namespace millrace::expr {
 namespace {

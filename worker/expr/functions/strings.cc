@@ -10,9 +10,9 @@
 #include <cstring>
 
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json.h"
-#include "worker/expr/json_document.h"
-#include "worker/expr/text.h"
+#include "worker/value/json.h"
+#include "worker/value/json_document.h"
+#include "worker/value/text.h"
 
 namespace millrace::expr {
 namespace {

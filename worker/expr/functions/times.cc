@@ -3,9 +3,9 @@
 #include <array>
 
 #include "worker/expr/functions/function.h"
-#include "worker/expr/json.h"
-#include "worker/expr/time.h"
-#include "worker/expr/time_zone.h"
+#include "worker/value/json.h"
+#include "worker/value/time.h"
+#include "worker/value/time_zone.h"
 
 namespace millrace::expr {
 namespace {

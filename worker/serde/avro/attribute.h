@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "worker/expr/value.h"
+#include "worker/value/value.h"
 
 namespace millrace::serde::avro {
 

@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
-#include "worker/expr/value.h"
 #include "worker/serde/avro/scalars.h"
 #include "worker/serde/avro/schema.h"
+#include "worker/value/value.h"
 
 // Avro's binary encoding, as it follows a registry's header. All throw expr::ValueError.
 namespace millrace::serde::avro {

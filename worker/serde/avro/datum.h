@@ -5,8 +5,8 @@
 
 #include <cstddef>
 
-#include "worker/expr/value.h"
 #include "worker/serde/avro/schema.h"
+#include "worker/value/value.h"
 
 namespace millrace::serde::avro {
 

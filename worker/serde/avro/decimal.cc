@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "worker/expr/text.h"
-#include "worker/expr/value.h"
+#include "worker/value/text.h"
+#include "worker/value/value.h"
 
 namespace millrace::serde::avro {
 namespace {

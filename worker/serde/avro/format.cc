@@ -5,8 +5,8 @@
 #include <atomic>
 
 #include "common/kafka/murmur2.h"
-#include "worker/expr/json.h"
 #include "worker/serde/avro/codec.h"
+#include "worker/value/json.h"
 
 namespace millrace::serde::avro {
 namespace {

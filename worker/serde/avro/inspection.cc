@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "worker/expr/json_scan.h"
 #include "worker/serde/avro/datum.h"
+#include "worker/value/json_scan.h"
 
 namespace millrace::serde::avro {
 namespace {

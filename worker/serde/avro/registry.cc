@@ -6,7 +6,7 @@
 #include <array>
 #include <atomic>
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace millrace::serde::avro {
 namespace {

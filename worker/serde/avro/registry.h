@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "common/guarded.h"
+#include "common/base/guarded.h"
 #include "worker/serde/avro/registry_client.h"
 
 namespace millrace::serde::avro {

@@ -3,9 +3,9 @@
 #include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
-#include "common/spec/text.h"
-#include "worker/expr/json.h"
+#include "common/base/text.h"
 #include "worker/serde/avro/attribute.h"
+#include "worker/value/json.h"
 
 namespace millrace::serde::avro {
 namespace {

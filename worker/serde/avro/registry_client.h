@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "common/http/client.h"
-#include "worker/expr/value.h"
 #include "worker/serde/avro/schema.h"
+#include "worker/value/value.h"
 
 namespace millrace::serde::avro {
 

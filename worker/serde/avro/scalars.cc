@@ -6,11 +6,11 @@
 #include <cfloat>
 #include <utility>
 
-#include "worker/expr/json.h"
-#include "worker/expr/json_scan.h"
-#include "worker/expr/time.h"
 #include "worker/serde/avro/decimal.h"
 #include "worker/serde/conversions.h"
+#include "worker/value/json.h"
+#include "worker/value/json_scan.h"
+#include "worker/value/time.h"
 
 namespace millrace::serde::avro {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string_view>
 
-#include "worker/expr/value.h"
 #include "worker/serde/avro/schema.h"
+#include "worker/value/value.h"
 
 // Between the values that expressions see and those that Avro keeps, for the types that have no parts.
 // docs/avro.md has the table.

@@ -10,8 +10,8 @@
 #include <set>
 #include <utility>
 
-#include "worker/expr/json.h"
 #include "worker/serde/avro/attribute.h"
+#include "worker/value/json.h"
 
 namespace millrace::serde::avro {
 namespace {

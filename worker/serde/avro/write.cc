@@ -5,11 +5,11 @@
 #include <new>
 #include <vector>
 
-#include "worker/expr/json.h"
-#include "worker/expr/json_scan.h"
 #include "worker/serde/avro/codec.h"
 #include "worker/serde/avro/datum.h"
 #include "worker/serde/conversions.h"
+#include "worker/value/json.h"
+#include "worker/value/json_scan.h"
 
 namespace millrace::serde::avro {
 namespace {

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/engine/drop_counter.h"
+#include "worker/engine/sink_writer.h"
+#include "worker/engine/source_reader.h"
+#include "worker/engine/timers.h"
+#include "worker/plan/graph.h"
+
+namespace millrace::topology {
+
+// Runs the nodes of one plan. The graph and the plan must outlive it.
+class Engine final : public TaskEngine {
+ public:
+  Engine(const Graph& graph, const TaskPlan& plan, const TaskSetup& setup, std::size_t slice_size);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() override;
+
+  void tick(Millis wall_clock, std::optional<Millis> caught_up_at) override;
+  [[nodiscard]] Millis event_time(std::size_t input, const InputRecord& record) override;
+  void process(std::size_t input, const InputRecord& record) override;
+  void reach(std::size_t lane, Millis time) override;
+  void share_clocks(const Progress& furthest) override;
+  [[nodiscard]] bool busy() const override { return resumes_asked_ > 0 || advancing_.has_value(); }
+  void resume() override;
+  [[nodiscard]] bool has_pending_timer() const override;
+  void flush() override;
+  [[nodiscard]] std::size_t held_bytes() const override { return held_bytes_; }
+  [[nodiscard]] Progress progress() const override;
+  void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const override;
+
+  // Closes all that one node has open, if it is one of the plan's. Not to be called while `busy`.
+  void end_time_at(std::size_t node);
+  // The source of the record in hand, unless there is none or it came through a repartition topic.
+  [[nodiscard]] const Source* original_source() const;
+
+ private:
+  class ProcessorNode;
+  struct Reader {
+    SourceReader source;
+    ProcessorNode* processor_node;
+  };
+  struct InHand {
+    std::size_t input = 0;
+    const InputRecord* raw = nullptr;
+    const Node* source = nullptr;
+    const Record* decoded = nullptr;
+    bool dead_lettered = false;
+  };
+  // Since when no record has come, and what stream time was then.
+  struct Silence {
+    Millis since = 0;
+    Millis stream_time = 0;
+    Millis advanced_at = 0;
+  };
+  // Stream time moving on without a record, one processor node at a time.
+  struct Advance {
+    std::vector<Millis> times;  // By processor node; kNoTime leaves one alone.
+    std::size_t next = 0;
+  };
+  // What gives the records of a sorted topic's sink their order times.
+  struct SinkClocks {
+    std::uint32_t topic = 0;  // By progress id.
+    std::vector<const Millis*> times;
+  };
+
+  void start_lanes(const Progress& progress);
+  void make_processors();
+  [[nodiscard]] OrderTimeOf order_time_at(const Node& sink);
+  [[nodiscard]] ProcessorNode* processor_node_of(std::size_t node) const;
+  void place_in_time(std::size_t input, const InputRecord& raw, const Record& decoded);
+  bool read(Reader& reader, const InputRecord& input, Record& record);
+  void on_failure(ProcessorNode& processor_node, Stage stage, const Record& record, std::string_view message);
+  void advance_if_idle(Millis caught_up_at);
+  [[nodiscard]] bool holds_results() const;
+  void advance_next_node();
+  [[nodiscard]] std::optional<Position> position() const;
+
+  const Graph& graph_;
+  const TaskPlan& plan_;
+  int partition_;
+  state::TaskState* state_;
+  std::vector<state::TaskState*> globals_;
+  Output& output_;
+  bool merge_updates_;
+  bool watermarks_;
+  bool takes_early_records_;
+  bool logs_drops_;
+  std::size_t slice_size_;
+
+  std::vector<std::vector<Reader>> readers_;  // As the plan's inputs.
+  std::vector<std::size_t> lane_of_;          // Likewise.
+  std::vector<Millis> lane_times_;            // How far each lane has got.
+  std::vector<SinkClocks> sink_clocks_;
+  std::optional<InHand> in_hand_;
+
+  Millis wall_clock_;
+  Millis stream_time_ = processors::kNoTime;
+  Millis order_time_ = processors::kNoTime;
+  Timers stream_timers_;
+  Timers wall_timers_;
+  std::uint64_t newest_timer_ = 0;
+  bool starting_ = true;
+
+  std::size_t held_bytes_ = 0;
+  std::size_t resumes_asked_ = 0;
+  std::optional<Silence> silence_;
+  std::optional<Advance> advancing_;
+  Millis drops_logged_at_;
+
+  // As the plan's nodes. They go first, since a user's processor may use its context as it ends.
+  std::vector<std::unique_ptr<ProcessorNode>> processor_nodes_;
+};
+
+}  // namespace millrace::topology

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "worker/engine/processors/aggregation.h"
+#include "worker/engine/processors/entry_store.h"
+
+namespace millrace::processors {
+
+// Each method changes a working copy, which is thrown away if the method throws. The copy may borrow afterwards.
+class Aggregation {
+ public:
+  virtual ~Aggregation() = default;
+  // `entry` is empty, and may stay so.
+  virtual void start(const Record& record, CacheEntry& entry) const = 0;
+  virtual void add(const Record& record, CacheEntry& entry) const = 0;
+  virtual void subtract(const Record& record, CacheEntry& entry) const = 0;
+  virtual void merge(const Record& record, CacheEntry& entry, const CacheEntry& other) const = 0;
+};
+
+// The `fields` of an aggregate. They are stored as a map of their results, which ends with one more entry where a
+// field needs more than its result to carry on. Fields are found by name, so an app may add and remove them.
+class FieldSet final : public Aggregation {
+ public:
+  explicit FieldSet(std::vector<Field> fields);
+
+  void start(const Record& record, CacheEntry& entry) const override;
+  void add(const Record& record, CacheEntry& entry) const override;
+  void subtract(const Record& record, CacheEntry& entry) const override;
+  void merge(const Record& record, CacheEntry& entry, const CacheEntry& other) const override;
+
+  [[nodiscard]] Value visible(const CacheEntry& entry) const;
+  [[nodiscard]] Value stored(const CacheEntry& entry) const;
+  // As `most_encoded_bytes` of `stored`, without building that.
+  [[nodiscard]] std::size_t most_stored_bytes(const CacheEntry& entry) const;
+
+ private:
+  void lay_out(CacheEntry& entry) const;
+  void append_results(const CacheEntry& entry, std::vector<expr::MapEntry>& entries) const;
+
+  std::vector<Field> fields_;
+  std::size_t most_fixed_bytes_ = 0;  // Of the names, and of results that are numbers.
+};
+
+}  // namespace millrace::processors

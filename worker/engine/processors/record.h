@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/base/bytes.h"
+#include "common/base/clock.h"
+#include "worker/value/value.h"
+
+namespace millrace::processors {
+
+using expr::Value;
+
+// A record's headers, which are parsed only when something asks for them.
+class Headers {
+ public:
+  virtual ~Headers() = default;
+  [[nodiscard]] virtual std::span<const HeaderView> list() = 0;
+};
+
+// Headers that borrow nothing. Moving it keeps its views valid.
+class OwnedHeaders final : public Headers {
+ public:
+  OwnedHeaders() = default;
+  OwnedHeaders(const OwnedHeaders&) = delete;
+  OwnedHeaders& operator=(const OwnedHeaders&) = delete;
+  OwnedHeaders(OwnedHeaders&&) = default;
+  OwnedHeaders& operator=(OwnedHeaders&&) = default;
+  ~OwnedHeaders() override = default;
+
+  // Copies `headers`, which must not point into this object.
+  void assign(std::span<const HeaderView> headers);
+  [[nodiscard]] std::span<const HeaderView> list() override { return views_; }
+  [[nodiscard]] std::size_t memory_bytes() const { return text_.capacity() + (views_.capacity() * sizeof(HeaderView)); }
+
+ private:
+  std::vector<char> text_;
+  std::vector<HeaderView> views_;
+};
+
+// Tumbling and hopping windows leave out `end`; sliding windows and sessions include it.
+struct Window {
+  Millis start = 0;
+  Millis end = 0;
+  bool operator==(const Window&) const = default;
+};
+
+// A stream's record or a table's change. It may borrow, and so is valid only during the call that it is passed to.
+// Keys match by their bytes: a processor encodes `key` in the key format of the store that it looks into.
+struct Record {
+  Value key;
+  Value value;      // Null is a tombstone.
+  Value old_value;  // Of a table's change, where a later step asked for old values. Null otherwise.
+  Millis timestamp = 0;
+  Headers* headers = nullptr;  // Null when there are none.
+  std::optional<Window> window;
+  std::optional<int> partition;  // Set only on a foreign-key join's responses: where they must be written.
+  std::int64_t copies = 1;       // How many records of its key it stands for. Above 1 only on the way to a count.
+
+  [[nodiscard]] std::span<const HeaderView> header_list() const {
+    return headers == nullptr ? std::span<const HeaderView>() : headers->list();
+  }
+  // The same key, time, headers and window with another value.
+  [[nodiscard]] Record with_value(Value new_value, Value old = {}) const {
+    return {key, std::move(new_value), std::move(old), timestamp, headers, window, std::nullopt};
+  }
+};
+
+}  // namespace millrace::processors

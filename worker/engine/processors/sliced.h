@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "worker/engine/processors/entry_store.h"
+
+namespace millrace::processors {
+
+// A key of a queue in a key-value store: the queue's letter, then a number that sorts as its bytes do.
+std::string queue_key(char queue, std::int64_t position);
+inline constexpr std::size_t kQueueKeySize = 1 + sizeof(std::int64_t);
+inline std::int64_t queue_position(std::string_view key) { return read_big_endian<std::int64_t>(key.substr(1)); }
+
+// A processor in which one record can set off any amount of work. What does not fit into a slice is kept in the store,
+// with every input that arrives behind it, under keys that start with 'b'. A record that is too large to be kept so is
+// worked off at once, however many slices that takes.
+class SlicedProcessor : public Processor {
+ public:
+  void process(const Record& record) final { accept(Input::kLeft, record); }
+  void process_right(const Record& record) final { accept(Input::kRight, record); }
+  void advance_time(Millis stream_time) override { accept(Input::kTime, {.timestamp = stream_time}); }
+  void resume() final;
+
+ protected:
+  enum class Input : std::uint8_t { kLeft = 0, kRight = 1, kTime = 2 };  // The numbers are stored.
+
+  SlicedProcessor(Context& context, const StoreSpec& store);
+
+  // Returns whether it is done. If not, it is called again with the `offset checkpoint` that it left, which starts as
+  // null.
+  virtual bool work(Input input, const Record& record, Value& checkpoint) = 0;
+  // Call before each piece of work. False once the slice is used up.
+  [[nodiscard]] bool take_turn() {
+    if (turns_ == 0) return false;
+    --turns_;
+    return true;
+  }
+
+  [[nodiscard]] Context& context() const { return context_; }
+  [[nodiscard]] EntryStore& store() { return store_; }
+
+ private:
+  void accept(Input input, const Record& record);
+  [[nodiscard]] bool keep(std::int64_t position, Input input, const Record& record, const Value& checkpoint);
+  void finish(Input input, const Record& record, Value& checkpoint);
+  bool work_on_first();
+
+  Context& context_;
+  EntryStore store_;
+  std::size_t slice_size_;
+  std::size_t turns_ = 0;
+  std::int64_t first_ = 0;  // The backlog's positions, without `end_`.
+  std::int64_t end_ = 0;
+};
+
+}  // namespace millrace::processors

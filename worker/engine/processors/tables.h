@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "worker/engine/processors/processor.h"
+#include "worker/serde/format.h"
+#include "worker/state/store_definition.h"
+
+namespace millrace::processors {
+
+// A store with its formats. Whoever builds the graph puts `definition` in the sub-topology's layout.
+struct StoreSpec {
+  state::StoreDefinition definition;
+  serde::FormatPtr key_format;
+  serde::FormatPtr value_format;
+};
+
+StoreSpec key_value_store(std::string name, serde::FormatPtr key_format, serde::FormatPtr value_format);
+
+// A stored row as users see it: without the working state that some `fields` keep beside their results.
+Value visible_row(const Value& stored);
+
+struct Row {
+  Value value;  // Null when the table has no such row. It borrows from no store.
+  Millis timestamp = kNoTime;
+};
+
+// Looks rows up in a table, which need not have a store of its own.
+class TableReader {
+ public:
+  virtual ~TableReader() = default;
+  // By the key and the window of `probe`.
+  virtual Row get(const Record& probe) = 0;
+
+  // A step stores a change before it sends it on, so `get` can show one that has not reached the reader yet. This gives
+  // the row without any change that is still on its way. It needs one call of `keep_rows_before` at the start.
+  virtual Row get_before(const Record& probe) { return get(probe); }
+  virtual void keep_rows_before() {}
+};
+// The context is that of the processor that reads.
+using TableView = std::function<std::unique_ptr<TableReader>(Context&)>;
+
+TableView stored_view(StoreSpec store);  // Any kind of store, a global table's too.
+// A row that the function fails on reads as absent: `onError` took it when it arrived.
+TableView filtered_view(TableView parent, Predicate keep);
+TableView mapped_view(TableView parent, Function map);
+
+// How a step that yields a table hands it on. A windowed table needs a window or session store.
+struct TableOutput {
+  std::optional<StoreSpec> store;  // Where it is materialised.
+  bool sends_old_values = false;   // Without a store, the step's parents must send them too.
+};
+
+// A table's source, `toTable`, and the end of a foreign-key join. Old values need a store.
+Step table_source(TableOutput output);
+// A step that sends old values leaves out a change from no row to no row.
+Step table_filter(Predicate keep, TableOutput output);
+Step table_map_values(Function map, TableOutput output);
+// Re-keys a table's changes, which must carry old values, and keeps their window. `value` may be empty.
+Step table_group_by(Function key, Function value, serde::FormatPtr key_format);
+Step to_stream();
+
+}  // namespace millrace::processors

@@ -1,0 +1,170 @@
+#include "worker/engine/sink_writer.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <charconv>
+#include <vector>
+
+#include "common/kafka/murmur2.h"
+#include "worker/engine/payload.h"
+
+namespace millrace::topology {
+namespace {
+
+using Digits = std::array<char, 20>;
+
+std::string_view decimal(Digits& digits, Millis number) {
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
+}
+
+// Hundreds of tasks must not each keep their largest value.
+constexpr std::size_t kMostKeptBytes = std::size_t{32} << 10U;
+
+class SinkWriter final : public processors::Processor {
+ public:
+  SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time,
+             bool of_groups)
+      : node_(node),
+        context_(context),
+        output_(output),
+        index_(index),
+        order_time_(std::move(order_time)),
+        of_groups_(of_groups) {}
+
+  void process(const Record& record) override {
+    if (node_.drops_null_keys && record.key.is_null()) {
+      context_.count_drop(processors::Drop::kNullKey);
+      return;
+    }
+    if (record.timestamp < 0) throw expr::ValueError(fmt::format("the timestamp {} is negative", record.timestamp));
+    OutputRecord out{.key = serde::encode(*node_.sink.key_format, record.key, key_),
+                     .value = encoded_value(record),
+                     .timestamp = record.timestamp,
+                     .headers = record.header_list()};
+    if (node_.sink.partitioner) out.partition = chosen_partition(record);
+    if (node_.role == Role::kRepartitionSink) {
+      if (record.partition) out.partition = record.partition;
+      if (node_.is_detour) out.partition = context_.partition();
+    } else if (record.window && node_.sink.windowed_key) {
+      put_window_in_key(*record.window, out);
+    } else if (record.window) {
+      put_window_in_headers(*record.window, out);
+    }
+    try {
+      output_.send(index_, out);
+    } catch (const Unproducible& refusal) {
+      throw expr::ValueError(refusal.what());
+    }
+    if (value_.capacity() > kMostKeptBytes) std::string().swap(value_);
+  }
+
+ private:
+  NullableBytes encoded_value(const Record& record) {
+    if (node_.role != Role::kRepartitionSink) return serde::encode(*node_.sink.value_format, record.value, value_);
+    const Millis place = order_time_ ? order_time_(record) : record.timestamp;
+    if (of_groups_) {
+      encode_group_change(record, value_, order_time_ ? std::optional(place) : std::nullopt);
+    } else {
+      encode_payload(record, value_, place == record.timestamp ? std::nullopt : std::optional(place));
+    }
+    return value_;
+  }
+
+  std::optional<int> chosen_partition(const Record& record) const {
+    const int partitions = output_.partitions(index_);
+    const std::optional<int> partition = node_.sink.partitioner(record, partitions);
+    if (partition && (*partition < 0 || *partition >= partitions)) {
+      throw expr::ValueError(
+          fmt::format("the partitioner chose partition {}, but {} has {}", *partition, node_.sink.topic, partitions));
+    }
+    return partition;
+  }
+
+  // All of a key's windows go to one partition, as in Kafka Streams.
+  void put_window_in_key(const processors::Window& window, OutputRecord& out) {
+    windowed_key_ = out.key.value_or("");
+    if (!out.partition) out.partition = kafka::partition_for(windowed_key_, output_.partitions(index_));
+    if (node_.session_keys) append_big_endian(windowed_key_, window.end);
+    append_big_endian(windowed_key_, window.start);
+    out.key = windowed_key_;
+  }
+
+  void put_window_in_headers(const processors::Window& window, OutputRecord& out) {
+    headers_.clear();
+    for (const HeaderView& header : out.headers) {
+      if (header.name != kWindowStartHeader && header.name != kWindowEndHeader) headers_.push_back(header);
+    }
+    headers_.push_back({kWindowStartHeader, decimal(start_, window.start)});
+    headers_.push_back({kWindowEndHeader, decimal(end_, window.end)});
+    out.headers = headers_;
+  }
+
+  const Node& node_;
+  processors::Context& context_;
+  Output& output_;
+  std::size_t index_;
+  OrderTimeOf order_time_;
+  bool of_groups_;
+
+  // Kept from record to record, so that writing allocates nothing.
+  std::string key_;
+  std::string value_;
+  std::string windowed_key_;
+  std::vector<HeaderView> headers_;
+  Digits start_{};
+  Digits end_{};
+};
+
+// Whether a value crosses must depend on itself alone, and not on the other value or the headers of its change.
+class GroupWriter final : public processors::Processor {
+ public:
+  GroupWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time)
+      : context_(context), sink_(node, context, output, index, std::move(order_time), /*of_groups=*/true) {}
+
+  void process(const Record& change) override {
+    if (change.value.is_null() || change.old_value.is_null()) return send_alone(change);
+    if (was_sent(change)) return;
+    try {
+      send_alone(change.with_value({}, change.old_value));
+    } catch (const expr::ValueError& error) {
+      context_.fail(change, error);
+    }
+    send_alone(change.with_value(change.value));
+  }
+
+ private:
+  bool was_sent(const Record& change) {
+    try {
+      sink_.process(change);
+      return true;
+    } catch (const expr::ValueError&) {
+      return false;
+    }
+  }
+
+  void send_alone(const Record& change) {
+    if (change.headers == nullptr) return sink_.process(change);
+    if (was_sent(change)) return;
+    Record bare = change;
+    bare.headers = nullptr;
+    sink_.process(bare);
+  }
+
+  processors::Context& context_;
+  SinkWriter sink_;
+};
+
+}  // namespace
+
+std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
+                                                        std::size_t index, OrderTimeOf order_time) {
+  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time), /*of_groups=*/false);
+}
+
+std::unique_ptr<processors::Processor> make_group_writer(const Node& node, processors::Context& context, Output& output,
+                                                         std::size_t index, OrderTimeOf order_time) {
+  return std::make_unique<GroupWriter>(node, context, output, index, std::move(order_time));
+}
+
+}  // namespace millrace::topology

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+#include "worker/plan/graph.h"
+
+namespace millrace::topology {
+
+// Gives a record's place in event time. Empty unless the topic is sorted.
+using OrderTimeOf = std::function<Millis(const Record&)>;
+
+// The processor of either kind of sink node. It throws expr::ValueError for a record that cannot be produced.
+std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
+                                                        std::size_t index, OrderTimeOf order_time);
+
+// For the repartition topic of a grouped table. Whatever that refuses, a value leaves its group just if it has joined
+// it.
+std::unique_ptr<processors::Processor> make_group_writer(const Node& node, processors::Context& context, Output& output,
+                                                         std::size_t index, OrderTimeOf order_time);
+
+}  // namespace millrace::topology

@@ -1,0 +1,95 @@
+#include "worker/engine/source_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/base/log.h"
+#include "worker/engine/payload.h"
+#include "worker/plan/names.h"
+
+namespace millrace::topology {
+namespace {
+
+Value decode_key(const serde::Format& format, NullableBytes key) {
+  try {
+    return serde::decode(format, key);
+  } catch (const expr::ValueError& error) {
+    throw expr::ValueError(fmt::format("the key: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+bool SourceReader::read(const InputRecord& input, Millis now, Record& record) {
+  const Source& source = node_->source;
+  record.key = decode_key(*source.key_format, input.key);
+  record.timestamp = input.timestamp;
+  if (node_->role == Role::kRepartitionSource) {
+    decode_payload(input.value.value_or(""), record);
+    if (record.copies != 1 && !node_->only_counted) {
+      throw expr::ValueError(fmt::format(
+          "the record stands for {} that an earlier version only counted; run that version until it has caught up, or "
+          "give this step's store a new name",
+          record.copies));
+    }
+    return true;
+  }
+  if (peeked_ && input.value && peeked_->offset == input.offset && peeked_->bytes == input.value->data()) {
+    record.value = std::move(peeked_->value);
+    record.timestamp = peeked_->time;
+    peeked_.reset();
+  } else {
+    record.value = serde::decode(*source.value_format, input.value);
+    if (source.convert && input.value) record.value = source.convert(record.value);
+    if (!find_time(now, record)) return false;
+  }
+  if (node_->validates) record.value.validate();
+  return true;
+}
+
+bool SourceReader::find_time(Millis now, Record& record) {
+  const Source& source = node_->source;
+  if (source.timestamp) {
+    try {
+      record.timestamp = evaluate_time(now, record);
+      return true;
+    } catch (const expr::ValueError&) {
+      if (!record.value.is_null()) throw;
+      if (!node_->is_table_source) return false;
+    }
+  }
+  record.timestamp = serde::checked_record_time(record.timestamp, source.time_rules, now);
+  return true;
+}
+
+Millis SourceReader::evaluate_time(Millis now, const Record& record) {
+  const Source& source = node_->source;
+  const Value time = source.timestamp(record);
+  const Millis millis = serde::event_time(time, source.time_rules, now);
+  if (!std::exchange(checked_unit_, true)) {
+    if (const auto warning = serde::seconds_warning(time, source.time_rules, now)) {
+      log::warn("{}: {}", place_of(node_->at), *warning);
+    }
+  }
+  return millis;
+}
+
+Millis SourceReader::event_time(const InputRecord& input, Millis now) {
+  const Source& source = node_->source;
+  if (node_->role == Role::kRepartitionSource) {
+    return order_time_in(input.value.value_or("")).value_or(input.timestamp);
+  }
+  try {
+    if (!source.timestamp) return serde::checked_record_time(input.timestamp, source.time_rules, now);
+    InputHeaders headers(input.headers);
+    Record record{.headers = headers.if_any()};
+    if (!read(input, now, record)) return 0;
+    if (input.value) peeked_ = {input.offset, input.value->data(), std::move(record.value), record.timestamp};
+    return record.timestamp;
+  } catch (const expr::ValueError&) {
+    return 0;
+  }
+}
+
+}  // namespace millrace::topology

@@ -1,0 +1,333 @@
+#include <variant>
+
+#include "common/base/duration.h"
+#include "worker/frontend/dsl/access.h"
+#include "worker/plan/graph.h"
+
+namespace millrace::detail {
+
+struct Flow::Impl {
+  using Handle = std::variant<topology::Stream, topology::Table, topology::Grouped, topology::GlobalTableHandle>;
+
+  [[nodiscard]] topology::Origin at(const char* kind) const { return {flow, kind, next_name}; }
+  [[nodiscard]] Flow then(Handle next) const { return Flow(std::make_shared<Impl>(Impl{std::move(next), flow, {}})); }
+
+  [[nodiscard]] bool is_table() const { return std::holds_alternative<topology::Table>(handle); }
+  [[nodiscard]] const topology::Stream& stream() const { return std::get<topology::Stream>(handle); }
+  [[nodiscard]] const topology::Table& table() const { return std::get<topology::Table>(handle); }
+  [[nodiscard]] const topology::Grouped& grouped() const { return std::get<topology::Grouped>(handle); }
+
+  Handle handle;
+  std::string flow;
+  std::string next_name;
+};
+
+namespace {
+
+using expr::Value;
+
+processors::Function adapt(Function function) {
+  if (!function) return {};
+  return [function = std::move(function)](const processors::Record& record) {
+    return blaming_the_record([&] { return Access::value(function(Access::view(record))); });
+  };
+}
+
+processors::Predicate adapt_predicate(Predicate keep) {
+  if (!keep) return {};
+  return [keep = std::move(keep)](const processors::Record& record) {
+    return blaming_the_record([&] { return keep(Access::view(record)); });
+  };
+}
+
+processors::Folder adapt(Folder fold) {
+  if (!fold) return {};
+  return [fold = std::move(fold)](const processors::Record& record, const Value& accumulated) {
+    return blaming_the_record([&] { return Access::value(fold(Access::view(record), Access::datum(accumulated))); });
+  };
+}
+
+processors::Joiner adapt(Joiner join) {
+  if (!join) return {};
+  return [join = std::move(join)](const processors::Record& record, const Value& left, const Value& right) {
+    return blaming_the_record(
+        [&] { return Access::value(join(Access::view(record), Access::datum(left), Access::datum(right))); });
+  };
+}
+
+topology::Partitioner adapt(AnyPartitioner choose) {
+  if (!choose) return {};
+  return [choose = std::move(choose)](const processors::Record& record, int partitions) {
+    return blaming_the_record([&] { return std::optional(choose(Access::view(record), partitions)); });
+  };
+}
+
+processors::JoinType adapt(JoinType type) {
+  if (type == JoinType::kInner) return processors::JoinType::kInner;
+  return type == JoinType::kLeft ? processors::JoinType::kLeft : processors::JoinType::kOuter;
+}
+
+processors::Windows adapt(const Windows& windows) {
+  using processors::WindowKind;
+  const WindowKind kind = windows.kind == Windows::Kind::kHopping   ? WindowKind::kHopping
+                          : windows.kind == Windows::Kind::kSliding ? WindowKind::kSliding
+                                                                    : WindowKind::kSession;
+  processors::Windows adapted{kind, bounded_ms(windows.size), bounded_ms(windows.advance), bounded_ms(windows.grace)};
+  if (windows.retention) adapted.retention = bounded_ms(*windows.retention);
+  return adapted;
+}
+
+topology::StoreOptions adapt(const Stored& store) {
+  topology::StoreOptions options = options_of(store.options);
+  if (store.options.plain_values) options.value_format = format_of(store.value_format);
+  return options;
+}
+
+topology::Source adapt(AnySource source) {
+  topology::Source adapted{.topics = std::move(source.topics),
+                           .key_format = format_of(source.formats.key),
+                           .value_format = format_of(source.formats.value),
+                           .time_rules = {.max_future = bounded_ms(source.max_future)},
+                           .start_latest = source.start_latest};
+  if (source.box) {
+    adapted.convert = [box = std::move(source.box)](const Value& value) {
+      return blaming_the_record([&] { return Access::value(box(Access::datum(value))); });
+    };
+  }
+  if (source.timestamp) {
+    adapted.timestamp = [time = std::move(source.timestamp)](const processors::Record& record) {
+      return blaming_the_record([&] { return Value::integer(time(Access::view(record))); });
+    };
+  }
+  return adapted;
+}
+
+topology::ErrorAction adapt(ErrorAction action) {
+  if (action == ErrorAction::kFail) return topology::ErrorAction::kFail;
+  return action == ErrorAction::kSkip ? topology::ErrorAction::kSkip : topology::ErrorAction::kDeadLetter;
+}
+
+Failure shown_to_users(const topology::Failure& failure) {
+  const Failure::Stage stage = failure.stage == topology::Stage::kDecode     ? Failure::Stage::kDecode
+                               : failure.stage == topology::Stage::kEvaluate ? Failure::Stage::kEvaluate
+                                                                             : Failure::Stage::kProduce;
+  Failure shown{.stage = stage,
+                .flow = failure.at->flow,
+                .step = failure.at->name.empty() ? failure.at->kind : failure.at->name,
+                .message = std::string(failure.message),
+                .key = std::optional<std::string>(failure.key),
+                .value = std::optional<std::string>(failure.value)};
+  if (const auto& at = failure.position) shown.position = {std::string(at->topic), at->partition, at->offset};
+  return shown;
+}
+
+}  // namespace
+
+topology::AppOptions options_of(const Settings& settings) {
+  topology::AppOptions options{settings.application_id, {adapt(settings.on_error), settings.dead_letter_topic}};
+  if (settings.idle_advance) options.idle_advance = bounded_ms(*settings.idle_advance);
+  return options;
+}
+
+Flow Flow::named(std::string name) const {
+  return Flow(std::make_shared<Impl>(Impl{impl_->handle, impl_->flow, std::move(name)}));
+}
+
+Flow Flow::filter(Predicate keep, const Stored& store) const {
+  const topology::Origin at = impl_->at("filter");
+  if (impl_->is_table()) return impl_->then(impl_->table().filter(at, adapt_predicate(std::move(keep)), adapt(store)));
+  return impl_->then(impl_->stream().filter(at, adapt_predicate(std::move(keep))));
+}
+
+Flow Flow::map_values(Function map, const Stored& store) const {
+  const topology::Origin at = impl_->at("mapValues");
+  if (impl_->is_table()) return impl_->then(impl_->table().map_values(at, adapt(std::move(map)), adapt(store)));
+  return impl_->then(impl_->stream().map_values(at, adapt(std::move(map))));
+}
+
+Flow Flow::group_by(Function key, Function value, Format key_format) const {
+  const topology::Origin at = impl_->at("groupBy");
+  if (impl_->is_table()) {
+    return impl_->then(
+        impl_->table().group_by(at, adapt(std::move(key)), adapt(std::move(value)), format_of(key_format)));
+  }
+  return impl_->then(impl_->stream().group_by(at, adapt(std::move(key)), format_of(key_format)));
+}
+
+void Flow::to(std::string topic, Formats formats, AnyPartitioner partitioner, bool windowed_key) const {
+  impl_->stream().to(impl_->at("to"), {std::move(topic), format_of(formats.key), format_of(formats.value), windowed_key,
+                                       adapt(std::move(partitioner))});
+}
+
+Flow Flow::peek(Handler look) const {
+  return impl_->then(
+      impl_->stream().peek(impl_->at("peek"), [look = std::move(look)](const processors::Record& record) {
+        blaming_the_record([&] { look(Access::view(record)); });
+      }));
+}
+
+Flow Flow::select_key(Function key, Format key_format) const {
+  return impl_->then(
+      impl_->stream().map(impl_->at("selectKey"), {.key = adapt(std::move(key))}).keyed_as(format_of(key_format)));
+}
+
+Flow Flow::flat_map_values(Function each) const {
+  return impl_->then(impl_->stream().flat_map(impl_->at("flatMapValues"), adapt(std::move(each)), {}, {}));
+}
+
+Flow Flow::flat_map(const char* kind, Function pairs, Format key_format) const {
+  const auto part = [](std::size_t index) {
+    return [index](const processors::Record&, const Value& pair) { return pair.items()[index]; };
+  };
+  return impl_->then(impl_->stream()
+                         .flat_map(impl_->at(kind), adapt(std::move(pairs)), part(0), part(1))
+                         .keyed_as(format_of(key_format)));
+}
+
+std::vector<Flow> Flow::branch(std::vector<Predicate> branches) const {
+  std::vector<processors::Predicate> adapted;
+  adapted.reserve(branches.size());
+  for (Predicate& when : branches) adapted.push_back(adapt_predicate(std::move(when)));
+  std::vector<Flow> flows;
+  for (const topology::Stream& stream : impl_->stream().branch(impl_->at("branch"), std::move(adapted))) {
+    flows.push_back(impl_->then(stream));
+  }
+  return flows;
+}
+
+Flow Flow::merge(const Flow& other, Format key_format) const {
+  return impl_->then(
+      impl_->stream().merge(impl_->at("merge"), {other.impl_->stream()}).keyed_as(format_of(key_format)));
+}
+
+Flow Flow::repartition(std::optional<int> partitions, AnyPartitioner partitioner) const {
+  return impl_->then(impl_->stream().repartition(impl_->at("repartition"), partitions, adapt(std::move(partitioner))));
+}
+
+Flow Flow::dedupe(Function id, Duration within, const StoreOptions& store) const {
+  return impl_->then(
+      impl_->stream().dedupe(impl_->at("dedupe"), adapt(std::move(id)), bounded_ms(within), options_of(store)));
+}
+
+Flow Flow::process(MakeProcessor make, const ProcessorOptions& options, Format key_format) const {
+  const topology::Origin at = impl_->at("process");
+  return impl_->then(
+      impl_->stream().process(at, user_step(at, std::move(make), options, false)).keyed_as(format_of(key_format)));
+}
+
+Flow Flow::to_table(const Stored& store) const {
+  return impl_->then(impl_->stream().to_table(impl_->at("toTable"), adapt(store)));
+}
+
+Flow Flow::group_by_key() const { return impl_->then(impl_->stream().group_by_key(impl_->at("groupByKey"))); }
+
+Flow Flow::window(const Windows& windows, Formats formats) const {
+  std::optional<topology::Sink> late;
+  if (!windows.late_topic.empty()) late = {windows.late_topic, format_of(formats.key), format_of(formats.value)};
+  return impl_->then(impl_->grouped().window(impl_->at("window"), adapt(windows), std::move(late)));
+}
+
+Flow Flow::count(const StoreOptions& store) const {
+  return impl_->then(impl_->grouped().count(impl_->at("count"), options_of(store)));
+}
+
+Flow Flow::fold(Folding folding, const Stored& store) const {
+  const topology::Grouped& groups = impl_->grouped();
+  processors::Folder add = adapt(std::move(folding.add));
+  processors::Folder subtract = adapt(std::move(folding.subtract));
+  if (!folding.init) {
+    return impl_->then(
+        groups.aggregate(impl_->at("reduce"), processors::reducing(std::move(add), std::move(subtract)), adapt(store)));
+  }
+  const topology::Origin at = impl_->at("aggregate");
+  const bool sessions = groups.windows() && groups.windows()->kind == processors::WindowKind::kSession;
+  if (sessions && !groups.of_table() && !folding.merge) {
+    throw topology::BuildError(at, "sessions must be able to merge", "call aggregate_sessions");
+  }
+  return impl_->then(groups.aggregate(at,
+                                      processors::folding(adapt(std::move(folding.init)), std::move(add),
+                                                          std::move(subtract), adapt(std::move(folding.merge))),
+                                      adapt(store)));
+}
+
+Flow Flow::to_stream() const { return impl_->then(impl_->table().to_stream(impl_->at("toStream"))); }
+
+Flow Flow::suppress(std::optional<Duration> time_limit, const StoreOptions& store) const {
+  const topology::Origin at = impl_->at("suppress");
+  return impl_->then(time_limit ? impl_->table().suppress_for(at, bounded_ms(*time_limit), options_of(store))
+                                : impl_->table().suppress_until_window_closes(at, options_of(store)));
+}
+
+Flow Flow::join_streams(const Flow& other, JoinType type, const JoinWindow& window, Joiner joiner,
+                        const StoreOptions& store) const {
+  const topology::Origin at = impl_->at("join");
+  if (store.plain_values)
+    throw topology::BuildError(at, "two streams' values cannot be kept plain", "leave plain_values off");
+  return impl_->then(
+      impl_->stream().join(at, other.impl_->stream(), adapt(type),
+                           {bounded_ms(window.before), bounded_ms(window.after), bounded_ms(window.grace)},
+                           adapt(std::move(joiner)), options_of(store)));
+}
+
+Flow Flow::look_up(const Flow& table, JoinType type, Function key, Joiner joiner) const {
+  const topology::Origin at = impl_->at("join");
+  if (table.impl_->is_table()) {
+    return impl_->then(impl_->stream().join(at, table.impl_->table(), adapt(type), adapt(std::move(joiner))));
+  }
+  return impl_->then(impl_->stream().join(at, std::get<topology::GlobalTableHandle>(table.impl_->handle), adapt(type),
+                                          adapt(std::move(key)), adapt(std::move(joiner))));
+}
+
+Flow Flow::join_tables(const Flow& other, JoinType type, Function foreign_key, Joiner joiner,
+                       const Stored& store) const {
+  const topology::Origin at = impl_->at("join");
+  const topology::Table& right = other.impl_->table();
+  if (!foreign_key)
+    return impl_->then(impl_->table().join(at, right, adapt(type), adapt(std::move(joiner)), adapt(store)));
+  return impl_->then(impl_->table().join_by_foreign_key(at, right, adapt(type), adapt(std::move(foreign_key)),
+                                                        adapt(std::move(joiner)), adapt(store)));
+}
+
+}  // namespace millrace::detail
+
+namespace millrace {
+
+struct Topology::Impl {
+  topology::Builder builder;
+  std::function<ErrorAction(const Failure&)> on_error;
+};
+
+Topology::Topology() : impl_(std::make_unique<Impl>()) {}
+Topology::Topology(Topology&&) noexcept = default;
+Topology& Topology::operator=(Topology&&) noexcept = default;
+Topology::~Topology() = default;
+
+detail::Flow Topology::add(detail::SourceKind kind, std::string flow, detail::AnySource source,
+                           const StoreOptions& store) {
+  topology::Builder& builder = impl_->builder;
+  topology::Source adapted = detail::adapt(std::move(source));
+  const auto start = [&]() -> detail::Flow::Impl::Handle {
+    if (kind == detail::SourceKind::kStream) return builder.stream({flow, "stream"}, std::move(adapted));
+    if (kind == detail::SourceKind::kTable)
+      return builder.table({flow, "table"}, std::move(adapted), detail::options_of(store));
+    return builder.global_table({flow, "globalTable"}, std::move(adapted), detail::options_of(store));
+  };
+  return detail::Flow(std::make_shared<detail::Flow::Impl>(detail::Flow::Impl{start(), std::move(flow), {}}));
+}
+
+void Topology::on_error(std::function<ErrorAction(const Failure&)> handler) { impl_->on_error = std::move(handler); }
+
+std::string Topology::describe(const std::string& application_id) const {
+  return topology::describe_text(*detail::Access::build(*this, {application_id}));
+}
+
+std::shared_ptr<const topology::Graph> detail::Access::build(const Topology& topology, topology::AppOptions options) {
+  if (topology.impl_->on_error) {
+    options.on_error.handler = [handler = topology.impl_->on_error](const topology::Failure& failure) {
+      return adapt(handler(shown_to_users(failure)));
+    };
+  }
+  return topology.impl_->builder.build(std::move(options));
+}
+
+}  // namespace millrace

@@ -1,0 +1,130 @@
+#include "worker/frontend/manifest/expressions.h"
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "common/base/text.h"
+
+namespace millrace::topology::manifest {
+namespace {
+
+using expr::Value;
+using Kind = spec::Node::Kind;
+
+// The arguments are key, timestamp, headers, up to two operands, and then perhaps the window's bounds.
+constexpr std::size_t kTimestampSlot = 1;
+constexpr std::size_t kHeadersSlot = 2;
+constexpr std::size_t kOperandSlot = 3;
+constexpr std::size_t kMaxSlots = 7;
+
+std::vector<std::string> names_of(Operands operands) {
+  switch (operands) {
+    case Operands::kValue:
+      return {"value"};
+    case Operands::kValueAndAcc:
+      return {"value", "acc"};
+    case Operands::kValueAndItem:
+      return {"value", "item"};
+    case Operands::kLeftAndRight:
+      return {"left", "right"};
+    case Operands::kNone:
+      break;
+  }
+  return {};
+}
+
+Value text_or_bytes(std::string_view bytes) {
+  return spec::valid_utf8_length(bytes) == bytes.size() ? Value::string(bytes) : Value::bytes(bytes);
+}
+
+Value headers_of(const processors::Record& record) {
+  std::vector<expr::MapEntry> entries;
+  for (const auto& [name, value] : record.header_list()) {
+    const bool is_text = spec::valid_utf8_length(name) == name.size();
+    entries.push_back({is_text ? Value::string(name) : Value::string(spec::printable(name)),
+                       value ? text_or_bytes(*value) : Value()});
+  }
+  return Value::map(std::move(entries));
+}
+
+// Whether YAML left the expression's text whole.
+bool is_intact(spec::Reader& reader, const spec::Node& node) {
+  const std::string remedy = "quote it: put the whole expression in \"double quotes\"";
+  if (!node.tag.empty()) {
+    reader.report(node, "YAML takes the ! that starts this expression for a tag", remedy);
+  } else if (node.kind == Kind::kMap || node.kind == Kind::kList) {
+    reader.report(
+        node,
+        std::string("must be an expression, but YAML takes it for a ") + (node.kind == Kind::kMap ? "map" : "list"),
+        remedy);
+  } else if (node.text.empty()) {
+    reader.report(node, "is empty", "write an expression; for the empty string, write \"''\"");
+  } else {
+    return true;
+  }
+  return false;
+}
+
+std::string remedy_for(const spec::Node& node, const expr::CompileError& error, bool windowed) {
+  if (!windowed && error.problem().find("window") != std::string::npos) {
+    return "window.start and window.end exist only after a `window` step, until the key changes";
+  }
+  const bool lost_quotes = node.quoted && node.text.find_first_of("'\".(") == std::string::npos;
+  if (!lost_quotes) return error.remedy();
+  return error.remedy() + "; if it is meant as a string, quote it twice: " + spec::excerpt("'" + node.text + "'");
+}
+
+}  // namespace
+
+RecordExpression::RecordExpression(expr::Expression expression, std::size_t operands, bool windowed)
+    : expression_(std::move(expression)),
+      window_slot_(kOperandSlot + operands),
+      slots_(window_slot_ + (windowed ? 2 : 0)),
+      reads_headers_(expression_.reads("headers")),
+      reads_more_than_values_(reads_headers_ || expression_.reads("timestamp") || expression_.reads("window.start") ||
+                              expression_.reads("window.end")) {}
+
+std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, const spec::Node* node, Operands operands,
+                                                       bool windowed) {
+  if (node == nullptr || !is_intact(reader, *node)) return std::nullopt;
+  const std::vector<std::string> operand_names = names_of(operands);
+  std::vector<std::string> variables = {"key", "timestamp", "headers"};
+  variables.insert(variables.end(), operand_names.begin(), operand_names.end());
+  if (windowed) variables.insert(variables.end(), {"window.start", "window.end"});
+  try {
+    return RecordExpression(expr::Expression::compile(node->text, variables), operand_names.size(), windowed);
+  } catch (const expr::CompileError& error) {
+    reader.report(*node, "in " + spec::excerpt(node->text) + ", " + error.problem(),
+                  remedy_for(*node, error, windowed));
+    return std::nullopt;
+  }
+}
+
+template <typename Use>
+auto RecordExpression::with_arguments(const processors::Record& record, const Value* first, const Value* second,
+                                      const Use& use) const {
+  std::array<const Value*, kMaxSlots> slots = {&record.key, nullptr, nullptr, first, second};
+  const expr::Expression::Arguments arguments(slots.data(), slots_);
+  if (!reads_more_than_values_) return use(arguments);
+
+  const Value timestamp = Value::integer(record.timestamp);
+  const Value headers = reads_headers_ ? headers_of(record) : Value();
+  const Value start = record.window ? Value::integer(record.window->start) : Value();
+  const Value end = record.window ? Value::integer(record.window->end) : Value();
+  slots[kTimestampSlot] = &timestamp;
+  slots[kHeadersSlot] = &headers;
+  slots.at(window_slot_) = &start;
+  slots.at(window_slot_ + 1) = &end;
+  return use(arguments);
+}
+
+Value RecordExpression::evaluate(const processors::Record& record, const Value* first, const Value* second) const {
+  return with_arguments(record, first, second, [this](auto arguments) { return expression_.evaluate(arguments); });
+}
+
+bool RecordExpression::test(const processors::Record& record) const {
+  return with_arguments(record, &record.value, nullptr, [this](auto arguments) { return expression_.test(arguments); });
+}
+
+}  // namespace millrace::topology::manifest

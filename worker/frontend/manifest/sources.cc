@@ -1,0 +1,95 @@
+#include <algorithm>
+
+#include "common/base/text.h"
+#include "worker/frontend/manifest/formats.h"
+#include "worker/frontend/manifest/step.h"
+
+namespace millrace::topology::manifest {
+namespace {
+
+using spec::Node;
+
+serde::EventTimeRules read_time_rules(const Step& step) {
+  spec::Reader& reader = step.reader();
+  serde::EventTimeRules rules;
+  rules.unit = reader.choice<serde::TimeUnit>(step.field("timestampUnit"), {"seconds", "millis", "micros", "nanos"})
+                   .value_or(rules.unit);
+  rules.max_future = reader.duration(step.field("maxFuture")).value_or(rules.max_future);
+  if (const std::optional<std::string> zone = reader.text(step.field("timeZone"))) {
+    rules.zone = expr::TimeZone::named(*zone);
+    if (!rules.zone) {
+      reader.report(*step.field("timeZone"), "unknown time zone " + spec::excerpt(*zone),
+                    "write UTC, a name such as Europe/Paris, or an offset such as +01:00");
+    }
+  }
+  if (step.field("timestamp") == nullptr && step.ready()) {
+    step.forbid({"timestampUnit", "timeZone"}, "applies only to a `timestamp` expression, and there is none");
+  }
+  return rules;
+}
+
+Source read_source(const Step& step, bool has_store) {
+  spec::Reader& reader = step.reader();
+  spec::Words known = {"topic",     "key",           "value",    "keySchema", "valueSchema",
+                       "timestamp", "timestampUnit", "timeZone", "maxFuture", "startFrom"};
+  if (has_store) known.emplace_back("store");
+  step.fields(known);
+  Source source;
+  for (const Node& item : one_or_list(reader, step.required("topic", "orders"))) {
+    const std::optional<std::string> topic = reader.topic(&item);
+    if (!topic) continue;
+    if (std::find(source.topics.begin(), source.topics.end(), *topic) != source.topics.end()) {
+      reader.report(item, spec::excerpt(*topic) + " is listed twice", "remove one");
+    }
+    source.topics.push_back(*topic);
+  }
+  const TopicUse use{.fields = step.argument(), .topic = source.topics.empty() ? "" : source.topics.front()};
+  source.key_format = topic_format(step.compilation(), use, "key", source.key_format);
+  source.value_format = topic_format(step.compilation(), use, "value", source.value_format);
+  source.timestamp = step.function(step.field("timestamp"));
+  source.time_rules = read_time_rules(step);
+  source.start_latest = reader.choice<bool>(step.field("startFrom"), {"earliest", "latest"}).value_or(false);
+  return source;
+}
+
+// Avro rows are stored as they were read, so that they outlast their schema, and a lookup needs no registry.
+StoreOptions read_store(const Step& step, const Source& source) {
+  StoreOptions store = step.store();
+  if (!store.value_format && serde::is_avro(*source.value_format)) store.value_format = serde::exact_format();
+  return store;
+}
+
+Flow stream(const Step& step) {
+  step.forbid({"store"}, "a stream has no store, unlike `table` and `globalTable`");
+  Source source = read_source(step, false);
+  if (!step.ready()) return Broken{};
+  return step.compilation().builder.stream(step.at(), std::move(source));
+}
+
+Flow table(const Step& step) {
+  Source source = read_source(step, true);
+  const StoreOptions store = read_store(step, source);
+  if (!step.ready()) return Broken{};
+  return step.compilation().builder.table(step.at(), std::move(source), store);
+}
+
+Flow global_table(const Step& step) {
+  Source source = read_source(step, true);
+  const StoreOptions store = read_store(step, source);
+  if (source.start_latest) step.forbid({"startFrom"}, "a global table is always read from its start");
+  if (!step.ready()) return Broken{};
+  return step.compilation().builder.global_table(step.at(), std::move(source), store);
+}
+
+Flow from(const Step& step) {
+  if (!spec::is_set(&step.argument())) step.reader().report(step.argument(), "is empty", "write the name of a flow");
+  return step.compilation().resolve(&step.argument());
+}
+
+}  // namespace
+
+std::vector<StepKind> source_kinds() {
+  return {{"stream", stream}, {"table", table}, {"globalTable", global_table}, {"from", from}};
+}
+
+}  // namespace millrace::topology::manifest

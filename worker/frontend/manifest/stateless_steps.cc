@@ -1,0 +1,181 @@
+#include <fmt/format.h>
+
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "worker/frontend/manifest/step.h"
+#include "worker/value/json.h"
+
+namespace millrace::topology::manifest {
+namespace {
+
+using spec::Node;
+
+constexpr int kMaxPartitions = 10'000;
+
+Flow filter(const Step& step) {
+  processors::Predicate keep = step.predicate(&step.argument());
+  if (const auto* stream = step.ready_as<Stream>()) return stream->filter(step.at(), std::move(keep));
+  if (const auto* table = step.ready_as<Table>()) return table->filter(step.at(), std::move(keep));
+  return step.refuse_input();
+}
+
+Flow replace_values(const Step& step, processors::Function map) {
+  if (const auto* stream = step.ready_as<Stream>()) return stream->map_values(step.at(), std::move(map));
+  if (const auto* table = step.ready_as<Table>()) return table->map_values(step.at(), std::move(map));
+  return step.refuse_input();
+}
+
+Flow map_values(const Step& step) { return replace_values(step, step.function(&step.argument())); }
+
+Flow set(const Step& step) {
+  std::vector<std::pair<std::string, processors::Function>> fields;
+  for (const Node& entry : step.value_fields(step.argument(), "{total: value.price * value.quantity}")) {
+    fields.emplace_back(entry.name, step.function(&entry));
+  }
+  return replace_values(step, [fields = std::move(fields)](const Record& record) {
+    std::vector<expr::MapEntry> changes;
+    changes.reserve(fields.size());
+    for (const auto& [name, compute] : fields) changes.push_back({Value::borrowed_string(name), compute(record)});
+    return expr::with_fields(record.value, changes);
+  });
+}
+
+Flow select_key(const Step& step) {
+  processors::Function key = step.function(&step.argument());
+  if (const auto* stream = step.ready_as<Stream>()) return stream->map(step.at(), {.key = std::move(key)});
+  return step.refuse_input();
+}
+
+Flow map(const Step& step) {
+  if (step.fields({"key", "value", "headers", "timestamp"}).children.empty()) {
+    step.reader().report(step.argument(), "changes nothing", "give any of key, value, headers and timestamp");
+  }
+  processors::Mapping mapping{.key = step.function(step.field("key")),
+                              .value = step.function(step.field("value")),
+                              .headers = step.function(step.field("headers"))};
+  if (processors::Function time = step.function(step.field("timestamp"))) {
+    mapping.timestamp = [time = std::move(time)](const Record& record) {
+      return serde::event_time(time(record), {}, wall_clock_ms());
+    };
+  }
+  if (const auto* stream = step.ready_as<Stream>()) return stream->map(step.at(), std::move(mapping));
+  return step.refuse_input();
+}
+
+Flow peek(const Step& step) {
+  const std::string label = step.at().flow + "/" + (step.at().name.empty() ? "peek" : step.at().name);
+  const auto show = [label, look = step.function(&step.argument())](const Record& record) {
+    log::info("{}: {}", label, expr::to_json(look(record)));
+  };
+  if (const auto* stream = step.ready_as<Stream>()) return stream->peek(step.at(), show);
+  const auto* table = step.ready_as<Table>();
+  if (table == nullptr) return step.refuse_input();
+  table->to_stream({.flow = step.at().flow, .kind = "toStream", .rank = step.at().rank})
+      .peek(step.at(), [show](const Record& record) {
+        if (!record.value.is_null()) show(record);
+      });
+  return *table;
+}
+
+Flow flat_map_values(const Step& step) {
+  processors::Function each = step.function(&step.argument());
+  if (const auto* stream = step.ready_as<Stream>()) return stream->flat_map(step.at(), std::move(each), {}, {});
+  return step.refuse_input();
+}
+
+Flow flat_map(const Step& step) {
+  step.fields({"each", "key", "value"});
+  processors::Function each = step.function(step.required_expression("each", "value.items"));
+  processors::ItemFunction key = step.item_function(step.field("key"));
+  processors::ItemFunction value = step.item_function(step.field("value"));
+  const auto* stream = step.ready_as<Stream>();
+  if (stream == nullptr) return step.refuse_input();
+  return stream->flat_map(step.at(), std::move(each), std::move(key), std::move(value));
+}
+
+// Only the conditions. Each branch's name and steps make a flow of their own.
+Flow branch(const Step& step) {
+  const std::span<const Node> branches = step.reader().list(&step.argument());
+  if (branches.empty()) step.reader().report(step.argument(), "has no branches", "write [{name, when}, ..., {name}]");
+  std::vector<processors::Predicate> conditions;
+  for (const Node& item : branches) {
+    const Node* when = item.find("when");
+    if (when == nullptr && &item != &branches.back()) {
+      step.reader().report(item, "takes every record, so the branches after it get none",
+                           "give it a `when`, or move it to the end");
+    }
+    conditions.push_back(step.predicate(when));
+  }
+  if (const auto* stream = step.ready_as<Stream>()) return stream->branch(step.at(), std::move(conditions));
+  return step.refuse_input();
+}
+
+Flow merge(const Step& step) {
+  const std::span<const Node> names = one_or_list(step.reader(), &step.argument());
+  if (step.argument().kind == Node::Kind::kScalar) {
+    step.compilation().warn(step.argument(), "Kubernetes takes only a list here", "put the name in [brackets]");
+  }
+  std::vector<Stream> others;
+  for (const Node& name : names) {
+    const Flow other = step.compilation().resolve(&name);
+    if (const auto* stream = std::get_if<Stream>(&other)) {
+      others.push_back(*stream);
+    } else if (!std::holds_alternative<Broken>(other)) {
+      step.reader().report(name,
+                           fmt::format("{} is {}, and only streams merge", spec::excerpt(name.text), noun_of(other)),
+                           "end that flow as a stream; a table becomes one with `toStream: {}`");
+    }
+  }
+  const auto* stream = step.ready_as<Stream>();
+  if (stream == nullptr) return step.refuse_input();
+  if (others.size() < names.size()) return Broken{};
+  return stream->merge(step.at(), others);
+}
+
+Flow repartition(const Step& step) {
+  step.fields({"partitions"});
+  const std::optional<int> partitions = step.reader().integer(step.field("partitions"), 1, kMaxPartitions);
+  if (const auto* stream = step.ready_as<Stream>()) return stream->repartition(step.at(), partitions);
+  return step.refuse_input();
+}
+
+Flow to_stream(const Step& step) {
+  step.fields({});
+  if (const auto* table = step.ready_as<Table>()) return table->to_stream(step.at());
+  if (const auto* stream = step.ready_as<Stream>()) return *stream;
+  return step.refuse_input();
+}
+
+// The flow goes on as it was, so that it can be written to a second topic or continued.
+Flow to(const Step& step) {
+  Sink sink = step.sink(step.argument());
+  if (const auto* stream = step.ready_as<Stream>()) {
+    stream->to(step.at(), std::move(sink));
+  } else if (const auto* table = step.ready_as<Table>()) {
+    table->to_stream({.flow = step.at().flow, .kind = "toStream", .rank = step.at().rank})
+        .to(step.at(), std::move(sink));
+  } else {
+    return step.refuse_input();
+  }
+  return step.input();
+}
+
+}  // namespace
+
+std::vector<StepKind> stateless_step_kinds() {
+  return {{"filter", filter},
+          {"mapValues", map_values},
+          {"selectKey", select_key},
+          {"peek", peek},
+          {"set", set},
+          {"map", map},
+          {"flatMapValues", flat_map_values},
+          {"flatMap", flat_map},
+          {"branch", branch},
+          {"merge", merge},
+          {"repartition", repartition},
+          {"toStream", to_stream},
+          {"to", to}};
+}
+
+}  // namespace millrace::topology::manifest

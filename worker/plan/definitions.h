@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "worker/engine/processors/processor.h"
+#include "worker/engine/processors/tables.h"
+#include "worker/serde/event_time.h"
+#include "worker/serde/format.h"
+
+// What the builder's steps are told, and what the graph keeps of it.
+namespace millrace::topology {
+
+using expr::Value;
+using processors::Record;
+
+// Where a step was written. Stores and internal topics are called `name`, or without one `<flow>-<kind>`.
+struct Origin {
+  std::string flow;
+  std::string kind;  // The step as users know it: filter, groupBy, join, globalTable...
+  std::string name;  // Optional.
+  int rank = 0;      // The steps that follow one step run by rank, and within a rank in the order they were added.
+};
+
+class BuildError : public std::invalid_argument {
+ public:
+  BuildError(Origin at, std::string problem, std::string remedy);
+  [[nodiscard]] const Origin& at() const { return at_; }
+  [[nodiscard]] const std::string& problem() const { return problem_; }
+  [[nodiscard]] const std::string& remedy() const { return remedy_; }
+
+ private:
+  Origin at_;
+  std::string problem_;
+  std::string remedy_;
+};
+
+struct Source {
+  std::vector<std::string> topics;
+  serde::FormatPtr key_format = serde::string_format();
+  serde::FormatPtr value_format = serde::json_format();
+  std::function<Value(const Value&)> convert;  // The rest of decoding, for a C++ program's own types.
+  processors::Function timestamp;  // Sees the record with its Kafka timestamp. Without it, that one is used.
+  serde::EventTimeRules time_rules;
+  bool start_latest = false;
+};
+
+// Gives a partition below `partitions`, or nothing for the default.
+using Partitioner = std::function<std::optional<int>(const Record&, int partitions)>;
+
+struct Sink {
+  std::string topic;
+  serde::FormatPtr key_format = serde::string_format();
+  serde::FormatPtr value_format = serde::json_format();
+  bool windowed_key = false;  // Kafka Streams' binary windowed key, in place of the window headers.
+  Partitioner partitioner;
+};
+
+inline constexpr std::string_view kWindowStartHeader = "window.start";
+inline constexpr std::string_view kWindowEndHeader = "window.end";
+
+// What users say of a step's store. A table is materialised when this has a name, or when a later step needs it.
+struct StoreOptions {
+  std::string name;
+  serde::FormatPtr key_format;    // By default the flow's.
+  serde::FormatPtr value_format;  // By default a source's own, `long` for a count, and otherwise the exact format.
+  state::StoreEngine engine = state::StoreEngine::kRocksDb;
+  bool logged = true;
+  decltype(state::StoreDefinition::open_engine) open_engine;
+};
+
+enum class ErrorAction : std::uint8_t { kFail, kSkip, kDeadLetter };
+enum class Stage : std::uint8_t { kDecode, kEvaluate, kProduce };
+
+// Where the record in hand was read.
+struct Position {
+  std::string_view topic;
+  int partition = 0;
+  std::int64_t offset = 0;
+};
+
+// The views are valid only during the handler's call.
+struct Failure {
+  Stage stage = Stage::kEvaluate;
+  const Origin* at = nullptr;
+  std::string_view message;
+  std::optional<Position> position;  // Empty for the work of a timer or a commit.
+  NullableBytes key;                 // What a dead letter would hold.
+  NullableBytes value;
+};
+
+struct ErrorPolicy {
+  ErrorAction action = ErrorAction::kFail;
+  std::string dead_letter_topic;
+  std::function<ErrorAction(const Failure&)> handler;  // Takes the place of `action`. Threads may call it at once.
+};
+
+struct AppOptions {
+  std::string application_id;
+  ErrorPolicy on_error;
+  std::optional<Millis> idle_advance;
+};
+
+enum class TimerClock : std::uint8_t { kStreamTime, kWallClock };
+
+// What a user's processor can do beyond the built-in ones.
+class UserContext : public processors::Context {
+ public:
+  // To the children whose Origin has that name. Throws expr::ValueError if there is none.
+  virtual void forward_to_child(std::string_view name, const Record& record) = 0;
+  // `fire` gets the clock's time, and may throw expr::ValueError. Beats that were missed are skipped.
+  virtual std::uint64_t schedule(TimerClock clock, Millis interval, std::function<void(Millis)> fire) = 0;
+  virtual void cancel(std::uint64_t timer) = 0;
+
+  [[nodiscard]] virtual Millis stream_time() const = 0;  // The task's; kNoTime before its first record.
+  [[nodiscard]] virtual Millis wall_clock() const = 0;
+  [[nodiscard]] virtual std::optional<Position> position() const = 0;
+  // Null unless the processor named that store.
+  [[nodiscard]] virtual const processors::StoreSpec* store_spec(std::string_view name) const = 0;
+};
+
+struct UserStep {
+  std::function<std::unique_ptr<processors::Processor>(UserContext&)> make;
+  std::vector<std::string> stores;                // Those it uses: its own, other steps' and global tables'.
+  std::vector<processors::StoreSpec> own_stores;  // Each is added unless another processor has added it.
+  bool keeps_key = false;
+};
+
+// Makes a manifest's `process` step. Throws BuildError, also for a name that the program did not register.
+using ProcessorRegistry = std::function<UserStep(const Origin& at, const std::string& name,
+                                                 const std::vector<std::string>& stores, std::string_view config_json)>;
+
+}  // namespace millrace::topology

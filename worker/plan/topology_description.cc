@@ -1,0 +1,53 @@
+#include "worker/plan/topology_description.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "worker/plan/names.h"
+
+namespace millrace::topology {
+namespace {
+
+// Retention, grace and the engine may change: none of them gives stored bytes another meaning.
+api::Store description_of(const state::StoreDefinition& store) {
+  constexpr std::array kKinds{"keyValue", "window", "session"};
+  std::string windows = store.windows;
+  if (windows.empty() && store.kind == state::StoreKind::kWindow) windows = fmt::format("{}ms", store.window_size_ms);
+  if (store.keeps_duplicates) windows += " with duplicates";
+  return {.kind = kKinds.at(static_cast<std::size_t>(store.kind)),
+          .windows = std::move(windows),
+          .key_format = store.key_format,
+          .value_format = store.value_format,
+          .logged = store.logged};
+}
+
+}  // namespace
+
+api::TopologyDescription description_of(const Layout& layout, const std::string& application_id) {
+  api::TopologyDescription app;
+  for (const Subtopology& part : layout.subtopologies) {
+    api::Subtopology& entry = app.subtopologies[part.name];
+    std::set<std::string> inputs;
+    for (const InputTopic& input : part.inputs) {
+      entry.inputs[input.topic] = {input.repartition, input.start_latest};
+      inputs.insert(input.topic);
+    }
+    for (const state::StoreDefinition& store : part.stores) {
+      entry.stores.insert(store.name);
+      (app.stores[store.name] = description_of(store)).inputs = inputs;
+      if (store.logged) app.own_topics.insert(changelog_topic(application_id, store.name));
+    }
+    app.users_topics.insert(inputs.begin(), inputs.end());
+    app.users_topics.insert(part.outputs.begin(), part.outputs.end());
+  }
+  for (const GlobalTable& table : layout.global_tables) app.users_topics.insert(table.topic);
+  for (const auto& [topic, partitions] : layout.repartition_topics) {
+    app.repartition_topics[topic] = partitions.value_or(0);
+    app.own_topics.insert(topic);
+    app.users_topics.erase(topic);
+  }
+  return app;
+}
+
+}  // namespace millrace::topology

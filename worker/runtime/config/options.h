@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "common/api/stream_app.h"
+#include "common/api/topic_policy.h"
+#include "common/base/clock.h"
+#include "worker/runtime/config/status.h"
+
+namespace millrace::runtime {
+
+enum class CommitStep : std::uint8_t { kFlushed, kChangelogsWritten, kOffsetsSent, kCommitted, kApplied };
+
+// For test programs that inject faults. No flag or manifest field reaches these.
+struct FaultHooks {
+  std::function<void(CommitStep)> after;  // Called on the stream thread, in commits that have something to commit.
+  bool skip_fencing = false;
+  bool skip_watermarks = false;    // Records from repartition topics are processed as they arrive.
+  bool skip_new_epoch = false;     // A producer goes on after a transaction's request that got no answer.
+  bool skip_commit_check = false;  // A task starts from the group's offsets, whatever commit its state is of.
+};
+
+struct WorkerOptions {
+  std::string application_id;
+  std::string bootstrap_servers;
+  std::map<std::string, std::string> producer_config;  // librdkafka settings, over the worker's own defaults.
+  std::map<std::string, std::string> consumer_config;
+  std::map<std::string, std::string> security_config;  // For every client. It holds secrets.
+  api::Policies policies;
+  std::optional<int> replication_factor;
+  std::map<std::string, std::string> topic_config;  // For the app's own topics, short of what the guarantees need.
+  bool exactly_once = true;
+  Millis commit_interval_ms = 100;
+  Millis session_timeout_ms = 6000;
+  int threads = 1;
+  int standbys = 0;
+  int max_standbys = 0;  // A starting worker leaves the app's number alone if it has been raised, up to this.
+  std::optional<spec::Snapshots> snapshots;
+
+  std::string state_dir;  // The app's state goes in a folder of its own below this.
+  std::string name;       // By default the host's.
+  std::string endpoint;   // host:port at which other workers reach this one's routes.
+  std::string node;
+  std::string zone;
+  std::size_t memory_limit_bytes = 0;  // By default the cgroup's limit, or else 512 MiB.
+
+  Millis drain_timeout_ms = 25'000;  // How long `stop` waits for successors to warm up.
+  Millis stuck_timeout_ms = 60'000;  // A stream thread that is stuck this long takes its worker out of the group.
+  Millis unused_state_ms = 600'000;  // Local state that no plan has needed for this long is removed.
+
+  std::function<void(WorkerState)> on_state;  // Called on the worker's own thread, at each change.
+  FaultHooks faults;
+};
+
+// The options that a manifest sets.
+WorkerOptions options_for(const spec::StreamApp& app);
+
+// Fills in the options that default to something about this machine.
+WorkerOptions with_defaults(WorkerOptions options);
+
+}  // namespace millrace::runtime

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "worker/assignment/protocol.h"
+#include "worker/runtime/config/options.h"
+
+// How a version of an app enters the app's record, and what the record then means for other versions.
+namespace millrace::runtime {
+
+// Fills in the partition counts that the broker's topics give.
+api::TopologyDescription with_partitions(api::TopologyDescription version, const assignment::Shape& shape);
+
+// `record` with `version` as the current one. It forgets no name, and its revision is unchanged.
+assignment::AppRecord with_version(assignment::AppRecord record, const api::TopologyDescription& version,
+                                   const WorkerOptions& options);
+
+// Throws TryAgain while a reset or cleanup is unfinished.
+void require_no_maintenance(const assignment::AppRecord& record);
+
+// Throws TryAgain if a worker that was let in under `admitted` must not go on under `record`.
+void require_still_admitted(const assignment::AppRecord& admitted, const assignment::AppRecord& record);
+
+// As the record has it. Empty for an app without snapshots.
+std::string snapshot_url(const WorkerOptions& options);
+
+// Whether an app of this id could have made the topic. The record is only as trustworthy as whoever may write it.
+bool has_own_name(const std::string& topic, const std::string& application_id);
+
+}  // namespace millrace::runtime

@@ -1,0 +1,145 @@
+#include "worker/runtime/group/leader.h"
+
+#include <array>
+#include <list>
+
+#include "common/base/log.h"
+#include "common/kafka/diagnosis.h"
+#include "worker/runtime/topics/topic_plan.h"
+
+namespace millrace::runtime {
+namespace {
+
+// Nothing tells the leader that a member has gone, so this is part of every failover.
+constexpr Millis kLeaderDescribeMs = 150;
+constexpr Millis kRetryMs = 100;
+constexpr Millis kListControlMs = 1000;
+
+}  // namespace
+
+Leader::Leader(const Context& context, const ControlLog& control)
+    : context_(context),
+      control_(control),
+      thread_("leader", wakeup_, [this] { return step(); }, context.on_failure()) {}
+
+void Leader::notify(bool leads) {
+  leads_ = leads;
+  wakeup_.signal();
+}
+
+Millis Leader::step() {
+  const bool leads = leads_;
+  const Millis now = steady_clock_ms();
+  const bool confirmed = members_.contains(context_.instance);
+  // A lone leader has nobody to miss, and a newcomer's report wakes it.
+  const bool watches = leads && (members_.size() > 1 || control_.view().state->reports.size() > 1);
+  const Millis interval =
+      watches || !confirmed ? kLeaderDescribeMs : std::min(context_.options.session_timeout_ms / 6, kListControlMs);
+  if (!leads) term_.reset();
+  try {
+    if (now - described_at_ >= interval) describe_group(now);
+    // A worker that was paused may think that it leads until its next heartbeat.
+    if (leads && members_.contains(context_.instance)) lead(now);
+  } catch (const kafka::Error& error) {
+    // Nobody else would say why no plan comes.
+    if (kafka::diagnose(error)) throw;
+    log::debug("leader: {}", error.what());
+    return kRetryMs;
+  }
+  return std::max<Millis>(1, described_at_ + interval - steady_clock_ms());
+}
+
+void Leader::describe_group(Millis now) {
+  std::set<assignment::InstanceId> members = context_.admin.group_members(context_.options.application_id);
+  if (members != members_) decided_at_offset_ = -1;
+  members_ = std::move(members);
+  described_at_ = now;
+  confirm(now);
+}
+
+// A worker is fenced when it has left the group, or has long ignored a plan. So it must be in the group, and must have
+// read all plans but the latest few seconds'.
+void Leader::confirm(Millis now) {
+  const bool has_read_all = context_.board.lock()->progress.control_offset >= listed_end_;
+  if (has_read_all) informed_at_ = listed_at_;
+  const Millis until = std::min(now + (context_.options.session_timeout_ms / 2),
+                                informed_at_ + (assignment::kReleaseDeadlineMs * 2 / 3));
+  context_.board.lock()->progress.confirmed_until = members_.contains(context_.instance) ? until : 0;
+  if (!has_read_all || now - listed_at_ < kListControlMs) return;
+  listed_end_ = control_end(context_.admin, context_.options, kafka::Boundary::kStableEnd);
+  listed_at_ = now;
+}
+
+void Leader::begin_term() {
+  try {
+    term_.emplace(control_producer_config(context_.options, context_.options.application_id + "-planner"));
+    term_->producer.client().look_up(control_topic(context_.options.application_id), kRequestTimeoutMs);
+    kafka::Producer::init_transactions(std::array{&term_->producer});
+    term_->control_end = control_end(context_.admin, context_.options, kafka::Boundary::kHighWatermark);
+  } catch (const kafka::Error&) {
+    term_.reset();
+    throw;
+  }
+}
+
+void Leader::lead(Millis now) {
+  if (!term_) begin_term();
+  const ControlLog::View view = control_.view();
+  if (!term_->leadership) {
+    if (view.offset < term_->control_end) return;
+    // An owner in this plan may have joined since the group was last described.
+    describe_group(steady_clock_ms());
+    term_->leadership.emplace(view.state->plan);
+    decided_at_offset_ = -1;
+    log::info("leading, from plan {}", view.state->plan.epoch);
+  }
+  assignment::Leadership& leadership = *term_->leadership;
+  if (view.state->plan.epoch > leadership.plan().epoch) {
+    // Another worker has led meanwhile, and so has fenced this term.
+    term_.reset();
+    return;
+  }
+  if (view.offset == decided_at_offset_ && !deadlines_.due(now)) return;
+
+  auto decision = leadership.decide(view.state->reports, members_, now);
+  if (!decision.fence.empty()) {
+    for (const auto& [worker, ids] : decision.fence) fence(worker, ids);
+    decision = leadership.decide(view.state->reports, members_, now);
+  }
+  if (decision.plan || !decision.forget.empty()) publish(decision);
+  if (decision.fence.empty()) decided_at_offset_ = view.offset;
+}
+
+void Leader::fence(const assignment::InstanceId& worker, const std::vector<std::string>& transactional_ids) {
+  std::list<kafka::Producer> producers;
+  std::vector<kafka::Producer*> pointers;
+  for (const std::string& id : transactional_ids) {
+    if (context_.options.faults.skip_fencing) break;
+    pointers.push_back(&producers.emplace_back(control_producer_config(context_.options, id), kRequestTimeoutMs));
+  }
+  try {
+    kafka::Producer::init_transactions(pointers);
+    term_->leadership->fenced(worker);
+    log::info("fenced {}, which {}", worker,
+              members_.contains(worker) ? "did not release a task in time" : "has left the group");
+  } catch (const kafka::Error& error) {
+    log::warn("the tasks of {} wait until it is fenced: {}", worker, error.what());
+  }
+}
+
+void Leader::publish(const assignment::Leadership::Decision& decision) {
+  try {
+    if (decision.plan) send_control_record(term_->producer, context_.options, plan_record(*decision.plan));
+    for (const assignment::InstanceId& worker : decision.forget) {
+      send_control_record(term_->producer, context_.options, assignment::report_tombstone(worker));
+    }
+    term_->producer.commit();
+  } catch (const kafka::Error& error) {
+    log::warn("could not publish a plan: {}", error.what());
+    term_.reset();
+    throw;
+  }
+  if (decision.plan) term_->leadership->published(*decision.plan);
+}
+
+}  // namespace millrace::runtime

@@ -1,0 +1,105 @@
+#include "worker/runtime/metrics/metrics_sampler.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "common/base/cpu_time.h"
+#include "common/base/log.h"
+
+namespace millrace::runtime {
+namespace {
+
+constexpr Millis kIntervalMs = 1000;
+
+// In cores. It is read each time, since a pod can be resized in place.
+std::optional<double> cgroup_cpu_limit() {
+  double quota = 0;
+  double period = 0;
+  const bool found = (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) ||
+                     ((std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota) &&
+                      (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period));
+  return found && quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
+}
+
+std::set<std::pair<std::string, std::string>> repartitions_of(const topology::Layout& layout) {
+  std::set<std::pair<std::string, std::string>> links;
+  for (const topology::Subtopology& reader : layout.subtopologies) {
+    for (const topology::InputTopic& input : reader.inputs) {
+      for (const topology::Subtopology& writer : layout.subtopologies) {
+        const bool writes =
+            std::find(writer.outputs.begin(), writer.outputs.end(), input.topic) != writer.outputs.end();
+        if (input.repartition && writes) links.emplace(writer.name, reader.name);
+      }
+    }
+  }
+  return links;
+}
+
+}  // namespace
+
+MetricsSampler::MetricsSampler(const Context& context)
+    : context_(context),
+      repartitions_(repartitions_of(context.topology.layout())),
+      meter_(context.options.threads),
+      thread_("gauge", wakeup_, [this] { return step(); }, context.on_failure()) {}
+
+Millis MetricsSampler::step() {
+  Measurements measured;
+  try {
+    measured = meter_.add(take_sample());
+  } catch (const kafka::Error& error) {
+    log::debug("measuring: {}", error.what());
+    meter_ = Meter(context_.options.threads);
+    restores_.interrupt();
+  }
+  measured.at = steady_clock_ms();
+  measured.cpu_limit = cgroup_cpu_limit();
+  measured.repartitions = repartitions_;
+  add_restores(measured);
+  context_.board.lock()->progress.measured = std::move(measured);
+  return kIntervalMs;
+}
+
+Meter::Sample MetricsSampler::take_sample() const {
+  Meter::Sample sample{.at = steady_clock_ms(), .process_cpu = process_cpu_time()};
+  std::map<std::string, int> partition_of;
+  std::set<kafka::Partition> partitions;
+  {
+    const auto board = context_.board.lock();
+    sample.commits = board->progress.commits;
+    for (const auto& [task, entry] : board->progress.tasks) {
+      if (entry.grant == 0) continue;
+      sample.tasks[to_string(task)] = entry.counters;
+      partition_of[to_string(task)] = task.partition;
+      for (const TaskCounters::Input& input : entry.counters.inputs) partitions.insert({input.topic, task.partition});
+    }
+  }
+  const kafka::Offsets ends = context_.admin.list_offsets(partitions, kafka::Boundary::kStableEnd);
+  for (auto& [id, task] : sample.tasks) {
+    for (TaskCounters::Input& input : task.inputs) input.end = ends.at({input.topic, partition_of.at(id)});
+  }
+  return sample;
+}
+
+void MetricsSampler::add_restores(Measurements& measured) {
+  RestoreMeter::Copies copies;
+  const auto board = context_.board.lock();
+  const auto& control = board->progress.control;
+  if (!control) return;
+  static const assignment::SnapshotNote kNoSnapshot;
+  for (const auto& [task, entry] : board->progress.tasks) {
+    if (!entry.listed) continue;
+    const auto noted = control->snapshots.find(task);
+    const assignment::SnapshotNote& note = noted == control->snapshots.end() ? kNoSnapshot : noted->second;
+    const RestoreProgress& restore = entry.status.restore;
+    copies[to_string(task)] = {!entry.status.running, restore.restored_records,
+                               restore.source == "snapshot" ? note.bytes : 0};
+    if (entry.grant == 0) continue;
+    measured.restore_ms += assignment::download_time_ms(note.bytes) +
+                           assignment::replay_time_ms(std::max<std::int64_t>(0, entry.copy.offset - note.offset));
+  }
+  restores_.add(measured.at, std::move(copies));
+  measured.restore_slowdown = restores_.slowdown();
+}
+
+}  // namespace millrace::runtime

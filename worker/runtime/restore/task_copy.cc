@@ -1,0 +1,281 @@
+#include "worker/runtime/restore/task_copy.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "common/base/log.h"
+#include "worker/engine/progress.h"
+#include "worker/runtime/commit/commit_check.h"
+#include "worker/runtime/config/errors.h"
+#include "worker/runtime/topics/topic_plan.h"
+
+namespace millrace::runtime {
+namespace {
+
+// A copy is warm when the rest would replay in some tens of milliseconds, and cold again only when it is far behind.
+constexpr std::int64_t kWarmLag = 10'000;
+constexpr std::int64_t kColdLag = 200'000;
+constexpr Millis kLongWaitMs = 5000;
+// Several times as long as the admin client remembers a partition's leader.
+constexpr Millis kDoubtMs = 8000;
+
+std::vector<InputFacts> ask_about_inputs(const Context& context, const assignment::TaskId& task) {
+  std::vector<InputFacts> inputs;
+  std::set<kafka::Partition> partitions;
+  for (const topology::InputTopic& input : context.subtopology(task).inputs) {
+    if (task.partition >= context.partitions(input.topic)) continue;
+    inputs.push_back({{input.topic, task.partition}, input.start_latest});
+    partitions.insert(inputs.back().partition);
+  }
+  const kafka::CommittedOffsets committed = context.admin.committed_offsets(context.options.application_id, partitions);
+  const kafka::Offsets starts = context.admin.list_offsets(partitions, kafka::Boundary::kStart);
+  const kafka::Offsets stable_ends = context.admin.list_offsets(partitions, kafka::Boundary::kStableEnd);
+  const kafka::Offsets high_watermarks = context.admin.list_offsets(partitions, kafka::Boundary::kHighWatermark);
+  for (InputFacts& input : inputs) {
+    input.topic_id = context.topics.identities.at(input.partition.topic).id;
+    input.start = starts.at(input.partition);
+    input.stable_end = stable_ends.at(input.partition);
+    input.high_watermark = high_watermarks.at(input.partition);
+    if (committed.contains(input.partition)) input.committed = committed.at(input.partition);
+  }
+  return inputs;
+}
+
+}  // namespace
+
+TaskCopy::TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::unique_ptr<Replica> replica)
+    : tools_(tools),
+      task_(std::move(task)),
+      stores_(tools.context.subtopology(task_).stores),
+      source_chosen_(replica != nullptr),
+      warm_(replica != nullptr) {
+  if (replica) progress_.source = "local";
+  hold(replica ? std::move(replica) : open());
+}
+
+std::unique_ptr<Replica> TaskCopy::open() {
+  const log::Scope scope({.task = to_string(task_)});
+  const std::filesystem::path folder = stores_.empty() ? "" : tools_.folder.of_task(task_);
+  auto replica = std::make_unique<Replica>(tools_.folder, tools_.resources, folder, stores_);
+  if (const auto& why = replica->damage_at_open()) add_note(*why + "; it is restored anew");
+  return replica;
+}
+
+void TaskCopy::start_over(const state::StateDamaged& damage) {
+  add_note(fmt::format("{}; it is restored anew", damage.what()));
+  fetch_.reset();
+  follower_.reset();
+  tools_.folder.remove(task_);
+  source_chosen_ = warm_ = false;
+  hold(open());
+}
+
+void TaskCopy::hold(std::unique_ptr<Replica> replica) {
+  const Context& context = tools_.context;
+  std::vector<Follower::Source> sources;
+  TaskEntry entry{.status = {.id = to_string(task_)},
+                  .copy = {replica->offset(), warm_},
+                  .checkpointer = replica->state().checkpointer()};
+  for (std::size_t store = 0; store < stores_.size(); ++store) {
+    entry.readers.push_back(replica->state().reader(store));
+    if (!stores_[store].logged) continue;
+    sources.push_back({store, changelog_topic(context.options.application_id, stores_[store]), {task_.partition}});
+  }
+  follower_ = std::make_unique<Follower>(context, tools_.consumer, tools_.wakeup, std::move(replica), sources);
+  const auto board = context.board.lock();
+  board->progress.tasks[task_] = std::move(entry);
+  board->progress.shelved.erase(task_);
+}
+
+Follower::Turn TaskCopy::advance(assignment::GrantNumber grant, bool may_download, Millis now) {
+  try {
+    return follow(grant, may_download, now);
+  } catch (const state::StateDamaged& damage) {
+    start_over(damage);
+    return Follower::Turn::kRetry;
+  }
+}
+
+Follower::Turn TaskCopy::follow(assignment::GrantNumber grant, bool may_download, Millis now) {
+  if (grant == 0) doubt_until_.reset();
+  if (fetch_) {
+    if (fetch_->outcome() == nullptr) return Follower::Turn::kIdle;
+    finish_download(*fetch_->outcome());
+    fetch_.reset();
+  }
+  if (!follower_->keep_aimed(grant, now)) return Follower::Turn::kRetry;
+  if (!source_chosen_ && !choose_source(may_download)) return Follower::Turn::kIdle;
+  const Follower::Turn turn = follower_->replay();
+  if (const auto refusal = follower_->take_refusal()) {
+    add_note(*refusal);
+    progress_.source = "changelog";
+    warm_ = false;
+  }
+  if (follower_->aimed()) warm_ = follower_->lag() <= (warm_ ? kColdLag : kWarmLag);
+  if (grant == 0 || turn != Follower::Turn::kIdle || follower_->arrived_for(grant)) {
+    explain_wait_at_.reset();
+  } else if (!explain_wait_at_) {
+    explain_wait_at_ = now + kLongWaitMs;
+  } else if (now >= *explain_wait_at_) {
+    explain_wait();
+  }
+  return turn;
+}
+
+// Every earlier owner has been fenced by now, so a transaction that is still open is not one of the app's own.
+void TaskCopy::explain_wait() {
+  *explain_wait_at_ += kLongWaitMs;
+  try {
+    const auto open = follower_->open_transaction();
+    if (!open) return;
+    add_note(fmt::format(
+        "the restore waits for a transaction that is open in topic {} partition {} from offset {}. If it does not end, "
+        "look for it with `kafka-transactions.sh find-hanging`: the broker may have lost its markers",
+        open->first.topic, open->first.index, open->second));
+    explain_wait_at_ = std::numeric_limits<Millis>::max();
+  } catch (const kafka::Error& error) {
+    log::debug("restore: {}", error.what());
+  }
+}
+
+// Says whether to replay now.
+bool TaskCopy::choose_source(bool may_download) {
+  if (const auto refusal = follower_->take_refusal()) add_note(*refusal);
+  LocalFacts local{.empty = follower_->from_scratch()};
+  for (std::size_t store = 0; store < stores_.size(); ++store) {
+    if (!stores_[store].logged) continue;
+    const auto [log, offset] = follower_->standing(store);
+    local.stores.push_back({stores_[store].name, definition_text(stores_[store]), log, offset});
+  }
+  progress_.source = local.empty ? "changelog" : "local";
+  if (tools_.context.repository != nullptr && may_gain_from_snapshot(local)) {
+    if (!may_download) return false;
+    fetch_ = std::make_unique<SnapshotFetch>(*tools_.context.repository, to_string(task_), std::move(local),
+                                             tools_.folder.for_download(task_), tools_.wakeup);
+  }
+  source_chosen_ = true;
+  return !fetch_;
+}
+
+void TaskCopy::finish_download(const SnapshotFetch::Outcome& outcome) {
+  for (const std::string& note : outcome.notes) add_note(note);
+  if (outcome.snapshot.empty()) return;
+  const log::Scope scope({.task = to_string(task_)});
+  log::info("starting from snapshot {}", outcome.snapshot);
+  follower_.reset();
+  tools_.folder.replace_with_download(task_);
+  hold(open());
+  progress_.source = offset() > 0 ? "snapshot" : "changelog";
+}
+
+void TaskCopy::add_note(const std::string& note) {
+  constexpr std::size_t kLongestNote = 2000;
+  const log::Scope scope({.task = to_string(task_)});
+  log::warn("{}", note);
+  if (progress_.note.size() < kLongestNote) progress_.note += (progress_.note.empty() ? "" : "; ") + note;
+}
+
+void TaskCopy::retire() {
+  fetch_.reset();
+  source_chosen_ = warm_ = false;
+  follower_->forget_aim();
+  try {
+    follower_->replica().persist(true);
+  } catch (const state::StateDamaged& damage) {
+    start_over(damage);
+  }
+}
+
+void TaskCopy::publish(Role role, Millis now) {
+  progress_.restored_records = follower_->restored_records();
+  progress_.remaining_offsets = follower_->lag();
+  progress_.download = fetch_ ? fetch_->progress() : std::nullopt;
+  progress_.time_left_ms.reset();
+  if (!far_behind()) {
+    behind_since_.reset();
+  } else if (!behind_since_) {
+    behind_since_ = {now, progress_.remaining_offsets};
+  } else if (const std::int64_t gained = behind_since_->second - progress_.remaining_offsets; gained > 0) {
+    const double share_left = static_cast<double>(progress_.remaining_offsets) / static_cast<double>(gained);
+    progress_.time_left_ms = static_cast<Millis>(share_left * static_cast<double>(now - behind_since_->first));
+    if (logging_.due(now)) {
+      const log::Scope scope({.task = to_string(task_)});
+      log::info("restoring, {} records replayed, {} offsets and about {} s left", progress_.restored_records,
+                progress_.remaining_offsets, *progress_.time_left_ms / 1000 + 1);
+    }
+  }
+
+  // A part of the state must neither go into snapshots, nor draw the task away from a whole copy.
+  const bool usable = warm_ && std::ranges::none_of(follower_->changelogs(), began_after_cut);
+  const assignment::Copy copy{offset(), usable};
+  const auto board = tools_.context.board.lock();
+  TaskEntry& entry = board->progress.tasks[task_];
+  entry.copy = copy;
+  entry.listed = role != Role::kNone;
+  entry.status.active = role == Role::kOwner;
+  entry.status.running = role == Role::kStandby && usable;
+  entry.status.lag =
+      role == Role::kStandby && follower_->aimed() ? std::optional(progress_.remaining_offsets) : std::nullopt;
+  entry.status.restore = progress_;
+}
+
+StartingPoint TaskCopy::find_start(const TaskHistory& history) {
+  try {
+    return choose_start(task_, ask_about_inputs(tools_.context, task_), history);
+  } catch (const kafka::Error& error) {
+    const Millis now = steady_clock_ms();
+    if (!explain_offsets_at_) explain_offsets_at_ = now + kLongWaitMs;
+    if (now >= *explain_offsets_at_) {
+      add_note(
+          fmt::format("the task waits for its input offsets ({}). If that lasts, look for an open transaction in "
+                      "__consumer_offsets with `kafka-transactions.sh find-hanging`",
+                      error.what()));
+      explain_offsets_at_ = std::numeric_limits<Millis>::max();
+    }
+    throw;
+  } catch (const FatalIfLasting& error) {
+    if (!doubt_until_) doubt_until_ = steady_clock_ms() + kDoubtMs;
+    if (steady_clock_ms() > *doubt_until_) throw;
+    follower_->forget_aim();
+    throw kafka::Error(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, "find where to start", error.what());
+  } catch (const ChangelogCut& cut) {
+    // Left on the disk, a part of the state would keep the next start from looking for a whole snapshot.
+    for (std::size_t store = 0; store < stores_.size(); ++store) {
+      if (stores_[store].logged &&
+          changelog_topic(tools_.context.options.application_id, stores_[store]) == cut.topic())
+        follower_->replica().state().wipe(store);
+    }
+    throw;
+  }
+}
+
+Restored TaskCopy::hand_over(assignment::GrantNumber grant, TaskHistory history) {
+  history.has_state = offset() > 0;
+  history.changelogs = follower_->changelogs();
+  history.now = wall_clock_ms();
+  history.skip_commit_check = tools_.context.options.faults.skip_commit_check;
+  StartingPoint start = find_start(history);
+  if (start.repaired) {
+    add_note(
+        "the group's offsets lacked the state's last commit, whose marker the broker has lost; the task goes on from "
+        "that commit");
+  }
+  for (const ChangelogFacts& changelog : history.changelogs) {
+    const auto& mark = start.stamp.changelogs.at(topology::progress_id(changelog.log.topic_id));
+    if (changelog.log.start <= mark.needed_from.value_or(changelog.log.start)) continue;
+    add_note(fmt::format(
+        "the changelog {} has been cut. This copy is whole, but the app stops if it loses its copies and snapshots",
+        changelog.partition.topic));
+  }
+  publish(Role::kOwner, steady_clock_ms());
+  if (!stores_.empty()) {
+    const log::Scope scope({.task = to_string(task_)});
+    log::info("restored (from: {}), after replaying {} changelog records", progress_.source,
+              follower_->restored_records());
+  }
+  return {task_, grant, follower_->hand_over(), std::move(start)};
+}
+
+}  // namespace millrace::runtime

@@ -1,0 +1,284 @@
+#include "worker/runtime/tasks/active_task.h"
+
+#include <algorithm>
+
+#include "common/base/cpu_time.h"
+
+namespace millrace::runtime {
+namespace {
+
+// The broker forgets an offset that has not been committed for days, even in a live group.
+constexpr Millis kIdleCommitIntervalMs = 1'800'000;
+constexpr std::size_t kRecordsPerClockCheck = 32;
+// The load is smoothed over about half a minute, so that a burst moves no task.
+constexpr Millis kLoadPeriodMs = 10'000;
+constexpr double kLoadSmoothing = 0.3;
+
+}  // namespace
+
+// Adds its lifetime to the task's busy time, and what its thread computes meanwhile to its CPU time.
+class ActiveTask::BusyTime {
+ public:
+  explicit BusyTime(ActiveTask& task) : task_(task) {}
+  ~BusyTime() {
+    task_.cpu_ += thread_cpu_time() - start_cpu_;
+    task_.busy_ += std::chrono::steady_clock::now() - start_;
+  }
+  BusyTime(const BusyTime&) = delete;
+  BusyTime& operator=(const BusyTime&) = delete;
+
+ private:
+  ActiveTask& task_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::nanoseconds start_cpu_ = thread_cpu_time();
+};
+
+ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Restored restored)
+    : context_(context),
+      id_(std::move(restored.task)),
+      grant_(restored.grant),
+      replica_(std::move(restored.replica)),
+      changelogs_(context, id_, replica_->state(), clients.transactional, std::move(restored.start.stamp)),
+      output_(context, id_, clients.results, changelogs_),
+      lead_(context.subtopology(id_), to_string(id_)),
+      progress_(topology::decode_progress(restored.start.progress)),
+      // How long ago the offsets were last committed is not known.
+      commit_by_(0),
+      measured_at_(steady_clock_ms()) {
+  const std::vector<topology::InputTopic>& topics = context.subtopology(id_).inputs;
+  // A lone input never waits for another, so it can share a queue, and then costs no memory of its own.
+  kafka::Queue* queue = restored.start.inputs.size() == 1 ? clients.shared_queue : nullptr;
+  std::vector<ordering::Feed*> feeds(topics.size());
+  for (std::size_t index = 0; index < topics.size(); ++index) {
+    const auto start = restored.start.inputs.find(topics[index].topic);
+    if (start == restored.start.inputs.end()) continue;
+    inputs_.push_back({index, topics[index].repartition,
+                       std::make_unique<TaskInput>(clients.consumer, queue, clients.wakeup,
+                                                   kafka::Partition{start->first, id_.partition}, start->second),
+                       start->second.offset});
+    feeds[index] = inputs_.back().input.get();
+  }
+  const bool watermarks = !context.options.faults.skip_watermarks;
+  engine_ = context.topology.make_engine({.subtopology = context.subtopology_index(id_),
+                                          .partition = id_.partition,
+                                          .state = &replica_->state(),
+                                          .globals = clients.globals,
+                                          .output = &output_,
+                                          .progress = restored.start.progress,
+                                          .merge_updates = true,
+                                          .wall_clock = wall_clock_ms(),
+                                          .watermarks = watermarks,
+                                          .logs_drops = true});
+  order_.emplace(ordering::TaskOrder::Setup{&context.subtopology(id_), id_.partition, engine_.get(), std::move(feeds),
+                                            progress_, watermarks, clients.scratch_folder});
+  writes_sorted_topic_ = !engine_->progress().promises.empty();
+}
+
+TaskInput* ActiveTask::input_of(const kafka::Message& message) const {
+  TaskInput* input = inputs_.front().input.get();
+  return input->read(message) ? input : nullptr;
+}
+
+FetchTurns::Seat& ActiveTask::seat() {
+  seat_.taken_bytes = inputs_.front().input->taken_bytes();
+  seat_.own_queue = !shares_queue();
+  return seat_;
+}
+
+bool ActiveTask::seems_behind() const {
+  return std::ranges::any_of(inputs_, [](const Input& input) { return input.input->seems_behind(); });
+}
+
+std::size_t ActiveTask::take_backlog_bytes() {
+  std::size_t total = 0;
+  for (const Input& input : inputs_) total += input.input->taken_bytes();
+  const std::size_t bytes = total - std::exchange(bytes_reported_, total);
+  return bytes > 0 && seems_behind() ? bytes : 0;
+}
+
+void ActiveTask::list_queued_inputs(std::vector<TaskInput*>& out) const {
+  if (shares_queue()) return;
+  for (const Input& input : inputs_) out.push_back(input.input.get());
+}
+
+void ActiveTask::observe(const ordering::View& view) {
+  order_->observe(view);
+  lead_.observe(view);
+}
+
+bool ActiveTask::work(Millis deadline, std::size_t room) {
+  order_->begin_turn();
+  if (!engine_->busy() && !find_work()) {
+    unload_inputs();
+    return false;
+  }
+  const BusyTime timer(*this);
+  const log::Scope scope(log_context_);
+  const std::size_t full = uncommitted_bytes() + room;
+  engine_->tick(wall_clock_ms(), std::nullopt);
+  for (std::size_t done = 1; done <= TaskInput::kBatchRecords && uncommitted_bytes() <= full; ++done) {
+    const bool resuming = engine_->busy();
+    if (resuming) {
+      engine_->resume();
+    } else if (!find_work() || !do_work()) {
+      break;
+    }
+    if ((resuming || done % kRecordsPerClockCheck == 0) && steady_clock_ms() >= deadline) break;
+  }
+  unload_inputs();
+  return true;
+}
+
+void ActiveTask::unload_inputs() {
+  for (const Input& input : inputs_) input.input->unload();
+}
+
+// Returns false once more records wait, since the thread must see to their memory.
+bool ActiveTask::do_work() {
+  const topology::InputRecord* record = order_->record();
+  if (record == nullptr) {
+    const std::size_t before = order_->memory_bytes();
+    order_->do_work();
+    return order_->memory_bytes() == before;
+  }
+  if (!first_timestamp_ && record->timestamp >= 0) first_timestamp_ = record->timestamp;
+  order_->do_work();
+  ++processed_;
+  return true;
+}
+
+void ActiveTask::flush() {
+  const BusyTime timer(*this);
+  const log::Scope scope(log_context_);
+  engine_->tick(wall_clock_ms(), order_->caught_up_at());
+  engine_->flush();
+  if (engine_->busy()) return;
+  // Now, so that the windows which this closes go out with this commit.
+  order_->move_clocks();
+  if (!engine_->busy()) return;
+  engine_->resume();
+  engine_->flush();
+}
+
+void ActiveTask::write_changelogs() {
+  const BusyTime timer(*this);
+  replica_->state().write_changelogs(changelogs_);
+}
+
+// Whether the readers of its sorted topics wait for this, though no record has come or gone. A clock that `idleAdvance`
+// moves is news only while results wait for it, so an idle app commits nothing.
+bool ActiveTask::has_news_for_readers(const topology::Progress& progress) const {
+  return std::tie(progress.lanes, progress.busy, progress.holding) !=
+             std::tie(progress_.lanes, progress_.busy, progress_.holding) ||
+         (progress.holding && progress.steps != progress_.steps);
+}
+
+void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
+  const auto moved = [this](const Input& input) { return order_->offset_to_commit(input.index) != input.committed; };
+  in_transaction_ = output_.sent_bytes() > 0 || changelogs_.needs_commit() || steady_clock_ms() >= commit_by_ ||
+                    std::any_of(inputs_.begin(), inputs_.end(), moved) || processed_ != processed_when_committed_ ||
+                    (writes_sorted_topic_ && has_news_for_readers(engine_->progress()));
+  if (!in_transaction_) return;
+  processed_when_committed_ = processed_;
+  progress_ = order_->progress();
+  CommitHeader commit{.progress = topology::encode_progress(progress_)};
+  for (Input& input : inputs_) {
+    input.committed = order_->offset_to_commit(input.index);
+    commit.offsets[topology::progress_id(input.input->partition().topic)] = input.committed;
+  }
+  committed_progress_ = changelogs_.seal(std::move(commit));
+  for (const Input& input : inputs_) {
+    offsets[input.input->partition()] = {input.committed, std::string(kProgressPrefix) + committed_progress_};
+  }
+}
+
+void ActiveTask::committed() {
+  const BusyTime timer(*this);
+  lead_.committed(progress_, output_.sorted_bytes());
+  state::TaskState& state = replica_->state();
+  if (!in_transaction_) {
+    // Stores without a changelog, or reads alone, can fill the buffer too.
+    if (state.buffered_bytes() > 0) state.apply({});
+    replica_->persist();
+    return;
+  }
+  output_.committed();
+  changelogs_.committed();
+  replica_->persist();
+  commit_by_ = steady_clock_ms() + kIdleCommitIntervalMs;
+  for (const Input& input : inputs_) {
+    if (input.repartition) consumed_[input.input->partition()] = input.committed;
+  }
+}
+
+void ActiveTask::measure_load() {
+  const Millis elapsed = steady_clock_ms() - measured_at_;
+  if (elapsed < kLoadPeriodMs) return;
+  // Microseconds in a millisecond are thousandths.
+  const double latest =
+      std::chrono::duration<double, std::micro>(busy_ - measured_busy_).count() / static_cast<double>(elapsed);
+  load_ = load_ ? *load_ + kLoadSmoothing * (latest - *load_) : latest;
+  measured_at_ += elapsed;
+  measured_busy_ = busy_;
+}
+
+TaskCounters ActiveTask::counters() {
+  TaskCounters counters{.busy = busy_, .cpu = cpu_, .timer_pending = engine_->has_pending_timer()};
+  for (const Input& input : inputs_) {
+    const auto waiting = static_cast<std::int64_t>(order_->waiting_records(input.index));
+    counters.inputs.push_back({input.input->partition().topic, input.repartition, input.input->offset() - waiting});
+  }
+  return counters;
+}
+
+void ActiveTask::publish() {
+  measure_load();
+  TaskStatus status{.id = to_string(id_), .active = true, .running = true, .lag = 0, .processed_records = processed_};
+  status.load = static_cast<int>(load_.value_or(0));
+  std::uint64_t waiting = 0;
+  for (const Input& input : inputs_) {
+    *status.lag += input.input->lag();
+    waiting += order_->waiting_records(input.index);
+  }
+  *status.lag += static_cast<std::int64_t>(waiting);
+  if (const auto& watermark = order_->watermark()) {
+    status.watermark = {watermark->time < 0 ? std::nullopt : std::optional(watermark->time), watermark->held_by,
+                        waiting};
+  }
+  engine_->for_each_drop_count([&](const topology::DropCount& count) {
+    status.dropped[{std::string(count.flow), std::string(count.step), std::string(count.reason)}] += count.records;
+  });
+  const std::int64_t offset = replica_->offset();
+  TaskCounters counted = counters();
+
+  const auto board = context_.board.lock();
+  TaskEntry& entry = board->progress.tasks[id_];
+  const RestoreProgress& restore = entry.status.restore;
+  status.restore = {restore.source, restore.note, restore.restored_records};
+  entry.status = std::move(status);
+  entry.copy = {offset, true};
+  entry.grant = grant_;
+  entry.counters = std::move(counted);
+  entry.listed = true;
+  entry.load_measured = load_.has_value();
+  entry.unneeded_before = changelogs_.unneeded_before();
+  entry.unneeded_before.insert(consumed_.begin(), consumed_.end());
+}
+
+Stopped ActiveTask::stop() {
+  context_.board.lock()->progress.tasks[id_].grant = 0;
+  assignment::OffsetCheckpoint checkpoint{.grant = grant_, .progress = committed_progress_};
+  for (const Input& input : inputs_) {
+    const std::string& topic = input.input->partition().topic;
+    checkpoint.offsets[topic] = input.committed;
+    checkpoint.topic_ids[topic] = context_.topics.identities.at(topic).id;
+  }
+  order_.reset();
+  engine_.reset();
+  inputs_.clear();
+  // A processor that writes as it closes is too late for any commit.
+  replica_->state().discard();
+  return {id_, std::move(replica_), std::move(checkpoint)};
+}
+
+}  // namespace millrace::runtime

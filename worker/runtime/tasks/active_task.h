@@ -1,0 +1,135 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "common/base/log.h"
+#include "worker/ordering/alignment.h"
+#include "worker/ordering/task_order.h"
+#include "worker/runtime/tasks/fetch_turns.h"
+#include "worker/runtime/tasks/task_input.h"
+#include "worker/runtime/tasks/task_output.h"
+
+namespace millrace::runtime {
+
+// What a stream thread lends to its tasks.
+struct ThreadClients {
+  kafka::Client& consumer;
+  kafka::Queue* shared_queue;  // Null if the task is to have its own.
+  Wakeup& wakeup;
+  kafka::Producer& results;
+  kafka::Producer& transactional;
+  std::span<state::TaskState* const> globals;
+  const std::filesystem::path& scratch_folder;
+};
+
+// A task that runs: its inputs, its engine and its state. It belongs to one stream thread, which commits in the order
+// `flush`, `write_changelogs`, `add_offsets`, the transaction, `committed`.
+class ActiveTask {
+ public:
+  ActiveTask(const Context& context, const ThreadClients& clients, Restored restored);
+
+  [[nodiscard]] const assignment::TaskId& id() const { return id_; }
+
+  // The input that a message from the shared queue belongs to, or null.
+  [[nodiscard]] TaskInput* input_of(const kafka::Message& message) const;
+  [[nodiscard]] bool shares_queue() const { return inputs_.front().input->shares_queue(); }
+  [[nodiscard]] bool holds_shared_records() const { return inputs_.front().input->holds_shared_records(); }
+
+  // For a task with one input: its place in FetchTurns, and acting on what that has decided.
+  [[nodiscard]] bool has_one_input() const { return inputs_.size() == 1; }
+  FetchTurns::Seat& seat();
+  void follow_seat() { inputs_.front().input->set_fetching(seat_.fetching || seat_.own_queue); }
+  [[nodiscard]] bool seems_behind() const;
+  // What the records that it has read since the last call count for in a queue, or 0 if it has caught up.
+  std::size_t take_backlog_bytes();
+
+  // Appends those of its inputs that have their own queue.
+  void list_queued_inputs(std::vector<TaskInput*>& out) const;
+
+  [[nodiscard]] ordering::TaskOrder& order() { return *order_; }
+  void observe(const ordering::View& view);
+  [[nodiscard]] bool writes_sorted_topic() const { return writes_sorted_topic_; }
+  // What it has sent ahead of its siblings. While it is paused for that, it takes no input.
+  [[nodiscard]] std::uint64_t lead_bytes() const { return lead_.bytes(); }
+  void set_paused(bool paused) { seat_.paused = paused; }
+
+  // Processes about a batch, but stops at `deadline` and when `uncommitted_bytes` has grown by `room`. Says whether it
+  // did anything.
+  bool work(Millis deadline, std::size_t room);
+
+  [[nodiscard]] std::size_t buffered_bytes() const {
+    return replica_->state().buffered_bytes() + engine_->held_bytes();
+  }
+
+  // With the results that it has sent.
+  [[nodiscard]] std::size_t uncommitted_bytes() const { return buffered_bytes() + output_.sent_bytes(); }
+
+  void flush();
+  void write_changelogs();
+
+  // Also sends the changelog records that carry them. Adds nothing if the task has nothing to commit.
+  void add_offsets(kafka::CommittedOffsets& offsets);
+
+  void committed();
+
+  // The Kafka timestamp of the first record since the last call, if there was one with a timestamp.
+  std::optional<Millis> take_first_timestamp() { return std::exchange(first_timestamp_, std::nullopt); }
+
+  // Shows the task on the board, as of its last commit.
+  void publish();
+
+  // As of now, committed or not.
+  [[nodiscard]] TaskCounters counters();
+
+  // The last call, straight after a commit.
+  Stopped stop();
+
+ private:
+  struct Input {
+    std::size_t index = 0;  // In the sub-topology.
+    bool repartition = false;
+    std::unique_ptr<TaskInput> input;
+    std::int64_t committed = 0;
+  };
+  class BusyTime;
+
+  bool find_work() { return !seat_.paused && (seat_.fetching || !seat_.own_queue) && order_->find_work(); }
+  bool do_work();
+  void unload_inputs();
+  [[nodiscard]] bool has_news_for_readers(const topology::Progress& progress) const;
+  void measure_load();
+
+  const Context& context_;
+  assignment::TaskId id_;
+  log::Context log_context_{.task = to_string(id_)};
+  assignment::GrantNumber grant_;
+  std::unique_ptr<Replica> replica_;
+  ChangelogOutput changelogs_;
+  TaskOutput output_;
+  std::vector<Input> inputs_;
+  std::unique_ptr<topology::TaskEngine> engine_;
+  std::optional<ordering::TaskOrder> order_;
+  bool writes_sorted_topic_ = false;
+  ordering::Lead lead_;
+  topology::Progress progress_;     // As of the last commit that it had a part in.
+  std::string committed_progress_;  // The same, as the offsets' metadata has it.
+  FetchTurns::Seat seat_;
+  kafka::Offsets consumed_;  // Of repartition topics.
+  Millis commit_by_;         // On the steady clock: when to commit even if nothing has happened.
+  bool in_transaction_ = false;
+  std::uint64_t processed_ = 0;
+  std::uint64_t processed_when_committed_ = 0;
+  std::size_t bytes_reported_ = 0;
+  std::optional<Millis> first_timestamp_;
+  std::chrono::nanoseconds busy_{0};
+  std::chrono::nanoseconds cpu_{0};
+  std::chrono::nanoseconds measured_busy_{0};  // `busy_` as of `measured_at_`.
+  Millis measured_at_;
+  std::optional<double> load_;
+};
+
+}  // namespace millrace::runtime

@@ -1,0 +1,307 @@
+#include "worker/runtime/tasks/stream_thread.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/base/log.h"
+
+namespace millrace::runtime {
+namespace {
+
+// Also under a long commit interval, so that the watchdog sees the thread turn.
+constexpr Millis kLongestTurnMs = 1000;
+
+// Once a quota is spent, the broker can hold a few requests up for its whole window, which is 11 s by default.
+constexpr Millis kThrottledAllowanceMs = 30'000;
+
+// Each queue holds a batch, so only this many tasks get their own. The rest take turns on one.
+constexpr int kTasksWithOwnQueues = 8;
+
+// If this worker should get every task. Those with several inputs always have a queue for each.
+int most_queues(const Context& context) {
+  int lone = 0;
+  int joined = 0;
+  for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
+    for (const topology::InputTopic& input : part.inputs)
+      (part.inputs.size() == 1 ? lone : joined) += context.partitions(input.topic);
+  }
+  return std::min(lone, kTasksWithOwnQueues + 1) + (joined / context.options.threads);
+}
+
+// A task without state leaves no other trace, should it crash and the broker then forget its offsets.
+assignment::ControlRecord has_run_record(const Restored& task) {
+  assignment::OffsetCheckpoint checkpoint{.grant = assignment::OffsetCheckpoint::kHasRun};
+  for (const auto& [topic, input] : task.start.inputs) checkpoint.offsets[topic] = input.offset;
+  return checkpoint_record(task.task, checkpoint);
+}
+
+}  // namespace
+
+StreamThread::Producers::Producers(const Context& context, const std::string& transactional_id)
+    : was_throttled(context.board.lock()->throttled_at.has_value()),
+      timeout_ms(transaction_timeout_ms(context.options) + (was_throttled ? kThrottledAllowanceMs : 0)),
+      transactional(data_producer_config(context.options, context.topics, context.memory, transactional_id, timeout_ms),
+                    timeout_ms) {
+  if (!context.options.exactly_once) {
+    plain.emplace(data_producer_config(context.options, context.topics, context.memory, "", timeout_ms), timeout_ms);
+  }
+  if (context.options.faults.skip_new_epoch) transactional.ignore_unanswered_requests();
+  const auto note_throttling = [this, &board = context.board] {
+    was_throttled = true;
+    const Millis now = steady_clock_ms();
+    const auto data = board.lock();
+    if (!data->throttled(now)) log::warn("a quota on the broker is throttling this worker's writes");
+    data->throttled_at = now;
+  };
+  transactional.on_throttle(note_throttling);
+  if (plain) plain->on_throttle(note_throttling);
+}
+
+StreamThread::StreamThread(const Context& context, const std::string& transactional_id,
+                           std::span<state::TaskState* const> globals, WatermarkPoller& poller,
+                           std::filesystem::path scratch_folder)
+    : context_(context),
+      globals_(globals),
+      poller_(poller),
+      scratch_folder_(std::move(scratch_folder)),
+      consumer_(context, {.busy = most_queues(context), .fetches_each = 4}),
+      shared_queue_(consumer_.client(), wakeup_),
+      producers_(context, transactional_id) {
+  for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) consumer_.client().look_up(input.topic, kRequestTimeoutMs);
+    for (const std::string& output : part.outputs) producers_.results().client().look_up(output, kRequestTimeoutMs);
+  }
+  for (const auto& [changelog, id] : context.topics.changelog_ids) {
+    producers_.transactional.client().look_up(changelog, kRequestTimeoutMs);
+  }
+  kafka::Producer::init_transactions(std::array{&producers_.transactional});
+  poller_.add_listener(wakeup_);
+  thread_.emplace("stream", wakeup_, [this] { return step(); }, context.on_failure());
+}
+
+Millis StreamThread::step() {
+  last_turn_ = steady_clock_ms();
+  take_commands();
+  follow_poller();
+  distribute();
+
+  const bool worked = work(std::min(timer_.due_at(true), last_turn_ + kLongestTurnMs));
+  if (worked) producers_.transactional.poll();
+
+  bound_waiting_records();
+  bound_fetched_records();
+  const std::uint64_t next_poll = poller_.next_poll();
+  for (const auto& task : tasks_) {
+    if (task->order().wants_poll(next_poll)) poller_.hurry();
+  }
+  const Millis now = steady_clock_ms();
+  const bool resumed = take_fetch_turns(now);
+  const bool idle = !worked && !resumed && !shared_queue_.has_more();
+  consumer_.pace_fetches(now, idle && ran_dry());
+  if (counting_.due(now)) publish_counters();
+  if (now >= timer_.due_at(worked) || room() == 0) {
+    commit();
+    return 0;
+  }
+  return idle ? std::min(timer_.due_at(false) - now, kLongestTurnMs) : 0;
+}
+
+bool StreamThread::work(Millis deadline) {
+  bool worked = false;
+  std::size_t left = room();
+  // The first turn goes round, so that a task that fills the buffer alone does not starve the others.
+  ++first_turn_;
+  for (std::size_t i = 0; i < tasks_.size() && left > 0; ++i) {
+    ActiveTask& task = *tasks_[(first_turn_ + i) % tasks_.size()];
+    const std::size_t most = task.uncommitted_bytes() + left;
+    worked = task.work(deadline, left) || worked;
+    left = most - std::min(most, task.uncommitted_bytes());
+  }
+  return worked;
+}
+
+// What the tasks may add before the write buffers or the transaction are full.
+std::size_t StreamThread::room() const {
+  std::size_t buffer = context_.memory.write_buffers;
+  std::size_t transaction = size_.limit(producers_.was_throttled);
+  for (const auto& task : tasks_) {
+    buffer -= std::min(buffer, task->buffered_bytes());
+    transaction -= std::min(transaction, task->uncommitted_bytes());
+  }
+  return std::min(buffer, transaction);
+}
+
+// Call when no task has a record.
+bool StreamThread::ran_dry() {
+  std::size_t bytes = 0;
+  for (const auto& task : tasks_) bytes += task->take_backlog_bytes();
+  return bytes >= kLeastQueueBytes;
+}
+
+void StreamThread::take_commands() {
+  auto commands = commands_.take();
+  if (commands.empty()) return;
+  std::vector<assignment::TaskId> to_stop;
+  std::vector<assignment::ControlRecord> first_marks;
+  for (auto& command : commands) {
+    auto* restored = std::get_if<Restored>(&command);
+    if (restored == nullptr) {
+      to_stop.push_back(std::get<assignment::TaskId>(command));
+      continue;
+    }
+    // Offsets must reach the broker before any changelog record does: state without offsets is an error.
+    if (restored->start.needs_commit) first_marks.push_back(has_run_record(*restored));
+    const log::Scope scope({.task = to_string(restored->task)});
+    log::info("running under grant {}", restored->grant);
+    const auto own_queues =
+        std::count_if(tasks_.begin(), tasks_.end(), [](const auto& task) { return !task->shares_queue(); });
+    kafka::Queue* const shared = own_queues < kTasksWithOwnQueues ? nullptr : &shared_queue_;
+    tasks_.push_back(
+        std::make_unique<ActiveTask>(context_,
+                                     ThreadClients{consumer_.client(), shared, wakeup_, producers_.results(),
+                                                   producers_.transactional, globals_, scratch_folder_},
+                                     std::move(*restored)));
+    tasks_.back()->publish();
+  }
+  if (!first_marks.empty() || !to_stop.empty()) commit();
+  for (assignment::ControlRecord& record : first_marks) context_.events.post(std::move(record));
+  std::erase_if(tasks_, [&](const std::unique_ptr<ActiveTask>& task) {
+    if (std::find(to_stop.begin(), to_stop.end(), task->id()) == to_stop.end()) return false;
+    context_.events.post(task->stop());
+    return true;
+  });
+}
+
+void StreamThread::follow_poller() {
+  std::shared_ptr<const ordering::View> view = poller_.view();
+  if (view == view_) return;
+  view_ = std::move(view);
+  for (const auto& task : tasks_) task->observe(*view_);
+  align_tasks();
+}
+
+void StreamThread::align_tasks() {
+  std::vector<std::uint64_t> leads;
+  leads.reserve(tasks_.size());
+  for (const auto& task : tasks_) leads.push_back(task->lead_bytes());
+  const std::uint64_t most = ordering::most_lead_for_each(leads);
+  for (std::size_t index = 0; index < tasks_.size(); ++index) tasks_[index]->set_paused(leads[index] > most);
+}
+
+// Says whether a task that had stopped may go on.
+bool StreamThread::take_fetch_turns(Millis now) {
+  const auto waits = [](const auto& task) { return task->has_one_input() && !task->seat().fetching; };
+  const auto waiting = std::ranges::count_if(tasks_, waits);
+  if (waiting == 0 && std::ranges::none_of(tasks_, &ActiveTask::shares_queue)) return false;
+  std::vector<ActiveTask*> seated;
+  std::vector<FetchTurns::Seat*> seats;
+  for (const auto& task : tasks_) {
+    if (!task->has_one_input()) continue;
+    seated.push_back(task.get());
+    seats.push_back(&task->seat());
+  }
+  fetch_turns_.decide(seats, !shared_queue_.has_more(), now,
+                      [&](std::size_t seat) { return seated[seat]->seems_behind(); });
+  for (ActiveTask* task : seated) task->follow_seat();
+  return std::ranges::count_if(tasks_, waits) < waiting;
+}
+
+void StreamThread::bound_waiting_records() {
+  const auto bytes_of = [](const auto& task) { return task->order().memory_bytes(); };
+  std::size_t bytes = 0;
+  for (const auto& task : tasks_) bytes += bytes_of(task);
+  while (bytes > context_.memory.waiting) {
+    const auto& fullest = *std::ranges::max_element(tasks_, {}, bytes_of);
+    bytes -= bytes_of(fullest);
+    fullest->order().spill();
+  }
+}
+
+// A task with several inputs needs a record of each, and a record comes with its whole batch.
+void StreamThread::bound_fetched_records() {
+  std::vector<TaskInput*> inputs;
+  for (const auto& task : tasks_) task->list_queued_inputs(inputs);
+  std::vector<FetchBudget::Holding*> holdings;
+  holdings.reserve(inputs.size());
+  for (TaskInput* input : inputs) holdings.push_back(&input->weigh());
+  for (const std::size_t index : consumer_.budget().choose_spills(holdings)) inputs[index]->spill(spill_files_);
+}
+
+// Takes more from the shared queue only when the last batch is done, so the queue's limit bounds them all.
+void StreamThread::distribute() {
+  if (std::any_of(tasks_.begin(), tasks_.end(), [](const auto& task) { return task->holds_shared_records(); })) return;
+  shared_queue_.take(TaskInput::kBatchRecords, batch_);
+  TaskInput* input = nullptr;
+  for (kafka::Message& message : batch_) {
+    if (input != nullptr && !input->read(message)) input = nullptr;
+    for (auto task = tasks_.begin(); input == nullptr && task != tasks_.end(); ++task)
+      input = (*task)->input_of(message);
+    if (input != nullptr) input->push(std::move(message));
+  }
+  batch_.clear();
+}
+
+void StreamThread::commit() {
+  const Millis started = steady_clock_ms();
+  for (const auto& task : tasks_) task->flush();
+  const bool wrote = producers_.transactional.in_transaction();
+  if (wrote) after(CommitStep::kFlushed);
+  kafka::CommittedOffsets offsets;
+  std::size_t bytes = 0;
+  for (const auto& task : tasks_) {
+    bytes += task->uncommitted_bytes();
+    task->write_changelogs();
+    task->add_offsets(offsets);
+  }
+  Millis waited = 0;
+  if (!offsets.empty()) {
+    after(CommitStep::kChangelogsWritten);
+    const Millis sent = steady_clock_ms();
+    if (producers_.plain) producers_.plain->flush();
+    producers_.transactional.send_offsets(context_.options.application_id, offsets);
+    after(CommitStep::kOffsetsSent);
+    producers_.transactional.commit();
+    waited = steady_clock_ms() - sent;
+    after(CommitStep::kCommitted);
+  }
+  for (const auto& task : tasks_) task->committed();
+  if (!offsets.empty()) {
+    after(CommitStep::kApplied);
+    count_commit(steady_clock_ms() - started, waited);
+    if (std::ranges::any_of(tasks_, &ActiveTask::writes_sorted_topic)) poller_.hurry();
+  }
+
+  const Millis now = steady_clock_ms();
+  if (publishing_.due(now)) {
+    for (const auto& task : tasks_) task->publish();
+  }
+  timer_.committed(started, now);
+  size_.committed(bytes, now);
+}
+
+void StreamThread::count_commit(Millis duration, Millis waited) {
+  const Millis now = wall_clock_ms();
+  const auto board = context_.board.lock();
+  ++board->commits;
+  ++board->progress.commits.count;
+  board->progress.commits.wait_ms += waited;
+  board->statistics.commits.observe(to_seconds(duration));
+  for (const auto& task : tasks_) {
+    const std::optional<Millis> first = task->take_first_timestamp();
+    if (first) board->statistics.add_latency(task->id().subtopology, now - *first);
+  }
+}
+
+// Between commits too, which may be further apart than the gauge's window is long.
+void StreamThread::publish_counters() {
+  for (const auto& task : tasks_) {
+    TaskCounters counters = task->counters();
+    context_.board.lock()->progress.tasks[task->id()].counters = std::move(counters);
+  }
+}
+
+void StreamThread::after(CommitStep step) const {
+  if (context_.options.faults.after) context_.options.faults.after(step);
+}
+
+}  // namespace millrace::runtime

@@ -1,0 +1,64 @@
+#include "worker/runtime/tasks/task_output.h"
+
+#include <fmt/format.h>
+
+#include "common/kafka/murmur2.h"
+#include "worker/runtime/topics/record_rules.h"
+
+namespace millrace::runtime {
+
+TaskOutput::TaskOutput(const Context& context, const assignment::TaskId& task, kafka::Producer& producer,
+                       const ChangelogOutput& changelogs)
+    : producer_(producer), changelogs_(changelogs), keyless_turn_(static_cast<unsigned>(task.partition)) {
+  for (const std::string& topic : context.subtopology(task).outputs) {
+    const auto feeds = [&](const topology::Lane& lane) { return std::ranges::count(lane.feeds, topic) > 0; };
+    outputs_.push_back({topic, producer.client().topic(topic), context.partitions(topic),
+                        context.topics.settings.at(topic),
+                        std::ranges::any_of(context.subtopology(task).lanes, feeds)});
+  }
+}
+
+void TaskOutput::send(std::size_t output, const topology::OutputRecord& record) {
+  const Destination& to = outputs_[output];
+  const std::size_t bytes = batch_bytes(record.key, record.value, record.headers);
+  if (const auto why = why_too_large(bytes, to.name, static_cast<std::size_t>(to.settings.max_batch_bytes))) {
+    throw topology::Unproducible("the record " + *why);
+  }
+  if (!record.key && to.settings.compacted.value_or(false)) {
+    throw topology::Unproducible(fmt::format("topic {} is compacted, so its records need a key", to.name));
+  }
+  require_timely(to, record.timestamp);
+  int partition = 0;
+  if (record.partition) {
+    partition = *record.partition;
+  } else if (record.key) {
+    partition = kafka::partition_for(*record.key, to.partitions);
+  } else {
+    partition = static_cast<int>(keyless_turn_ % static_cast<unsigned>(to.partitions));
+  }
+  if (partition < 0 || partition >= to.partitions) {
+    throw topology::Unproducible(fmt::format("topic {} has no partition {}", to.name, partition));
+  }
+  sent_bytes_ += bytes;
+  if (to.sorted) sorted_bytes_ += bytes;
+  producer_.send({to.topic, partition, record.key, record.value, record.timestamp, record.headers});
+}
+
+void TaskOutput::require_timely(const Destination& to, Millis timestamp) {
+  // Kafka 4 bounds every topic's future, so the usual record must not cost a reading of the clock.
+  const bool may_be_early = to.settings.most_future_ms && timestamp > clock_;
+  if (timestamp < 0 || (!may_be_early && !to.settings.most_past_ms)) return;
+  clock_ = wall_clock_ms();
+  if (const auto why = why_untimely(timestamp, to.name, to.settings, clock_)) throw topology::Unproducible(*why);
+}
+
+std::size_t TaskOutput::max_entry_bytes(std::size_t store) const {
+  return changelogs_.max_entry_bytes(store).value_or(Output::max_entry_bytes(store));
+}
+
+void TaskOutput::committed() {
+  sent_bytes_ = 0;
+  ++keyless_turn_;
+}
+
+}  // namespace millrace::runtime

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "common/kafka/producer.h"
+#include "worker/runtime/commit/changelog_output.h"
+#include "worker/runtime/context.h"
+
+namespace millrace::runtime {
+
+// Writes one task's results.
+class TaskOutput final : public topology::Output {
+ public:
+  TaskOutput(const Context& context, const assignment::TaskId& task, kafka::Producer& producer,
+             const ChangelogOutput& changelogs);
+
+  void send(std::size_t output, const topology::OutputRecord& record) override;
+  [[nodiscard]] int partitions(std::size_t output) const override { return outputs_[output].partitions; }
+  [[nodiscard]] std::size_t max_entry_bytes(std::size_t store) const override;
+
+  // Since the last commit.
+  [[nodiscard]] std::size_t sent_bytes() const { return sent_bytes_; }
+
+  // Of the records for sorted topics, in all.
+  [[nodiscard]] std::uint64_t sorted_bytes() const { return sorted_bytes_; }
+
+  void committed();
+
+ private:
+  struct Destination {
+    std::string name;
+    rd_kafka_topic_t* topic = nullptr;
+    int partitions = 0;
+    TopicSettings settings;
+    bool sorted = false;
+  };
+
+  void require_timely(const Destination& to, Millis timestamp);
+
+  kafka::Producer& producer_;
+  const ChangelogOutput& changelogs_;
+  std::vector<Destination> outputs_;
+  unsigned keyless_turn_;  // Records without a key share a partition for one commit, to fill batches.
+  Millis clock_ = 0;       // The wall clock when it was last read.
+  std::size_t sent_bytes_ = 0;
+  std::uint64_t sorted_bytes_ = 0;
+};
+
+}  // namespace millrace::runtime

@@ -1,0 +1,103 @@
+#include "worker/runtime/tasks/watermark_poller.h"
+
+#include <algorithm>
+
+namespace millrace::runtime {
+namespace {
+
+constexpr Millis kIdleIntervalMs = 1000;
+constexpr Millis kIdleAdvanceIntervalMs = 250;
+constexpr Millis kShortestIntervalMs = 5;
+constexpr Millis kLongestHurriedIntervalMs = 100;
+
+bool merges_inputs(const topology::Subtopology& part) {
+  return std::ranges::any_of(part.lanes, [](const topology::Lane& lane) { return lane.inputs.size() > 1; });
+}
+
+}  // namespace
+
+WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), watermarks_(context.topology.layout()) {
+  const topology::Layout& layout = context.topology.layout();
+  for (const topology::Subtopology& part : layout.subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) {
+      if (input.sorted) sorted_.insert(input.topic);
+      for (int index = 0; index < context.partitions(input.topic) && part.has_watermarks(); ++index)
+        timed_.insert({input.topic, index});
+    }
+  }
+  if (timed_.empty() && !layout.idle_advance && std::ranges::none_of(layout.subtopologies, merges_inputs)) return;
+  thread_.emplace("watermarks", wakeup_, [this] { return step(); }, context.on_failure());
+}
+
+void WatermarkPoller::hurry() {
+  if (!hurried_.exchange(true)) wakeup_.signal();
+}
+
+Millis WatermarkPoller::interval() const {
+  const Millis commit_interval = context_.options.commit_interval_ms;
+  Millis wanted = context_.topology.layout().idle_advance ? kIdleAdvanceIntervalMs : kIdleIntervalMs;
+  if (app_moves_ && !timed_.empty()) wanted = std::min(wanted, commit_interval);
+  if (hurried_) wanted = std::min(commit_interval / 4, kLongestHurriedIntervalMs);
+  // With many partitions a poll is much work, for the broker too.
+  return std::max({wanted, kShortestIntervalMs, std::min(2 * took_ms_, kIdleIntervalMs)});
+}
+
+Millis WatermarkPoller::step() {
+  if (!hurried_ && timed_.empty() && !context_.topology.layout().idle_advance) return kIdleIntervalMs;
+  if (const Millis left = began_at_ + interval() - steady_clock_ms(); left > 0) return left;
+  hurried_ = false;
+  began_at_ = steady_clock_ms();
+  try {
+    ordering::Findings found = poll();
+    app_moves_ = found.commits != last_.commits || found.ends != last_.ends;
+    auto view = std::make_shared<const ordering::View>(watermarks_.update(found));
+    *view_.lock() = std::move(view);
+    last_ = std::move(found);
+    took_ms_ = steady_clock_ms() - began_at_;
+  } catch (const kafka::Error& error) {
+    // The record purger says when the broker is away.
+    log::debug("watermarks: {}", error.what());
+    return kLongestHurriedIntervalMs;
+  }
+  const auto listeners = listeners_.lock();
+  for (Wakeup* listener : *listeners) listener->signal();
+  return 0;
+}
+
+std::set<kafka::Partition> WatermarkPoller::partitions_to_ask_about() const {
+  std::set<kafka::Partition> partitions = timed_;
+  const auto board = context_.board.lock();
+  for (const auto& [task, entry] : board->progress.tasks) {
+    if (entry.grant == 0 || !(context_.topology.layout().idle_advance || merges_inputs(context_.subtopology(task))))
+      continue;
+    for (const TaskCounters::Input& input : entry.counters.inputs) partitions.insert({input.topic, task.partition});
+  }
+  return partitions;
+}
+
+ordering::Findings WatermarkPoller::poll() {
+  ordering::Findings found{.poll = {++begun_, wall_clock_ms()}};
+  const auto entry = [this](auto& by_topic, const kafka::Partition& partition, auto unknown) -> auto& {
+    auto& all = by_topic[partition.topic];
+    all.resize(static_cast<std::size_t>(context_.partitions(partition.topic)), unknown);
+    return all.at(static_cast<std::size_t>(partition.index));
+  };
+  if (!timed_.empty()) {
+    for (const kafka::Partition& partition : timed_) entry(found.commits, partition, ordering::Commit{});
+    for (const auto& [partition, committed] :
+         context_.admin.committed_offsets(context_.options.application_id, timed_, false)) {
+      entry(found.commits, partition, ordering::Commit{}) = {committed.offset, progress_in(committed.metadata)};
+    }
+  }
+  std::set<kafka::Partition> sorted;
+  std::set<kafka::Partition> others;
+  for (const kafka::Partition& partition : partitions_to_ask_about())
+    (sorted_.contains(partition.topic) ? sorted : others).insert(partition);
+  // The high watermarks first: the longer they wait, the likelier they are to include the next transaction.
+  kafka::Offsets ends = context_.admin.list_offsets(sorted, kafka::Boundary::kHighWatermark);
+  ends.merge(context_.admin.list_offsets(others, kafka::Boundary::kStableEnd));
+  for (const auto& [partition, end] : ends) entry(found.ends, partition, ordering::kUnknownOffset) = end;
+  return found;
+}
+
+}  // namespace millrace::runtime

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "common/base/guarded.h"
+#include "common/base/loop_thread.h"
+#include "worker/ordering/watermarks.h"
+#include "worker/runtime/context.h"
+
+namespace millrace::runtime {
+
+// The thread that asks the broker what the app's tasks have committed and where their inputs end. All that a task
+// believes about being caught up, or about other tasks, comes from here: a consumer cannot tell a quiet partition from
+// a silent broker. An app that has no use for that gets no thread. Any thread may call anything.
+class WatermarkPoller {
+ public:
+  explicit WatermarkPoller(const Context& context);
+
+  // `wakeup` is signalled after each poll, until it is removed.
+  void add_listener(Wakeup& wakeup) { listeners_.lock()->insert(&wakeup); }
+  void remove_listener(Wakeup& wakeup) { listeners_.lock()->erase(&wakeup); }
+
+  // Asks for a poll soon.
+  void hurry();
+  // The first poll that has yet to begin.
+  [[nodiscard]] std::uint64_t next_poll() const { return begun_ + 1; }
+  // Null before the first.
+  [[nodiscard]] std::shared_ptr<const ordering::View> view() const { return *view_.lock(); }
+
+ private:
+  Millis step();
+  [[nodiscard]] Millis interval() const;
+  [[nodiscard]] std::set<kafka::Partition> partitions_to_ask_about() const;
+  [[nodiscard]] ordering::Findings poll();
+
+  const Context& context_;
+  std::set<kafka::Partition> timed_;  // The inputs of all tasks with watermarks.
+  std::set<std::string> sorted_;
+  ordering::Watermarks watermarks_;
+  ordering::Findings last_;
+  bool app_moves_ = true;  // The last poll found something new.
+  Millis began_at_ = 0;    // On the steady clock.
+  Millis took_ms_ = 0;
+  std::atomic<std::uint64_t> begun_ = 0;
+  std::atomic<bool> hurried_ = false;
+  Guarded<std::shared_ptr<const ordering::View>> view_;
+  Guarded<std::set<Wakeup*>> listeners_;
+  Wakeup wakeup_;
+  std::optional<LoopThread> thread_;
+};
+
+}  // namespace millrace::runtime

@@ -1,0 +1,235 @@
+#include "worker/runtime/worker_instance.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/base/log.h"
+#include "worker/runtime/config/errors.h"
+#include "worker/runtime/group/admission_rules.h"
+#include "worker/runtime/topics/topic_plan.h"
+
+namespace millrace::runtime {
+namespace {
+
+using assignment::Report;
+using assignment::TaskId;
+
+// Loads are reported in steps of this, so that an app at rest writes nothing.
+constexpr int kLoadStep = 20;
+
+// What the leader must hear of at once. Offsets and loads can wait.
+Report urgent_part(Report report) {
+  report.load.clear();
+  std::erase_if(report.copies, [](const auto& copy) { return !copy.second.warm; });
+  for (auto& [task, copy] : report.copies) copy.offset = 0;
+  return report;
+}
+
+void require_recorded_changelogs(const assignment::Plan& plan, const Context& context) {
+  for (const auto& [topic, id] : context.topics.changelog_ids) {
+    const auto recorded = plan.changelog_ids.find(topic);
+    if (recorded == plan.changelog_ids.end() || recorded->second == id) continue;
+    throw Fatal("ChangelogRecreated",
+                fmt::format("the changelog {} was deleted and recreated, so the state that it held is lost. To start "
+                            "over, use spec.reprocess or `millrace reset`; to go on without that state, stop every "
+                            "worker and delete topic {}",
+                            topic, control_topic(context.options.application_id)));
+  }
+}
+
+}  // namespace
+
+WorkerInstance::WorkerInstance(const Context& context, const StateFolder& folder,
+                               const std::shared_ptr<state::Resources>& resources, Millis shape_since_ms,
+                               assignment::AppRecord admitted)
+    : context_(context),
+      admitted_(std::move(admitted)),
+      shape_since_ms_(shape_since_ms),
+      member_(context.instance),
+      restorer_(context, folder, resources),
+      control_(context),
+      purger_(context) {
+  for (int thread = 0; thread < context.options.threads; ++thread) {
+    transactional_ids_.push_back(fmt::format("{}-{}-{}", context.options.application_id, context.instance, thread));
+    threads_.emplace_back(context, transactional_ids_.back(), restorer_.globals(), poller_, folder.scratch());
+  }
+  if (context.repository != nullptr) uploader_.emplace(context, folder);
+}
+
+WorkerInstance::~WorkerInstance() {
+  // From here on others may own its tasks, so it must answer for none.
+  const auto board = context_.board.lock();
+  board->progress.control.reset();
+  board->progress.ready = false;
+}
+
+WorkerState WorkerInstance::step(const Orders& orders) {
+  const Millis now = steady_clock_ms();
+  std::vector<assignment::ControlRecord> records;
+  for (Event& event : context_.events.take()) {
+    if (const auto* failure = std::get_if<std::exception_ptr>(&event)) std::rethrow_exception(*failure);
+    if (auto* restored = std::get_if<Restored>(&event)) handle(*restored);
+    if (auto* stopped = std::get_if<Stopped>(&event)) handle(*stopped);
+    if (auto* record = std::get_if<assignment::ControlRecord>(&event)) records.push_back(std::move(*record));
+  }
+  for (const auto& [key, record] : orders.to_write) records.push_back(record);
+  if (!records.empty()) control_.write(records);
+  check_watchdog(now);
+
+  const bool moved_on = control_.poll();
+  if (control_.caught_up()) follow(control_.view());
+  if (!group_) {
+    if (orders.stop_by) return WorkerState::kStopped;
+    if (!control_.caught_up() || !restorer_.globals_loaded()) return WorkerState::kStarting;
+    // The report goes first, so that the leader can use this worker as soon as it has joined.
+    write_report(orders, now);
+    group_.emplace(group_config(context_.options, context_.instance), control_topic(context_.options.application_id),
+                   context_.main_thread);
+  }
+  group_->poll();
+  if (!leader_ && group_->joined()) leader_.emplace(context_, control_);
+  const bool led = std::exchange(leads_, group_->leads());
+  if (leader_ && (led != leads_ || (moved_on && leads_))) leader_->notify(leads_);
+
+  if (!leaving_ && orders.stop_by && (member_.drained(*followed_) || now >= *orders.stop_by)) {
+    leaving_ = true;
+    stop_tasks(member_.leave());
+    send_wishes();
+  }
+  write_report(orders, now);
+  if (leaving_ && !member_.holds_grants()) return WorkerState::kStopped;
+
+  const bool ready = is_ready();
+  const auto board = context_.board.lock();
+  board->progress.ready = ready;
+  board->progress.leader = leads_;
+  if (orders.drain) return WorkerState::kDraining;
+  if (!member_.planned()) return WorkerState::kStarting;
+  return member_.restoring().empty() ? WorkerState::kRunning : WorkerState::kRestoring;
+}
+
+void WorkerInstance::handle(Restored& restored) {
+  if (!member_.started(restored.task, restored.grant)) {
+    restorer_.give_back(restored.task, std::move(restored.replica));
+    return;
+  }
+  // By the sub-topology's tasks first, since those of different sub-topologies can differ greatly in cost.
+  const auto burden = [&](const StreamThread& thread) {
+    std::pair<int, int> tasks;
+    for (const auto& [task, owner] : running_) {
+      tasks.first += owner == &thread && task.subtopology == restored.task.subtopology ? 1 : 0;
+      tasks.second += owner == &thread ? 1 : 0;
+    }
+    return tasks;
+  };
+  StreamThread& lightest = *std::min_element(threads_.begin(), threads_.end(), [&](const auto& one, const auto& other) {
+    return burden(one) < burden(other);
+  });
+  running_[restored.task] = &lightest;
+  lightest.run(std::move(restored));
+}
+
+void WorkerInstance::handle(Stopped& stopped) {
+  const log::Scope scope({.task = to_string(stopped.task)});
+  log::info("released grant {}", stopped.checkpoint.grant);
+  running_.erase(stopped.task);
+  member_.stopped(stopped.task);
+  new_checkpoints_[stopped.task] = std::move(stopped.checkpoint);
+  restorer_.give_back(stopped.task, std::move(stopped.replica));
+}
+
+void WorkerInstance::follow(const ControlLog::View& view) {
+  const std::shared_ptr<const assignment::ControlState>& control = view.state;
+  if (control->app != followed_->app) require_still_admitted(admitted_, *control->app);
+  const bool new_plan = control->plan.epoch != followed_->plan.epoch;
+  followed_ = control;
+  {
+    const auto board = context_.board.lock();
+    board->progress.control = control;
+    board->progress.control_offset = view.offset;
+  }
+  if (!new_plan) return;
+  require_recorded_changelogs(control->plan, context_);
+  stop_tasks(member_.follow(control->plan));
+  if (member_.fenced()) throw TryAgain("Fenced", "the leader has fenced this worker and given its tasks to others");
+  send_wishes();
+}
+
+void WorkerInstance::stop_tasks(const std::vector<TaskId>& tasks) {
+  for (const TaskId& task : tasks) running_.at(task)->stop(task);
+}
+
+void WorkerInstance::send_wishes() {
+  if (!member_.planned()) return;
+  Restorer::Wishes wishes{.following = member_.following()};
+  for (const auto& [task, grant] : member_.restoring()) {
+    Restorer::Claim& claim = wishes.claims[task] = {grant, {.previous_grant = followed_->plan.tasks.at(task).previous}};
+    const auto checkpoint = followed_->checkpoints.find(task);
+    if (checkpoint != followed_->checkpoints.end()) claim.history.checkpoint = checkpoint->second;
+  }
+  restorer_.wish(std::move(wishes));
+}
+
+Report WorkerInstance::make_report(const Orders& orders) const {
+  const WorkerOptions& options = context_.options;
+  const assignment::StandbySetting& planned = followed_->plan.standbys;
+  const bool keeps_raised =
+      !orders.standbys_chosen && planned.count > options.standbys && planned.count <= options.max_standbys;
+  Report report{
+      .worker = {options.name, options.endpoint, options.node, options.zone, transactional_ids_, orders.drain},
+      .shape = context_.topics.shape,
+      .shape_since_ms = shape_since_ms_,
+      .changelog_ids = context_.topics.changelog_ids,
+      .standbys = keeps_raised ? planned : orders.standbys,
+      .released = member_.released()};
+  const auto board = context_.board.lock();
+  for (const auto& [task, offset] : board->progress.shelved) report.copies[task] = {offset};
+  for (const auto& [task, entry] : board->progress.tasks) {
+    if (!entry.readers.empty()) report.copies[task] = entry.copy;
+    if (entry.load_measured) report.load[task] = entry.status.load / kLoadStep * kLoadStep;
+  }
+  return report;
+}
+
+void WorkerInstance::write_report(const Orders& orders, Millis now) {
+  const Report report = make_report(orders);
+  // The control topic's copy is compared too, since a leader removes the report of a worker that it takes for gone.
+  const auto stored = followed_->reports.find(context_.instance);
+  const bool outdated = stored == followed_->reports.end() || stored->second != report;
+  if (reported_ && urgent_part(*reported_) == urgent_part(report) && !(outdated && reporting_.due(now))) return;
+
+  // A grant that was released before it ran leaves the task where the last one did.
+  for (const auto& [task, grant] : report.released) {
+    const auto last = followed_->checkpoints.find(task);
+    if (last == followed_->checkpoints.end() || last->second.grant != followed_->plan.tasks.at(task).previous) continue;
+    if (reported_ && reported_->released.contains(task) && reported_->released.at(task) == grant) continue;
+    new_checkpoints_.try_emplace(task, last->second).first->second.grant = grant;
+  }
+  std::vector<assignment::ControlRecord> records;
+  for (const auto& [task, checkpoint] : std::exchange(new_checkpoints_, {}))
+    records.push_back(checkpoint_record(task, checkpoint));
+  records.push_back(report_record(context_.instance, report));
+  control_.write(records);
+  reported_ = report;
+}
+
+bool WorkerInstance::is_ready() const {
+  const assignment::Plan& plan = followed_->plan;
+  return member_.planned() && member_.restoring().empty() &&
+         std::none_of(plan.tasks.begin(), plan.tasks.end(),
+                      [&](const auto& task) { return task.second.successor == context_.instance; });
+}
+
+void WorkerInstance::check_watchdog(Millis now) {
+  for (const StreamThread& thread : threads_) {
+    if (now - thread.last_turn() <= context_.options.stuck_timeout_ms) continue;
+    context_.board.lock()->progress.stuck = true;
+    // What is thrown reaches the log only once that thread has ended.
+    log::warn("a stream thread has not come round for {} s, so this worker leaves the group until it does",
+              (now - thread.last_turn()) / 1000);
+    throw TryAgain("Stuck", "a stream thread was stuck");
+  }
+}
+
+}  // namespace millrace::runtime

@@ -1,0 +1,304 @@
+#include "worker/testkit/driver.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <limits>
+#include <random>
+
+#include "worker/testkit/memory_task.h"
+#include "worker/testkit/topic_queues.h"
+
+namespace millrace::topology {
+namespace {
+
+// A record on a topic that the app itself reads.
+class Message final : public HeaderSource {
+ public:
+  Message(std::size_t topic, std::int64_t offset, const OutputRecord& record)
+      : topic_(topic), offset_(offset), key_(record.key), value_(record.value), timestamp_(record.timestamp) {
+    headers_.assign(record.headers);
+  }
+  [[nodiscard]] std::span<const HeaderView> headers() override { return headers_.list(); }
+  [[nodiscard]] std::size_t topic() const { return topic_; }
+  [[nodiscard]] InputRecord record() { return {key_, value_, timestamp_, offset_, headers().empty() ? nullptr : this}; }
+
+ private:
+  std::size_t topic_;
+  std::int64_t offset_;
+  std::optional<std::string> key_;
+  std::optional<std::string> value_;
+  Millis timestamp_;
+  processors::OwnedHeaders headers_;
+};
+
+std::optional<Millis> number_in(const HeaderView& header, std::string_view name) {
+  Millis number = 0;
+  if (header.name != name || !header.value) return std::nullopt;
+  const char* end = header.value->data() + header.value->size();
+  const auto parsed = std::from_chars(header.value->data(), end, number);
+  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
+}
+
+// A sink puts the window's headers last.
+void take_window(DriverOutput& output) {
+  const std::size_t count = output.headers.size();
+  if (count < 2) return;
+  const std::optional<Millis> start = number_in(output.headers[count - 2], kWindowStartHeader);
+  const std::optional<Millis> end = number_in(output.headers[count - 1], kWindowEndHeader);
+  if (!start || !end) return;
+  output.window = {*start, *end};
+  output.headers = output.headers.first(count - 2);
+}
+
+// The nodes in their own order, but with a source after whatever writes to its topic. Of a cycle, any comes first.
+std::vector<std::size_t> upstream_first(const std::vector<Node>& nodes) {
+  std::vector<std::vector<std::size_t>> parents(nodes.size());
+  std::multimap<std::string_view, std::size_t> writers;
+  for (std::size_t node = 0; node < nodes.size(); ++node) {
+    for (const Edge& edge : nodes[node].children) parents[edge.child].push_back(node);
+    if (nodes[node].late) parents[*nodes[node].late].push_back(node);
+    if (!nodes[node].sink.topic.empty()) writers.emplace(nodes[node].sink.topic, node);
+  }
+  std::vector<std::size_t> order;
+  std::vector<bool> seen(nodes.size());
+  const std::function<void(std::size_t)> visit = [&](std::size_t node) {
+    if (seen[node]) return;
+    seen[node] = true;
+    for (const std::size_t parent : parents[node]) visit(parent);
+    for (const std::string& topic : nodes[node].source.topics) {
+      for (auto [writer, end] = writers.equal_range(topic); writer != end; ++writer) visit(writer->second);
+    }
+    order.push_back(node);
+  };
+  for (std::size_t node = 0; node < nodes.size(); ++node) visit(node);
+  return order;
+}
+
+}  // namespace
+
+class Driver::Run {
+ public:
+  Run(std::shared_ptr<const Graph> graph, const DriverOptions& options, std::function<void(const DriverOutput&)> emit)
+      : graph_(std::move(graph)),
+        options_(options),
+        emit_(std::move(emit)),
+        random_(options.random_commits ? options.random_commits->seed : 0) {
+    add_globals();
+    add_tasks();
+  }
+
+  void pipe(const DriverInput& input) {
+    if (!enqueue(input.topic, {input.key, input.value, input.timestamp, input.headers})) {
+      throw std::invalid_argument(fmt::format("no flow reads the topic {:?}", input.topic));
+    }
+    // The input reaches a global table only after all else that it sets off.
+    std::deque<Message> for_globals = std::exchange(for_globals_, {});
+    settle();
+    for_globals_ = std::move(for_globals);
+    load_globals();
+  }
+
+  void set_wall_clock(Millis now) {
+    options_.wall_clock = now;
+    for (const auto& task : tasks_) task->engine().tick(now, now);
+    maybe_commit();
+    settle();
+  }
+
+  void finish() {
+    do {
+      commit();
+    } while (settle());
+  }
+
+  void drain() {
+    finish();
+    for (const std::size_t node : upstream_first(graph_->nodes())) {
+      for (const auto& task : tasks_) task->engine().end_time_at(node);
+      finish();
+    }
+  }
+
+  [[nodiscard]] std::shared_ptr<const state::StoreReader> store(std::string_view name) const {
+    for (const auto& task : tasks_) {
+      for (std::size_t index = 0; index < task->shape().stores.size(); ++index) {
+        if (task->shape().stores[index].name == name) return task->state().reader(index);
+      }
+    }
+    for (std::size_t index = 0; index < globals_.size(); ++index) {
+      if (graph_->globals()[index].store == name) return globals_[index].state->reader(0);
+    }
+    return nullptr;
+  }
+
+  void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const {
+    DropTotals totals = earlier_drops_;
+    for (const auto& task : tasks_) add_drops(*task, totals);
+    for (const auto& [what, records] : totals) visit({what.first, what.second, records});
+  }
+
+ private:
+  struct Global {
+    std::unique_ptr<state::TaskState> state;
+    std::unique_ptr<GlobalTableLoader> loader;
+  };
+  struct Topic {
+    MemoryTask* task = nullptr;
+    std::size_t input = 0;
+    std::vector<std::size_t> globals;
+    std::int64_t next_offset = 0;
+  };
+  using DropTotals = std::map<std::pair<std::string, std::string>, std::uint64_t>;
+
+  static void add_drops(const MemoryTask& task, DropTotals& totals) {
+    task.engine().for_each_drop_count(
+        [&](const DropCount& count) { totals[{std::string(count.flow), std::string(count.reason)}] += count.records; });
+  }
+
+  Topic& topic_called(const std::string& name) {
+    const auto [found, is_new] = topic_numbers_.try_emplace(name, topics_.size());
+    if (is_new) topics_.emplace_back();
+    return topics_[found->second];
+  }
+
+  void add_globals() {
+    for (const GlobalTable& table : graph_->layout().global_tables) {
+      topic_called(table.topic).globals.push_back(globals_.size());
+      globals_.push_back({state::TaskState::in_memory({table.store}), graph_->make_loader(globals_.size())});
+    }
+  }
+
+  // Kafka Streams' test driver runs all sub-topologies as one task, with one stream time for their timers.
+  void add_tasks() {
+    const std::optional<RandomCommits>& random = options_.random_commits;
+    MemoryTask::Settings settings{.merge_updates = random.has_value(),
+                                  .keeps_changelogs = random && random->restarts,
+                                  .slice_size = random ? 1 + (random_() % 4) : std::numeric_limits<std::size_t>::max(),
+                                  .send = std::bind_front(&Run::send, this)};
+    for (const Global& global : globals_) settings.globals.push_back(global.state.get());
+    commit_one_in_ = 2 + (random_() % 15);
+    for (const TaskPlan& plan : random ? graph_->plans() : std::vector{graph_->whole_plan()}) {
+      MemoryTask& task =
+          *tasks_.emplace_back(std::make_unique<MemoryTask>(*graph_, plan, settings, options_.wall_clock));
+      for (std::size_t input = 0; input < plan.shape.inputs.size(); ++input) {
+        Topic& topic = topic_called(plan.shape.inputs[input].topic);
+        topic.task = &task;
+        topic.input = input;
+      }
+    }
+  }
+
+  void send(const MemoryTask& from, const Node* sink, const OutputRecord& record) {
+    const std::string& topic = sink != nullptr ? sink->sink.topic : graph_->options().on_error.dead_letter_topic;
+    enqueue(topic, record);
+    if (sink != nullptr && sink->role == Role::kRepartitionSink) return;
+    DriverOutput output{topic, record.key, record.value, record.timestamp, record.headers};
+    if (sink != nullptr) {
+      output.key_format = (sink->sink.windowed_key ? serde::bytes_format() : sink->sink.key_format).get();
+      output.value_format = sink->sink.value_format.get();
+      take_window(output);
+    } else {
+      const Source* source = from.engine().original_source();
+      output.key_format = (source != nullptr ? source->key_format : serde::string_format()).get();
+      output.value_format = (source != nullptr ? source->value_format : serde::json_format()).get();
+    }
+    emit_(output);
+  }
+
+  // Returns whether anything reads the topic.
+  bool enqueue(std::string_view name, const OutputRecord& record) {
+    const auto found = topic_numbers_.find(name);
+    if (found == topic_numbers_.end()) return false;
+    Topic& topic = topics_[found->second];
+    const std::int64_t offset = topic.next_offset++;
+    if (!topic.globals.empty()) for_globals_.emplace_back(found->second, offset, record);
+    if (topic.task != nullptr) {
+      auto message = std::make_unique<Message>(found->second, offset, record);
+      const Millis time = topic.task->engine().event_time(topic.input, message->record());
+      queues_.push(found->second, time, std::move(message));
+    }
+    return true;
+  }
+
+  void load_globals() {
+    for (; !for_globals_.empty(); for_globals_.pop_front()) {
+      const InputRecord record = for_globals_.front().record();
+      for (const std::size_t index : topics_[for_globals_.front().topic()].globals) {
+        const std::optional<state::ChangelogRecord> change = globals_[index].loader->convert(0, record);
+        if (change) globals_[index].state->restore(0, {&*change, 1}, {.offset = record.offset + 1});
+      }
+    }
+  }
+
+  // Works until nothing is left, and returns whether there was anything.
+  bool settle() {
+    bool worked = false;
+    for (load_globals(); work_once(); load_globals()) {
+      worked = true;
+      maybe_commit();
+    }
+    return worked;
+  }
+
+  bool work_once() {
+    for (const auto& task : tasks_) {
+      if (!task->engine().busy()) continue;
+      task->engine().resume();
+      return true;
+    }
+    if (queues_.empty()) return false;
+    const std::unique_ptr<Message> message = queues_.pop();
+    const Topic& topic = topics_[message->topic()];
+    topic.task->engine().process(topic.input, message->record());
+    return true;
+  }
+
+  void commit() {
+    for (const auto& task : tasks_) task->commit();
+  }
+
+  void maybe_commit() {
+    if (!options_.random_commits) {
+      commit();
+      return;
+    }
+    for (const auto& task : tasks_) {
+      if (random_() % commit_one_in_ != 0) continue;
+      task->commit();
+      if (!options_.random_commits->restarts || random_() % 2 != 0) continue;
+      add_drops(*task, earlier_drops_);
+      task->restart(options_.wall_clock);
+    }
+  }
+
+  std::shared_ptr<const Graph> graph_;
+  DriverOptions options_;
+  std::function<void(const DriverOutput&)> emit_;
+  std::mt19937_64 random_;
+  std::uint64_t commit_one_in_ = 1;
+
+  std::vector<Global> globals_;
+  std::vector<std::unique_ptr<MemoryTask>> tasks_;
+  std::map<std::string, std::size_t, std::less<>> topic_numbers_;
+  std::vector<Topic> topics_;
+  TopicQueues<std::unique_ptr<Message>> queues_;
+  std::deque<Message> for_globals_;
+  DropTotals earlier_drops_;  // Of engines that restarts have replaced.
+};
+
+Driver::Driver(std::shared_ptr<const Graph> graph, const DriverOptions& options,
+               std::function<void(const DriverOutput&)> emit)
+    : run_(std::make_unique<Run>(std::move(graph), options, std::move(emit))) {}
+Driver::~Driver() = default;
+
+void Driver::pipe(const DriverInput& input) { run_->pipe(input); }
+void Driver::set_wall_clock(Millis now) { run_->set_wall_clock(now); }
+void Driver::finish() { run_->finish(); }
+void Driver::drain() { run_->drain(); }
+std::shared_ptr<const state::StoreReader> Driver::store(std::string_view name) const { return run_->store(name); }
+void Driver::for_each_drop_count(const std::function<void(const DropCount&)>& visit) const {
+  run_->for_each_drop_count(visit);
+}
+
+}  // namespace millrace::topology

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/engine/engine.h"
+
+namespace millrace::topology {
+
+// One of the driver's tasks: an engine with its state in memory.
+class MemoryTask final : private Output, private state::ChangelogWriter {
+ public:
+  // `sink` is null for a dead letter.
+  using Send = std::function<void(const MemoryTask& from, const Node* sink, const OutputRecord&)>;
+  struct Settings {
+    std::vector<state::TaskState*> globals;
+    bool merge_updates = false;
+    bool keeps_changelogs = false;  // So that it can `restart`.
+    std::size_t slice_size = 0;
+    Send send;
+  };
+
+  MemoryTask(const Graph& graph, TaskPlan plan, Settings settings, Millis wall_clock);
+  ~MemoryTask() override = default;
+
+  [[nodiscard]] const Subtopology& shape() const { return plan_.shape; }
+  [[nodiscard]] Engine& engine() const { return *engine_; }
+  [[nodiscard]] state::TaskState& state() const { return *state_; }
+
+  void commit();
+  // Just after a commit: forgets all but the changelogs and the progress, and starts again from those.
+  void restart(Millis wall_clock);
+
+ private:
+  struct Change {
+    std::string key;
+    std::optional<std::string> value;
+    Millis timestamp = 0;
+  };
+
+  void send(std::size_t output, const OutputRecord& record) override;
+  [[nodiscard]] int partitions(std::size_t /*output*/) const override { return 1; }
+  void write(std::size_t store, const state::ChangelogRecord& record) override;
+
+  void start_engine(std::string_view progress, Millis wall_clock);
+  [[nodiscard]] bool worth_restoring() const;
+  void restore();
+
+  const Graph& graph_;
+  TaskPlan plan_;
+  Settings settings_;
+  std::vector<std::vector<Change>> changelogs_;
+  std::size_t changes_ = 0;
+  std::size_t changes_restored_ = 0;
+  std::unique_ptr<state::TaskState> state_;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace millrace::topology
