@@ -3,8 +3,8 @@
 #include <cctype>
 #include <charconv>
 
-#include "common/api/sections.h"
 #include "common/api/topic_config.h"
+#include "common/api/values.h"
 #include "common/base/text.h"
 
 namespace millrace::spec {

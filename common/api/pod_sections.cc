@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "common/api/sections.h"
+#include "common/api/values.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 

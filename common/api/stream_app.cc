@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "common/api/reader.h"
-#include "common/api/sections.h"
+#include "common/api/values.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "common/api/sections.h"
+#include "common/api/values.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/kafka/client.h"

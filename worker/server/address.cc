@@ -1,6 +1,6 @@
 #include "worker/server/address.h"
 
-#include "common/api/sections.h"
+#include "common/api/values.h"
 
 namespace millrace::server {
 
