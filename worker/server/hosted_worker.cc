@@ -10,7 +10,7 @@
 
 #include "common/base/host.h"
 #include "common/base/text.h"
-#include "worker/plan/graph.h"
+#include "worker/engine/executable.h"
 #include "worker/server/address.h"
 
 namespace millrace::server {
@@ -57,7 +57,7 @@ runtime::WorkerOptions with_endpoint(runtime::WorkerOptions options, const std::
 HostedWorker::HostedWorker(const std::shared_ptr<const topology::Graph>& graph, runtime::WorkerOptions options,
                            const std::string& listen, std::string token)
     : address_(concrete(listen)),
-      worker_(graph, with_endpoint(std::move(options), address_)),
+      worker_(topology::executable(graph), with_endpoint(std::move(options), address_)),
       server_(worker_, graph, address_, std::move(token)) {}
 
 }  // namespace millrace::server

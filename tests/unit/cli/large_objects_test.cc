@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "worker/engine/executable.h"
 #include "worker/frontend/dsl/access.h"
-#include "worker/plan/graph.h"
 
 namespace {
 
@@ -37,9 +37,10 @@ constexpr std::size_t kMostBytes = 1000;
 class Task final : topology::Output, state::ChangelogWriter {
  public:
   explicit Task(const Topology& topology)
-      : graph_(detail::Access::build(topology, {"app", {topology::ErrorAction::kDeadLetter, "dlq"}})),
+      : topology_(topology::executable(
+            detail::Access::build(topology, {"app", {topology::ErrorAction::kDeadLetter, "dlq"}}))),
         state_(state::TaskState::in_memory(shape().stores)),
-        engine_(graph_->make_engine({.state = state_.get(), .output = this, .merge_updates = true})) {}
+        engine_(topology_->make_engine({.state = state_.get(), .output = this, .merge_updates = true})) {}
 
   void take_and_commit(std::initializer_list<const char*> values) {
     for (const char* value : values) engine_->process(0, {"key", value, 1});
@@ -52,7 +53,7 @@ class Task final : topology::Output, state::ChangelogWriter {
   std::vector<std::size_t> result_sizes;
 
  private:
-  [[nodiscard]] const topology::Subtopology& shape() const { return graph_->layout().subtopologies.front(); }
+  [[nodiscard]] const topology::Subtopology& shape() const { return topology_->layout().subtopologies.front(); }
   void send(std::size_t output, const topology::OutputRecord& record) override {
     if (shape().outputs[output] == "dlq") {
       dead_letters.emplace_back(*record.value);
@@ -66,7 +67,7 @@ class Task final : topology::Output, state::ChangelogWriter {
     EXPECT_LE(record.key.size() + record.value.value_or("").size(), kMostBytes);
   }
 
-  std::shared_ptr<const topology::Graph> graph_;
+  std::shared_ptr<const topology::Topology> topology_;
   std::unique_ptr<state::TaskState> state_;
   std::unique_ptr<topology::TaskEngine> engine_;
 };
