@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "common/base/log.h"
+#include "common/base/scheduler.h"
 #include "common/base/wakeup.h"
 
 namespace millrace {
@@ -15,7 +16,7 @@ namespace millrace {
 // Calls `step` on a thread of its own until destroyed. `step` returns how long it may sleep; `wakeup` cuts that short.
 // An exception ends the loop and goes to `on_failure`. Declare it last, so that it stops before what it uses is gone.
 // It logs in the context of the thread that made it.
-class LoopThread {
+class LoopThread final : public Loop {
  public:
   LoopThread(const char* name, Wakeup& wakeup, std::function<Millis()> step,
              std::function<void(std::exception_ptr)> on_failure)
@@ -32,7 +33,7 @@ class LoopThread {
           }
         }) {}
 
-  ~LoopThread() {
+  ~LoopThread() override {
     stopping_ = true;
     wakeup_.signal();
     thread_.join();

@@ -25,6 +25,12 @@ class Wakeup {
     signalled_ = false;
   }
 
+  // In place of waiting: whether a signal has come.
+  bool take_signal() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(signalled_, false);
+  }
+
  private:
   std::mutex mutex_;
   std::condition_variable condition_;

@@ -7,14 +7,9 @@
 #include <vector>
 
 #include "common/kafka/client.h"
+#include "common/kafka/cluster.h"
 
 namespace millrace::kafka {
-
-struct TopicIdentity {
-  std::string id;  // Differs once a topic has been deleted and made again.
-  int partitions = 0;
-  bool operator==(const TopicIdentity&) const = default;
-};
 
 struct NewTopic {
   std::string name;
@@ -28,23 +23,16 @@ struct TopicConfig {
   bool operator==(const TopicConfig&) const = default;
 };
 
-enum class Boundary : std::uint8_t {
-  kStart,
-  kStableEnd,      // Before the first open transaction.
-  kHighWatermark,  // After every record that was acknowledged, whatever becomes of its transaction.
-};
-
 // Administrative requests, on a handle that never fetches, so none waits behind a long poll. Threads may share it.
 // Every call blocks for at most `timeout_ms`, and throws Error if any part of it fails.
-class Admin {
+class Admin final : public ClusterQueries {
  public:
   Admin(const Config& config, Millis timeout_ms)
       : config_(config), client_(RD_KAFKA_PRODUCER, config), timeout_ms_(timeout_ms) {}
 
   std::string cluster_id() { return client_.cluster_id(timeout_ms_); }
 
-  // Topics that do not exist are left out.
-  std::map<std::string, TopicIdentity> describe_topics(const std::set<std::string>& names);
+  std::map<std::string, TopicIdentity> describe_topics(const std::set<std::string>& names) override;
 
   // A topic whose settings this client may not read is left out.
   std::map<std::string, TopicConfig> topic_configs(const std::set<std::string>& names);
@@ -65,15 +53,13 @@ class Admin {
   // A topic that does not exist is no error.
   void delete_topics(const std::set<std::string>& names);
 
-  Offsets list_offsets(const std::set<Partition>& partitions, Boundary boundary);
+  Offsets list_offsets(const std::set<Partition>& partitions, Boundary boundary) override;
 
   // Of the first record with that timestamp or a later one; the stable end where there is none.
   Offsets offsets_at(const std::set<Partition>& partitions, Millis timestamp);
 
-  // Partitions without an offset are left out. With `stable`, it fails while an open transaction holds an offset for
-  // any of them; without, it gives the offsets from before that transaction.
   CommittedOffsets committed_offsets(const std::string& group, const std::set<Partition>& partitions,
-                                     bool stable = true);
+                                     bool stable = true) override;
 
   // The client ids of the group's members.
   std::set<std::string> group_members(const std::string& group);
@@ -81,7 +67,7 @@ class Admin {
   // With its offsets. It must have no members. A group that does not exist is no error.
   void delete_group(const std::string& group);
 
-  void delete_records_before(const Offsets& offsets);
+  void delete_records_before(const Offsets& offsets) override;
 
  private:
   class Request;

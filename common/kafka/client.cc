@@ -9,8 +9,18 @@
 
 namespace millrace::kafka {
 
-Error::Error(rd_kafka_resp_err_t code, std::string_view doing, std::string_view detail)
-    : std::runtime_error(fmt::format("could not {}: {}", doing, detail.empty() ? rd_kafka_err2str(code) : detail)),
+static_assert(kLeaderNotAvailable == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE);
+static_assert(kInvalidTransactionState == RD_KAFKA_RESP_ERR_INVALID_TXN_STATE);
+static_assert(kUnstableOffsetCommit == RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT);
+static_assert(kOffsetOutOfRange == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET);
+static_assert(kFenced == RD_KAFKA_RESP_ERR__FENCED);
+static_assert(kRequestUnanswered == RD_KAFKA_RESP_ERR__OUTDATED);
+static_assert(kTimedOut == RD_KAFKA_RESP_ERR__TIMED_OUT);
+
+Error::Error(ErrorCode code, std::string_view doing, std::string_view detail)
+    : std::runtime_error(
+          fmt::format("could not {}: {}", doing,
+                      detail.empty() ? rd_kafka_err2str(static_cast<rd_kafka_resp_err_t>(code)) : detail)),
       code_(code) {}
 
 void check(rd_kafka_resp_err_t code, std::string_view doing) {

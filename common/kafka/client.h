@@ -2,47 +2,18 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include <compare>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/kafka/types.h"
 
 namespace millrace::kafka {
-
-using Config = std::map<std::string, std::string>;
-
-struct Partition {
-  std::string topic;
-  int index = 0;
-  auto operator<=>(const Partition&) const = default;
-};
-
-// An offset is always that of the next record to read.
-using Offsets = std::map<Partition, std::int64_t>;
-
-struct Committed {
-  std::int64_t offset = 0;
-  std::string metadata;
-};
-using CommittedOffsets = std::map<Partition, Committed>;
-
-// The broker refused, or did not answer.
-class Error : public std::runtime_error {
- public:
-  Error(rd_kafka_resp_err_t code, std::string_view doing, std::string_view detail = {});
-  [[nodiscard]] rd_kafka_resp_err_t code() const { return code_; }
-
- private:
-  rd_kafka_resp_err_t code_;
-};
 
 void check(rd_kafka_resp_err_t code, std::string_view doing);
 

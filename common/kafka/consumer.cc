@@ -29,16 +29,16 @@ void change_setting(Client& consumer, const char* name, const std::string& value
 
 }  // namespace
 
-void Message::read_headers(std::vector<HeaderView>& out) const {
+void read_headers(const rd_kafka_message_t& message, std::vector<HeaderView>& out) {
   out.clear();
-  if (surely_has_no_headers(*message_)) return;
+  if (surely_has_no_headers(message)) return;
   rd_kafka_headers_t* headers = nullptr;
-  if (rd_kafka_message_headers(message_.get(), &headers) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
+  if (rd_kafka_message_headers(&message, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
   const char* name = nullptr;
   const void* value = nullptr;
   std::size_t size = 0;
   while (rd_kafka_header_get_all(headers, out.size(), &name, &value, &size) == RD_KAFKA_RESP_ERR_NO_ERROR) {
-    out.push_back({name, view(value, size)});
+    out.push_back({name, Message::view(value, size)});
   }
 }
 

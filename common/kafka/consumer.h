@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
@@ -8,8 +7,13 @@
 #include "common/base/bytes.h"
 #include "common/base/wakeup.h"
 #include "common/kafka/client.h"
+#include "common/kafka/source.h"
 
+// librdkafka's consumer, a message at a time. The data path reads through source.h.
 namespace millrace::kafka {
+
+// Replaces the contents of `out`.
+void read_headers(const rd_kafka_message_t& message, std::vector<HeaderView>& out);
 
 // A record, as a view into librdkafka's fetch buffer, or the news that a partition has been read to its stable end.
 // It must not outlive its consumer.
@@ -27,22 +31,17 @@ class Message {
   [[nodiscard]] NullableBytes value() const { return view(message_->payload, message_->len); }
   [[nodiscard]] Millis timestamp() const { return rd_kafka_message_timestamp(message_.get(), nullptr); }
 
-  // Another thread wrote these bytes, so reading them unannounced would stall.
-  void prefetch() const {
-    constexpr std::size_t kCacheLine = 64;
-    const std::string_view bytes = value().value_or(key().value_or(""));
-    for (std::size_t at = 0; at < std::min(bytes.size(), 4 * kCacheLine); at += kCacheLine)
-      __builtin_prefetch(&bytes[at]);
-  }
+  void prefetch() const { Record{key(), value()}.prefetch(); }
+  void read_headers(std::vector<HeaderView>& out) const { kafka::read_headers(*message_, out); }
 
-  // Replaces the contents of `out`.
-  void read_headers(std::vector<HeaderView>& out) const;
+  // The last call. The caller must destroy it.
+  rd_kafka_message_t* release() { return message_.release(); }
 
- private:
   static NullableBytes view(const void* data, std::size_t size) {
     return data == nullptr ? std::nullopt : NullableBytes(std::string_view(static_cast<const char*>(data), size));
   }
 
+ private:
   Owned<rd_kafka_message_t, rd_kafka_message_destroy> message_;
 };
 
@@ -94,11 +93,8 @@ class Queue {
   bool taken_ = false;
 };
 
-inline constexpr const char* kFetchWaitSetting = "fetch.wait.max.ms";
-inline constexpr const char* kFetchBytesSetting = "fetch.max.bytes";
-
-// These change those settings for the fetches to come. librdkafka promises nothing of changes to a running client, but
-// it reads these numbers anew for each request, and tests check that it still does.
+// These change kFetchWaitSetting and kFetchBytesSetting for the fetches to come. librdkafka promises nothing of changes
+// to a running client, but it reads these numbers anew for each request, and tests check that it still does.
 void set_fetch_wait(Client& consumer, Millis wait_ms);
 void set_fetch_bytes(Client& consumer, std::size_t bytes);
 

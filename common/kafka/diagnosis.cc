@@ -32,7 +32,7 @@ constexpr auto kSymptoms = std::to_array<Symptom>({
     {"alert unknown ca", "TlsFailed", kClientCertificate},
 });
 
-std::string_view denied_resource(rd_kafka_resp_err_t code) {
+std::string_view denied_resource(ErrorCode code) {
   switch (code) {
     case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
       return "topic";

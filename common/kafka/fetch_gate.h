@@ -9,6 +9,7 @@
 
 #include "common/base/wakeup.h"
 #include "common/kafka/client.h"
+#include "common/kafka/source.h"
 
 namespace millrace::kafka {
 
@@ -32,14 +33,7 @@ class FetchGate {
   // Lets everything through from now on.
   void detach();
 
-  struct Reading {
-    std::size_t waiting_bytes = 0;  // The memory of what is in the queues now.
-    // The rest are since the last reading.
-    std::size_t response_bytes = 0;  // On the wire, of the responses that have been unpacked.
-    std::size_t largest_response = 0;
-    std::size_t received_bytes = 0;  // The memory of what has come into the queues.
-    bool taken = false;              // Whether anything was taken from them.
-  };
+  using Reading = FetchUsage;
   Reading read();
 
   // Responses pass, in the order that they came, while those that no reading has covered are smaller than this on the

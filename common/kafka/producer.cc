@@ -135,6 +135,8 @@ void Producer::init_transactions(std::span<Producer* const> producers) {
   }
 }
 
+void Producer::init_transactions() { init_transactions(std::array{this}); }
+
 void Producer::begin() {
   if (in_transaction_ || !transactional_) return;
   if ((doubts_.request_sent_again || doubts_.awaited_requests != 0) && heeds_unanswered_) {
@@ -147,23 +149,24 @@ void Producer::begin() {
 
 void Producer::send(const Outgoing& record) {
   begin();
+  auto* const topic = static_cast<rd_kafka_topic_t*>(record.topic);
   auto headers = to_headers(record.headers);
   sending_timestamp_zero = record.timestamp == 0;
   const Millis timestamp = record.timestamp < 0 ? 0 : std::max<Millis>(record.timestamp, 1);
   std::optional<Millis> deadline;
   for (;;) {
     const rd_kafka_resp_err_t code = rd_kafka_producev(
-        client_.handle(), RD_KAFKA_VTYPE_RKT, record.topic, RD_KAFKA_VTYPE_PARTITION, record.partition,
-        RD_KAFKA_VTYPE_KEY, data_of(record.key), size_of(record.key), RD_KAFKA_VTYPE_VALUE, data_of(record.value),
-        size_of(record.value), RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_TIMESTAMP, timestamp,
-        RD_KAFKA_VTYPE_OPAQUE, record.end_offset, RD_KAFKA_VTYPE_HEADERS, headers.get(), RD_KAFKA_VTYPE_END);
+        client_.handle(), RD_KAFKA_VTYPE_RKT, topic, RD_KAFKA_VTYPE_PARTITION, record.partition, RD_KAFKA_VTYPE_KEY,
+        data_of(record.key), size_of(record.key), RD_KAFKA_VTYPE_VALUE, data_of(record.value), size_of(record.value),
+        RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_TIMESTAMP, timestamp, RD_KAFKA_VTYPE_OPAQUE,
+        record.end_offset, RD_KAFKA_VTYPE_HEADERS, headers.get(), RD_KAFKA_VTYPE_END);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) break;
     if (!deadline) deadline = steady_clock_ms() + timeout_ms_;
     // Flushing, unlike polling, ends the lingering of batches that can grow no more.
     std::ignore = rd_kafka_flush(client_.handle(), code == RD_KAFKA_RESP_ERR__QUEUE_FULL ? 1 : 0);
     check_deliveries();
     if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL || steady_clock_ms() > *deadline) {
-      throw Error(code, fmt::format("write to topic {}", rd_kafka_topic_name(record.topic)));
+      throw Error(code, fmt::format("write to topic {}", rd_kafka_topic_name(topic)));
     }
   }
   std::ignore = headers.release();  // The record has taken them.
@@ -222,7 +225,7 @@ void Producer::commit() {
 
 void Producer::check_deliveries() const {
   if (!client_.first_failure) return;
-  const rd_kafka_resp_err_t code = client_.first_failure->code();
+  const ErrorCode code = client_.first_failure->code();
   // Records are dropped after the producer or its transaction has failed, and only that failure says why.
   if (code == RD_KAFKA_RESP_ERR__PURGE_QUEUE || code == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT) {
     std::array<char, 512> text{};
