@@ -47,6 +47,11 @@ void Histogram::observe(double value) {
   sum_ += value;
 }
 
+void Histogram::add(const Histogram& other) {
+  for (std::size_t bucket = 0; bucket < counts_.size(); ++bucket) counts_[bucket] += other.counts_.at(bucket);
+  sum_ += other.sum_;
+}
+
 std::vector<Family> of_this_process() {
   Family cpu{"process_cpu_seconds_total", "User and system time.", Type::kCounter};
   cpu.samples.push_back({.value = std::chrono::duration<double>(process_cpu_time()).count()});

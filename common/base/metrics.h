@@ -20,6 +20,8 @@ class Histogram {
   explicit Histogram(std::span<const double> bounds) : bounds_(bounds), counts_(bounds.size() + 1) {}
 
   void observe(double value);
+  // Takes in the observations of one with the same bounds.
+  void add(const Histogram& other);
 
   [[nodiscard]] std::span<const double> bounds() const { return bounds_; }
   // Of each bucket alone. The last is of values above every bound.

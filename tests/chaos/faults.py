@@ -69,7 +69,7 @@ def make_zombie(strike: Strike) -> bool:
     def runs_elsewhere() -> bool:
         workers = [other.worker for other in strike.scene.serving() if other is not host]
         news = "".join(worker.log()[logged.get(worker, 0) :] for worker in workers)
-        return any(f"task {task}: running under grant" in news for task in tasks)
+        return any(f"task {task}: running under assignment epoch" in news for task in tasks)
 
     with host.network.cut(Cut.NEWS):
         taken_over = within(TAKE_OVER_PATIENCE_SECONDS, runs_elsewhere)

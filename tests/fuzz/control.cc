@@ -14,7 +14,7 @@ using assignment::ControlRecord;
 using assignment::ControlState;
 
 std::vector<ControlRecord> records_of(const ControlState& state) {
-  std::vector<ControlRecord> records{plan_record(state.plan), app_record(*state.app)};
+  std::vector<ControlRecord> records{assignment_record(state.assignment), app_record(*state.app)};
   for (const auto& [worker, report] : state.reports) records.push_back(report_record(worker, report));
   for (const auto& [task, checkpoint] : state.checkpoints) records.push_back(checkpoint_record(task, checkpoint));
   for (const auto& [task, note] : state.snapshots) records.push_back(snapshot_record(task, note));
@@ -25,7 +25,7 @@ std::vector<ControlRecord> records_of(const ControlState& state) {
 }
 
 bool same(const ControlState& a, const ControlState& b) {
-  return a.plan == b.plan && *a.app == *b.app && a.reports == b.reports && a.checkpoints == b.checkpoints &&
+  return a.assignment == b.assignment && *a.app == *b.app && a.reports == b.reports && a.checkpoints == b.checkpoints &&
          a.snapshots.size() == b.snapshots.size() && a.snapshot_requests.size() == b.snapshot_requests.size();
 }
 

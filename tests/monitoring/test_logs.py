@@ -41,7 +41,7 @@ def test_a_workers_events_name_the_app_the_worker_and_the_task_up_to_its_last_wo
     logged = events(worker)
     assert {(event["app"], event["worker"]) for event in logged} == {(app.id, "a")}
     assert "task" not in find(worker, "serving on")
-    assert {event["task"] for event in logged if "running under grant" in event["message"]} >= {"seen_1"}
+    assert {event["task"] for event in logged if "running under assignment epoch" in event["message"]} >= {"seen_1"}
     peeked = find(worker, "seen/peek: ")
     assert (peeked["level"], peeked["task"]) == ("info", "seen_1")
     assert json.loads(peeked["message"].removeprefix("seen/peek: ")) == FORGERY

@@ -9,13 +9,14 @@
 #include "common/base/log.h"
 #include "common/kafka/diagnosis.h"
 #include "state-backup/repository.h"
+#include "worker/assignment/control_record.h"
 #include "worker/plan/topology_description.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/group/admission.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
 namespace {
@@ -37,7 +38,7 @@ auto patiently(const WorkerOptions& options, Work work) {
         throw Fatal("Fenced", "a worker, or another reset or cleanup, changed the app meanwhile; run this again");
       }
       if (!give_up_at) give_up_at = steady_clock_ms() + kPatienceMs;
-      const Problem problem = to_problem(error, options);
+      const WorkerProblem problem = to_problem(error, options);
       if (kafka::diagnose(error) || steady_clock_ms() > *give_up_at) throw Fatal(problem.reason, problem.message);
       log::debug("{}; trying again", problem.message);
     }
@@ -62,14 +63,14 @@ void fence(const WorkerOptions& options, const std::string& transactional_id) {
 }
 
 // Writes `record`, which must be marked as unfinished, and returns once nothing of the app can commit any more. A
-// worker that joins later reads the mark before any plan that could give it a task.
+// worker that joins later reads the mark before any assignment that could give it a task.
 AppRecord shut_out_workers(kafka::Admin& admin, ControlEditor& editor, AppRecord record, const WorkerOptions& options) {
   record = editor.commit(std::move(record));
   await_no_workers(admin, options, steady_clock_ms() + options.session_timeout_ms + kPatienceMs);
   // A worker that is paused or cut off has left the group, but may yet finish a transaction.
   fence(options, options.application_id + "-planner");
   editor.read();
-  for (const auto& [instance, worker] : editor.state().plan.workers) {
+  for (const auto& [instance, worker] : editor.state().assignment.workers) {
     for (const std::string& id : worker.transactional_ids) fence(options, id);
   }
   return record;
@@ -118,7 +119,7 @@ kafka::Offsets starting_offsets(kafka::Admin& admin, const api::TopologyDescript
 std::vector<ControlRecord> fresh_control(const assignment::ControlState& control,
                                          const api::TopologyDescription& version, const kafka::Offsets& offsets) {
   std::vector<ControlRecord> records = assignment::tombstones(control);
-  records.push_back(plan_record(assignment::Plan{.epoch = control.plan.epoch + 1}));
+  records.push_back(assignment_record(assignment::Assignment{.epoch = control.assignment.epoch + 1}));
   for (const auto& [name, part] : version.subtopologies) {
     std::map<int, assignment::OffsetCheckpoint> checkpoints;
     for (const auto& [partition, offset] : offsets) {

@@ -4,6 +4,9 @@
 
 #include <charconv>
 
+#include <tuple>
+#include <type_traits>
+#include <utility>
 #include "common/base/stored_json.h"
 
 namespace millrace::assignment {
@@ -23,23 +26,62 @@ void from_json(const json& in, TaskId& task) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AppRecord, revision, generation, subtopologies, snapshot_urls, unfinished,
                                    last_reset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerInfo, name, endpoint, node, zone, transactional_ids, draining)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubtopologyShape, partitions, stateful)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, version, subtopologies)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubtopologyTasks, partitions, stateful)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopologyFingerprint, version, subtopologies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandbySetting, count, set_at_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Copy, offset, warm)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, worker, shape, shape_since_ms, changelog_ids, standbys, copies, load,
-                                   released)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TaskPlan, owner, grant, previous, revoked, successor, standbys, uploader, load)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, epoch, shape_version, changelog_ids, standbys, workers, tasks, fenced)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OffsetCheckpoint, grant, offsets, progress, topic_ids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotRequest, keep, asked_at_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotNote, id, taken_at_ms, offset, bytes, uploaded_bytes, duration_ms, answered,
                                    error, failed_at_ms)
 
+// These types have members whose stored keys are other than their names.
+template <typename T>
+constexpr auto kKeys = std::tuple{};
+template <>
+constexpr auto kKeys<Report> = std::tuple{std::pair{"worker", &Report::worker},
+                                          std::pair{"shape", &Report::fingerprint},
+                                          std::pair{"shape_since_ms", &Report::fingerprint_since_ms},
+                                          std::pair{"changelog_ids", &Report::changelog_ids},
+                                          std::pair{"standbys", &Report::standbys},
+                                          std::pair{"copies", &Report::copies},
+                                          std::pair{"load", &Report::load},
+                                          std::pair{"released", &Report::released}};
+template <>
+constexpr auto kKeys<TaskAssignment> =
+    std::tuple{std::pair{"owner", &TaskAssignment::owner},         std::pair{"grant", &TaskAssignment::epoch},
+               std::pair{"previous", &TaskAssignment::previous},   std::pair{"revoked", &TaskAssignment::revoked},
+               std::pair{"successor", &TaskAssignment::successor}, std::pair{"standbys", &TaskAssignment::standbys},
+               std::pair{"uploader", &TaskAssignment::uploader},   std::pair{"load", &TaskAssignment::load}};
+template <>
+constexpr auto kKeys<Assignment> = std::tuple{std::pair{"epoch", &Assignment::epoch},
+                                              std::pair{"shape_version", &Assignment::fingerprint_version},
+                                              std::pair{"changelog_ids", &Assignment::changelog_ids},
+                                              std::pair{"standbys", &Assignment::standbys},
+                                              std::pair{"workers", &Assignment::workers},
+                                              std::pair{"tasks", &Assignment::tasks},
+                                              std::pair{"fenced", &Assignment::fenced}};
+template <>
+constexpr auto kKeys<OffsetCheckpoint> = std::tuple{
+    std::pair{"grant", &OffsetCheckpoint::epoch}, std::pair{"offsets", &OffsetCheckpoint::offsets},
+    std::pair{"progress", &OffsetCheckpoint::progress}, std::pair{"topic_ids", &OffsetCheckpoint::topic_ids}};
+
+template <typename T>
+concept HasKeys = !std::is_same_v<decltype(kKeys<T>), const std::tuple<>>;
+
+template <HasKeys T>
+void to_json(json& out, const T& value) {
+  std::apply([&](const auto&... key) { ((out[key.first] = value.*key.second), ...); }, kKeys<T>);
+}
+
+template <HasKeys T>
+void from_json(const json& in, T& value) {
+  std::apply([&](const auto&... key) { (in.at(key.first).get_to(value.*key.second), ...); }, kKeys<T>);
+}
+
 namespace {
 
 constexpr std::string_view kAppKey = "app";
-constexpr std::string_view kPlanKey = "plan";
+constexpr std::string_view kAssignmentKey = "plan";
 constexpr std::string_view kReportPrefix = "report/";
 constexpr std::string_view kCheckpointPrefix = "bookmark/";
 constexpr std::string_view kSnapshotPrefix = "snapshot/";
@@ -93,7 +135,9 @@ ControlRecord app_record(const AppRecord& record) {
   return {std::string(kAppKey), encode(std::move(body))};
 }
 
-ControlRecord plan_record(const Plan& plan) { return {std::string(kPlanKey), encode(plan)}; }
+ControlRecord assignment_record(const Assignment& assignment) {
+  return {std::string(kAssignmentKey), encode(assignment)};
+}
 
 ControlRecord report_record(const InstanceId& instance, const Report& report) {
   return {report_tombstone(instance).key, encode(report)};
@@ -128,8 +172,8 @@ void apply_record(std::string_view key, NullableBytes value, ControlState& state
   try {
     if (key == kAppKey) {
       state.app = std::make_shared<AppRecord>(value ? read_app_record(decode(*value)) : AppRecord{});
-    } else if (key == kPlanKey) {
-      state.plan = value ? decode(*value).get<Plan>() : Plan{};
+    } else if (key == kAssignmentKey) {
+      state.assignment = value ? decode(*value).get<Assignment>() : Assignment{};
     } else if (key.starts_with(kReportPrefix)) {
       set_or_erase(state.reports, InstanceId(key.substr(kReportPrefix.size())), value);
     } else if (key.starts_with(kCheckpointPrefix)) {

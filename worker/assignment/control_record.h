@@ -9,8 +9,9 @@
 #include "common/base/bytes.h"
 #include "worker/assignment/protocol.h"
 
-// The control topic's records: JSON objects with a `format` number, under the keys app, plan, report/INCARNATION,
-// offset checkpoint/TASK, snapshot/TASK and request/NAME. A reader passes over fields and keys that it does not know.
+// The control topic's records: JSON objects with a `format` number, under the keys app, plan (the assignment),
+// report/INSTANCE, offset checkpoint/TASK, snapshot/TASK and request/NAME. A reader passes over fields and keys that it
+// does not know.
 namespace millrace::assignment {
 
 inline constexpr int kControlFormat = 1;
@@ -22,7 +23,7 @@ struct ControlRecord {
 };
 
 ControlRecord app_record(const AppRecord& record);
-ControlRecord plan_record(const Plan& plan);
+ControlRecord assignment_record(const Assignment& assignment);
 ControlRecord report_record(const InstanceId& instance, const Report& report);
 ControlRecord report_tombstone(const InstanceId& instance);
 ControlRecord checkpoint_record(const TaskId& task, const OffsetCheckpoint& checkpoint);

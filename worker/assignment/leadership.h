@@ -14,7 +14,7 @@ inline constexpr Millis kReleaseDeadlineMs = 15'000;
 // A report may come before its worker has joined the group, so it is removed only after this long.
 inline constexpr Millis kAbsentReportMs = 60'000;
 
-// What a leader decides during one term: from initialising the planner's transactional id and reading the control topic
+// What a leader decides during one term: from initialising the leader's transactional id and reading the control topic
 // to its end, until a write fails. It does no I/O; the caller carries the decisions out.
 class Leadership {
  public:
@@ -22,29 +22,29 @@ class Leadership {
     // Initialise all these workers' transactional ids, and call `fenced` for each where that succeeded.
     std::map<InstanceId, std::vector<std::string>> fence;
     // Write these in one transaction. Then call `published`; if the write fails, the term is over.
-    std::optional<Plan> plan;
+    std::optional<Assignment> assignment;
     std::vector<InstanceId> forget;  // Reports to remove.
   };
 
-  // `plan` is the last in the control topic.
-  explicit Leadership(Plan plan) : plan_(std::move(plan)) {}
+  // `assignment` is the last in the control topic.
+  explicit Leadership(Assignment assignment) : assignment_(std::move(assignment)) {}
 
   // `members` must have been asked for during this term. `now` is of a steady clock.
   Decision decide(const Reports& reports, const std::set<InstanceId>& members, Millis now);
 
   void fenced(const InstanceId& worker) { fenced_.insert(worker); }
-  void published(const Plan& plan);
+  void published(const Assignment& assignment);
 
-  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const Assignment& assignment() const { return assignment_; }
 
  private:
   std::map<InstanceId, std::vector<std::string>> owners_to_fence(const Reports& reports,
                                                                  const std::set<InstanceId>& members, Millis now);
   std::vector<InstanceId> reports_to_forget(const Reports& reports, const std::set<InstanceId>& members, Millis now);
 
-  Plan plan_;
-  std::set<InstanceId> fenced_;  // Not yet in a published plan.
-  std::map<std::pair<TaskId, GrantNumber>, Millis> revoked_since_;
+  Assignment assignment_;
+  std::set<InstanceId> fenced_;  // Not yet in a published assignment.
+  std::map<std::pair<TaskId, AssignmentEpoch>, Millis> revoked_since_;
   std::map<InstanceId, Millis> absent_since_;
 };
 

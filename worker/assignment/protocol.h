@@ -27,8 +27,9 @@ std::string to_string(const TaskId& task);
 // One life of a worker, from initialising its producers to its first fatal error. It is never reused.
 using InstanceId = std::string;
 
-// The epoch of the plan that made a grant, so a task's grants only grow. 0 is no grant.
-using GrantNumber = std::int64_t;
+// The leader numbers its assignments. A task's owner holds it under the epoch of the assignment that gave it the task,
+// so a task's epochs only grow. 0 is none.
+using AssignmentEpoch = std::int64_t;
 
 struct WorkerInfo {
   std::string name;
@@ -40,17 +41,17 @@ struct WorkerInfo {
   bool operator==(const WorkerInfo&) const = default;
 };
 
-struct SubtopologyShape {
+struct SubtopologyTasks {
   int partitions = 0;
   bool stateful = false;
-  bool operator==(const SubtopologyShape&) const = default;
+  bool operator==(const SubtopologyTasks&) const = default;
 };
 
-// The tasks that a worker's version of the app has. Workers of different shapes never process at the same time.
-struct Shape {
+// The tasks that a worker's version of the app has. Workers of different fingerprints never process at the same time.
+struct TopologyFingerprint {
   std::string version;  // A digest of all that must agree: inputs, stores and partition counts.
-  std::map<std::string, SubtopologyShape> subtopologies;
-  bool operator==(const Shape&) const = default;
+  std::map<std::string, SubtopologyTasks> subtopologies;
+  bool operator==(const TopologyFingerprint&) const = default;
 };
 
 // The most recently set wins, so that the number can change while the app runs.
@@ -69,44 +70,44 @@ struct Copy {
 
 struct Report {
   WorkerInfo worker;
-  Shape shape;
-  Millis shape_since_ms = 0;  // The app follows the live worker with the newest shape.
+  TopologyFingerprint fingerprint;
+  Millis fingerprint_since_ms = 0;  // The app follows the live worker with the newest fingerprint.
   std::map<std::string, std::string> changelog_ids;
   StandbySetting standbys;
   std::map<TaskId, Copy> copies;
-  std::map<TaskId, int> load;              // Thousandths of a thread, for the tasks that it has measured.
-  std::map<TaskId, GrantNumber> released;  // It will never again commit under these grants.
+  std::map<TaskId, int> load;                  // Thousandths of a thread, for the tasks that it has measured.
+  std::map<TaskId, AssignmentEpoch> released;  // It will never again commit under these epochs.
   bool operator==(const Report&) const = default;
 };
 
-struct TaskPlan {
-  InstanceId owner;          // Empty when there is none.
-  GrantNumber grant = 0;     // The latest, also once it has ended.
-  GrantNumber previous = 0;  // The grant before it.
-  bool revoked = false;      // The owner must release it. It stays the owner until it has, or has been fenced.
-  InstanceId successor;      // Is warming up to take the task over.
+struct TaskAssignment {
+  InstanceId owner;              // Empty when there is none.
+  AssignmentEpoch epoch = 0;     // Of the latest owner, also once that has released it.
+  AssignmentEpoch previous = 0;  // Of the owner before.
+  bool revoked = false;          // The owner must release it. It stays the owner until it has, or has been fenced.
+  InstanceId successor;          // Is warming up to take the task over.
   std::set<InstanceId> standbys;
   InstanceId uploader;  // Takes its snapshots: a standby where one is warm.
   int load = 0;         // The last known, for a new owner that has yet to measure it.
-  bool operator==(const TaskPlan&) const = default;
+  bool operator==(const TaskAssignment&) const = default;
 };
 
-struct Plan {
-  std::int64_t epoch = 0;  // 0 until the first is published.
-  std::string shape_version;
+struct Assignment {
+  AssignmentEpoch epoch = 0;  // 0 until the first is published.
+  std::string fingerprint_version;
   std::map<std::string, std::string> changelog_ids;  // By topic. An entry never changes.
   StandbySetting standbys;
   std::map<InstanceId, WorkerInfo> workers;  // Those that can take tasks, and every owner.
-  std::map<TaskId, TaskPlan> tasks;
+  std::map<TaskId, TaskAssignment> tasks;
   std::vector<InstanceId> fenced;  // The latest, oldest first. An idle worker could not otherwise tell.
-  bool operator==(const Plan&) const = default;
+  bool operator==(const Assignment&) const = default;
 };
 
-// Where a task stood when a grant was released. The broker forgets the offsets of an app that sleeps; this does not.
+// Where a task stood when its owner released it. The broker forgets the offsets of an app that sleeps; this does not.
 struct OffsetCheckpoint {
-  static constexpr GrantNumber kHasRun = -1;  // As the grant of one that says no more than that.
+  static constexpr AssignmentEpoch kHasRun = -1;  // The epoch of a checkpoint that says only that the task has run.
 
-  GrantNumber grant = 0;
+  AssignmentEpoch epoch = 0;
   std::map<std::string, std::int64_t> offsets;  // By input topic.
   std::string progress;
   std::map<std::string, std::string> topic_ids;  // Of the topics that the offsets are in.
@@ -142,7 +143,7 @@ using Reports = std::map<InstanceId, Report>;
 
 // The control topic, read up to some offset.
 struct ControlState {
-  Plan plan;
+  Assignment assignment;
   Reports reports;
   std::map<TaskId, OffsetCheckpoint> checkpoints;
   std::map<TaskId, SnapshotNote> snapshots;

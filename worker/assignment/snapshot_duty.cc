@@ -38,18 +38,18 @@ bool is_snapshot_due(const SnapshotFacts& facts) {
   return facts.now - last.taken_at_ms >= (facts.offset > last.offset ? facts.interval_ms : kRefreshMs);
 }
 
-SnapshotSummary summarize_snapshots(const ControlState& control, const Shape& shape) {
+SnapshotSummary summarize_snapshots(const ControlState& control, const TopologyFingerprint& fingerprint) {
   SnapshotSummary summary;
   std::map<InstanceId, std::pair<Millis, Millis>> by_owner;  // The whole restore, and its replay.
-  for (const auto& [name, subtopology] : shape.subtopologies) {
+  for (const auto& [name, subtopology] : fingerprint.subtopologies) {
     for (int partition = 0; subtopology.stateful && partition < subtopology.partitions; ++partition) {
       const TaskId task{name, partition};
       const auto noted = control.snapshots.find(task);
       const SnapshotNote note = noted == control.snapshots.end() ? SnapshotNote{} : noted->second;
       const std::int64_t tail = std::max<std::int64_t>(0, furthest_offset(control.reports, task) - note.offset);
       summary.tasks.push_back({to_string(task), note, tail});
-      const auto planned = control.plan.tasks.find(task);
-      auto& [whole, replay] = by_owner[planned == control.plan.tasks.end() ? "" : planned->second.owner];
+      const auto assigned = control.assignment.tasks.find(task);
+      auto& [whole, replay] = by_owner[assigned == control.assignment.tasks.end() ? "" : assigned->second.owner];
       whole += download_time_ms(note.bytes) + replay_time_ms(tail);
       replay += replay_time_ms(tail);
     }

@@ -48,6 +48,6 @@ struct SnapshotSummary {
   std::vector<Request> requests;
 };
 
-SnapshotSummary summarize_snapshots(const ControlState& control, const Shape& shape);
+SnapshotSummary summarize_snapshots(const ControlState& control, const TopologyFingerprint& fingerprint);
 
 }  // namespace millrace::assignment

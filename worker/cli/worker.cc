@@ -52,7 +52,7 @@ sigset_t block_stop_signals() {
   return signals;
 }
 
-std::optional<runtime::Problem> run_until_stopped(runtime::Worker& worker, const sigset_t& signals) {
+std::optional<runtime::WorkerProblem> run_until_stopped(runtime::Worker& worker, const sigset_t& signals) {
   worker.start();
   std::atomic<bool> ended = false;
   std::thread listener([&] {
@@ -64,7 +64,7 @@ std::optional<runtime::Problem> run_until_stopped(runtime::Worker& worker, const
     log::warn("stopping at once; what was not committed will be processed again");
     std::_Exit(1);
   });
-  std::optional<runtime::Problem> problem = worker.wait();
+  std::optional<runtime::WorkerProblem> problem = worker.wait();
   ended = true;
   pthread_kill(listener.native_handle(), SIGINT);
   listener.join();

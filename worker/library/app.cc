@@ -143,9 +143,9 @@ class App::Impl {
     hosted_->worker().start();
   }
 
-  std::optional<runtime::Problem> outlast_worker() {
+  std::optional<runtime::WorkerProblem> outlast_worker() {
     const std::shared_ptr<server::HostedWorker> ending = hosted().worker;
-    std::optional<runtime::Problem> problem = ending->worker().wait();
+    std::optional<runtime::WorkerProblem> problem = ending->worker().wait();
     const std::scoped_lock lock(mutex_);
     hosted_.reset();
     return problem;
@@ -162,7 +162,7 @@ class App::Impl {
     std::optional<std::string> failure;
     try {
       do {
-        const std::optional<runtime::Problem> problem = outlast_worker();
+        const std::optional<runtime::WorkerProblem> problem = outlast_worker();
         failure = problem ? std::optional(problem->message) : std::nullopt;
       } while (failure && config_.on_uncaught && config_.on_uncaught(*failure) == Recovery::kRestart && restart());
     } catch (const std::exception& error) {

@@ -9,14 +9,12 @@
 
 #include "worker/assignment/snapshot_duty.h"
 #include "worker/runtime/config/options.h"
-#include "worker/runtime/config/statistics.h"
 #include "worker/runtime/config/status.h"
+#include "worker/runtime/status/statistics.h"
+#include "worker/runtime/status/store_route.h"
 #include "worker/state/store_definition.h"
 #include "worker/state/usage.h"
 
-namespace millrace::state {
-class StoreReader;
-}
 namespace millrace::topology {
 class Topology;
 }
@@ -27,18 +25,6 @@ struct StoreInfo {
   state::StoreDefinition definition;
   bool global = false;  // Every worker holds all of it, as partition 0.
   int partitions = 0;   // 0 until the worker has reached the broker.
-};
-
-// Who can answer for one partition of a store, at this moment.
-struct StoreRoute {
-  // Set while this worker holds a copy.
-  std::shared_ptr<const state::StoreReader> local;
-  // Not 0 while that copy is the truth: the task runs here, and the group has lately confirmed this worker. An answer
-  // is current only if the route has the same number before and after the read.
-  std::int64_t grant = 0;
-  std::optional<std::int64_t> local_lag;  // Changelog offsets that a standby's copy is behind.
-  std::string owner_endpoint;             // Empty when there is no owner, or it is this worker.
-  std::vector<std::string> standby_endpoints;
 };
 
 // Runs an app's share of tasks, on threads of its own. It waits out a missing topic or broker, and rejoins after being
@@ -64,7 +50,7 @@ class Worker {
   void stop();
 
   // Blocks until the worker has ended, and says why if it failed.
-  std::optional<Problem> wait();
+  std::optional<WorkerProblem> wait();
 
   // Changes the number of standbys for the whole app, until a worker is started with another.
   void set_standbys(int count);
@@ -85,7 +71,7 @@ class Worker {
   [[nodiscard]] state::Usage state_usage() const;
 
   // Who has which of the app's tasks, as this worker last read it. Empty while it has not joined.
-  [[nodiscard]] assignment::Plan plan() const;
+  [[nodiscard]] assignment::Assignment assignment() const;
 
   // Of this worker's version of the app, whether or not it has been let in. Partition counts come once it has.
   [[nodiscard]] api::TopologyDescription description() const;
@@ -93,14 +79,14 @@ class Worker {
   // False once it has failed, and while a stream thread is stuck. Waiting and restoring are healthy.
   [[nodiscard]] bool healthy() const;
 
-  // It is in the plan, and every task that it owns or is to take over is restored.
+  // It is in the assignment, and every task that it owns or is to take over is restored.
   [[nodiscard]] bool ready() const;
 
   [[nodiscard]] std::optional<StoreInfo> store(std::string_view name) const;
   [[nodiscard]] StoreRoute route(std::string_view store, int partition) const;
 
  private:
-  class Impl;
+  struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 

@@ -7,7 +7,7 @@
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission_rules.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
 namespace {
@@ -26,10 +26,10 @@ Report urgent_part(Report report) {
   return report;
 }
 
-void require_recorded_changelogs(const assignment::Plan& plan, const Context& context) {
+void require_recorded_changelogs(const assignment::Assignment& assignment, const Context& context) {
   for (const auto& [topic, id] : context.topics.changelog_ids) {
-    const auto recorded = plan.changelog_ids.find(topic);
-    if (recorded == plan.changelog_ids.end() || recorded->second == id) continue;
+    const auto recorded = assignment.changelog_ids.find(topic);
+    if (recorded == assignment.changelog_ids.end() || recorded->second == id) continue;
     throw Fatal("ChangelogRecreated",
                 fmt::format("the changelog {} was deleted and recreated, so the state that it held is lost. To start "
                             "over, use spec.reprocess or `millrace reset`; to go on without that state, stop every "
@@ -40,34 +40,49 @@ void require_recorded_changelogs(const assignment::Plan& plan, const Context& co
 
 }  // namespace
 
-WorkerInstance::WorkerInstance(const Context& context, const StateFolder& folder,
-                               const std::shared_ptr<state::Resources>& resources, Millis shape_since_ms,
-                               assignment::AppRecord admitted)
-    : context_(context),
-      admitted_(std::move(admitted)),
-      shape_since_ms_(shape_since_ms),
-      member_(context.instance),
-      restorer_(context, folder, resources),
-      control_(context),
-      purger_(context) {
-  for (int thread = 0; thread < context.options.threads; ++thread) {
-    transactional_ids_.push_back(fmt::format("{}-{}-{}", context.options.application_id, context.instance, thread));
-    threads_.emplace_back(context, transactional_ids_.back(), restorer_.globals(), poller_, folder.scratch());
+WorkerInstance::WorkerInstance(const Links& links, Entry entry, StatusRegistry& registry)
+    : links_(links),
+      entry_(std::move(entry)),
+      registry_(registry),
+      context_{.topology = links.topology,
+               .options = links.options,
+               .memory = links.memory,
+               .topics = entry_.topics,
+               .topic_catalog = topic_catalog_,
+               .instance = registry.instance,
+               .admin = links.admin,
+               .clients = kafka::librdkafka_clients(),
+               .clock = system_time(),
+               .scheduler = thread_scheduler(),
+               .on_failure = [this](std::exception_ptr failure) { events_.post(std::move(failure)); }},
+      member_(registry.instance),
+      restorer_(context_, {links.state, links.repository, registry.restorer, events_, links.main_thread}),
+      control_(links.admin, links.options, links.main_thread),
+      topic_monitor_(context_, links.admin, registry, topic_catalog_, registry.topic_monitor) {
+  for (Published<StreamThreadReport>& report : registry.stream_threads) {
+    transactional_ids_.push_back(
+        fmt::format("{}-{}-{}", links.options.application_id, registry.instance, threads_.size()));
+    threads_.emplace_back(context_, transactional_ids_.back(),
+                          StreamThread::Links{restorer_.globals(), poller_, links.state.folder().scratch(), report,
+                                              events_, entry_.throttled_at});
   }
-  if (context.repository != nullptr) uploader_.emplace(context, folder);
+  if (links.repository != nullptr) {
+    uploader_.emplace(context_, Uploader::Links{links.state, *links.repository, registry, registry.uploader, events_});
+  }
 }
 
 WorkerInstance::~WorkerInstance() {
   // From here on others may own its tasks, so it must answer for none.
-  const auto board = context_.board.lock();
-  board->progress.control.reset();
-  board->progress.ready = false;
+  registry_.member.update([](MemberReport& report) {
+    report.control.reset();
+    report.ready = false;
+  });
 }
 
 WorkerState WorkerInstance::step(const Orders& orders) {
   const Millis now = steady_clock_ms();
   std::vector<assignment::ControlRecord> records;
-  for (Event& event : context_.events.take()) {
+  for (Event& event : events_.take()) {
     if (const auto* failure = std::get_if<std::exception_ptr>(&event)) std::rethrow_exception(*failure);
     if (auto* restored = std::get_if<Restored>(&event)) handle(*restored);
     if (auto* stopped = std::get_if<Stopped>(&event)) handle(*stopped);
@@ -85,32 +100,34 @@ WorkerState WorkerInstance::step(const Orders& orders) {
     // The report goes first, so that the leader can use this worker as soon as it has joined.
     write_report(orders, now);
     group_.emplace(group_config(context_.options, context_.instance), control_topic(context_.options.application_id),
-                   context_.main_thread);
+                   links_.main_thread);
   }
   group_->poll();
-  if (!leader_ && group_->joined()) leader_.emplace(context_, control_);
+  if (!leader_ && group_->joined()) {
+    leader_.emplace(context_, links_.admin, control_, registry_.member, registry_.confirmed_until);
+  }
   const bool led = std::exchange(leads_, group_->leads());
   if (leader_ && (led != leads_ || (moved_on && leads_))) leader_->notify(leads_);
 
   if (!leaving_ && orders.stop_by && (member_.drained(*followed_) || now >= *orders.stop_by)) {
     leaving_ = true;
     stop_tasks(member_.leave());
-    send_wishes();
+    send_desired_tasks();
   }
   write_report(orders, now);
-  if (leaving_ && !member_.holds_grants()) return WorkerState::kStopped;
+  if (leaving_ && !member_.owns_tasks()) return WorkerState::kStopped;
 
-  const bool ready = is_ready();
-  const auto board = context_.board.lock();
-  board->progress.ready = ready;
-  board->progress.leader = leads_;
+  registry_.member.update([this](MemberReport& report) {
+    report.ready = is_ready();
+    report.leader = leads_;
+  });
   if (orders.drain) return WorkerState::kDraining;
-  if (!member_.planned()) return WorkerState::kStarting;
+  if (!member_.assigned()) return WorkerState::kStarting;
   return member_.restoring().empty() ? WorkerState::kRunning : WorkerState::kRestoring;
 }
 
 void WorkerInstance::handle(Restored& restored) {
-  if (!member_.started(restored.task, restored.grant)) {
+  if (!member_.started(restored.task, restored.epoch)) {
     restorer_.give_back(restored.task, std::move(restored.replica));
     return;
   }
@@ -132,7 +149,7 @@ void WorkerInstance::handle(Restored& restored) {
 
 void WorkerInstance::handle(Stopped& stopped) {
   const log::Scope scope({.task = to_string(stopped.task)});
-  log::info("released grant {}", stopped.checkpoint.grant);
+  log::info("released its assignment epoch {}", stopped.checkpoint.epoch);
   running_.erase(stopped.task);
   member_.stopped(stopped.task);
   new_checkpoints_[stopped.task] = std::move(stopped.checkpoint);
@@ -141,53 +158,54 @@ void WorkerInstance::handle(Stopped& stopped) {
 
 void WorkerInstance::follow(const ControlLog::View& view) {
   const std::shared_ptr<const assignment::ControlState>& control = view.state;
-  if (control->app != followed_->app) require_still_admitted(admitted_, *control->app);
-  const bool new_plan = control->plan.epoch != followed_->plan.epoch;
+  if (control->app != followed_->app) require_still_admitted(entry_.admitted, *control->app);
+  const bool new_assignment = control->assignment.epoch != followed_->assignment.epoch;
   followed_ = control;
-  {
-    const auto board = context_.board.lock();
-    board->progress.control = control;
-    board->progress.control_offset = view.offset;
-  }
-  if (!new_plan) return;
-  require_recorded_changelogs(control->plan, context_);
-  stop_tasks(member_.follow(control->plan));
+  registry_.member.update([&](MemberReport& report) {
+    report.control = control;
+    report.control_offset = view.offset;
+  });
+  if (!new_assignment) return;
+  require_recorded_changelogs(control->assignment, context_);
+  stop_tasks(member_.follow(control->assignment));
   if (member_.fenced()) throw TryAgain("Fenced", "the leader has fenced this worker and given its tasks to others");
-  send_wishes();
+  send_desired_tasks();
 }
 
 void WorkerInstance::stop_tasks(const std::vector<TaskId>& tasks) {
   for (const TaskId& task : tasks) running_.at(task)->stop(task);
 }
 
-void WorkerInstance::send_wishes() {
-  if (!member_.planned()) return;
-  Restorer::Wishes wishes{.following = member_.following()};
-  for (const auto& [task, grant] : member_.restoring()) {
-    Restorer::Claim& claim = wishes.claims[task] = {grant, {.previous_grant = followed_->plan.tasks.at(task).previous}};
+void WorkerInstance::send_desired_tasks() {
+  if (!member_.assigned()) return;
+  Restorer::DesiredTasks desired{.following = member_.following()};
+  for (const auto& [task, epoch] : member_.restoring()) {
+    Restorer::Claim& claim =
+        desired.claims[task] = {epoch, {.previous_epoch = followed_->assignment.tasks.at(task).previous}};
     const auto checkpoint = followed_->checkpoints.find(task);
     if (checkpoint != followed_->checkpoints.end()) claim.history.checkpoint = checkpoint->second;
   }
-  restorer_.wish(std::move(wishes));
+  restorer_.set_desired(std::move(desired));
 }
 
 Report WorkerInstance::make_report(const Orders& orders) const {
   const WorkerOptions& options = context_.options;
-  const assignment::StandbySetting& planned = followed_->plan.standbys;
+  const assignment::StandbySetting& assigned = followed_->assignment.standbys;
   const bool keeps_raised =
-      !orders.standbys_chosen && planned.count > options.standbys && planned.count <= options.max_standbys;
+      !orders.standbys_chosen && assigned.count > options.standbys && assigned.count <= options.max_standbys;
   Report report{
       .worker = {options.name, options.endpoint, options.node, options.zone, transactional_ids_, orders.drain},
-      .shape = context_.topics.shape,
-      .shape_since_ms = shape_since_ms_,
+      .fingerprint = context_.topics.fingerprint,
+      .fingerprint_since_ms = entry_.fingerprint_since_ms,
       .changelog_ids = context_.topics.changelog_ids,
-      .standbys = keeps_raised ? planned : orders.standbys,
+      .standbys = keeps_raised ? assigned : orders.standbys,
       .released = member_.released()};
-  const auto board = context_.board.lock();
-  for (const auto& [task, offset] : board->progress.shelved) report.copies[task] = {offset};
-  for (const auto& [task, entry] : board->progress.tasks) {
-    if (!entry.readers.empty()) report.copies[task] = entry.copy;
-    if (entry.load_measured) report.load[task] = entry.status.load / kLoadStep * kLoadStep;
+  const auto restorer = registry_.restorer.get();
+  for (const auto& [task, offset] : restorer->unused) report.copies[task] = {offset};
+  for (const auto& [task, published] : restorer->tasks) {
+    const auto local = published->get();
+    if (!local->readers.empty()) report.copies[task] = local->copy;
+    if (local->load_measured) report.load[task] = local->status.load / kLoadStep * kLoadStep;
   }
   return report;
 }
@@ -199,12 +217,13 @@ void WorkerInstance::write_report(const Orders& orders, Millis now) {
   const bool outdated = stored == followed_->reports.end() || stored->second != report;
   if (reported_ && urgent_part(*reported_) == urgent_part(report) && !(outdated && reporting_.due(now))) return;
 
-  // A grant that was released before it ran leaves the task where the last one did.
-  for (const auto& [task, grant] : report.released) {
+  // A task that was released before it ran stands where its last owner left it.
+  for (const auto& [task, epoch] : report.released) {
     const auto last = followed_->checkpoints.find(task);
-    if (last == followed_->checkpoints.end() || last->second.grant != followed_->plan.tasks.at(task).previous) continue;
-    if (reported_ && reported_->released.contains(task) && reported_->released.at(task) == grant) continue;
-    new_checkpoints_.try_emplace(task, last->second).first->second.grant = grant;
+    if (last == followed_->checkpoints.end() || last->second.epoch != followed_->assignment.tasks.at(task).previous)
+      continue;
+    if (reported_ && reported_->released.contains(task) && reported_->released.at(task) == epoch) continue;
+    new_checkpoints_.try_emplace(task, last->second).first->second.epoch = epoch;
   }
   std::vector<assignment::ControlRecord> records;
   for (const auto& [task, checkpoint] : std::exchange(new_checkpoints_, {}))
@@ -215,16 +234,16 @@ void WorkerInstance::write_report(const Orders& orders, Millis now) {
 }
 
 bool WorkerInstance::is_ready() const {
-  const assignment::Plan& plan = followed_->plan;
-  return member_.planned() && member_.restoring().empty() &&
-         std::none_of(plan.tasks.begin(), plan.tasks.end(),
+  const assignment::Assignment& assignment = followed_->assignment;
+  return member_.assigned() && member_.restoring().empty() &&
+         std::none_of(assignment.tasks.begin(), assignment.tasks.end(),
                       [&](const auto& task) { return task.second.successor == context_.instance; });
 }
 
 void WorkerInstance::check_watchdog(Millis now) {
   for (const StreamThread& thread : threads_) {
     if (now - thread.last_turn() <= context_.options.stuck_timeout_ms) continue;
-    context_.board.lock()->progress.stuck = true;
+    registry_.member.update([](MemberReport& report) { report.stuck = true; });
     // What is thrown reaches the log only once that thread has ended.
     log::warn("a stream thread has not come round for {} s, so this worker leaves the group until it does",
               (now - thread.last_turn()) / 1000);

@@ -1,36 +1,49 @@
 #pragma once
 
-#include <atomic>
 #include <list>
 #include <optional>
 
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
 #include "common/kafka/group.h"
 #include "worker/assignment/member.h"
 #include "worker/runtime/group/leader.h"
 #include "worker/runtime/metrics/metrics_sampler.h"
+#include "worker/runtime/orders.h"
 #include "worker/runtime/restore/restorer.h"
 #include "worker/runtime/restore/uploader.h"
 #include "worker/runtime/tasks/stream_thread.h"
-#include "worker/runtime/topics/record_purger.h"
+#include "worker/runtime/topics/topic_monitor.h"
 
 namespace millrace::runtime {
 
-// What the worker's user has asked of it. It outlasts worker instances.
-struct Orders {
-  bool drain = false;
-  std::optional<Millis> stop_by;  // On the steady clock.
-  assignment::StandbySetting standbys;
-  bool standbys_chosen = false;  // Set while running, and not just the number that the worker started with.
-  std::map<std::string, assignment::ControlRecord> to_write;  // By key. Each is tried once.
-};
-
-// One life of a worker, and its main thread: it follows plans, passes tasks between the restorer and the stream
+// One life of a worker, and its main thread: it follows assignments, passes tasks between the restorer and the stream
 // threads, and writes this worker's reports.
 class WorkerInstance {
  public:
+  // What the worker lends to its instances.
+  struct Links {
+    const topology::Topology& topology;
+    const WorkerOptions& options;
+    const MemoryBudget& memory;
+    kafka::Admin& admin;
+    LocalState& state;
+    backup::Repository* repository;  // Null for an app without snapshots.
+    Wakeup& main_thread;
+  };
+
+  // What the worker found on its way in.
+  struct Entry {
+    assignment::AppRecord admitted;
+    AppTopics topics;
+    Millis fingerprint_since_ms = 0;
+    std::optional<Millis> throttled_at;  // When an earlier instance last met a quota.
+  };
+
   // Initialises the stream threads' producers. Throws as `step` does.
-  WorkerInstance(const Context& context, const StateFolder& folder, const std::shared_ptr<state::Resources>& resources,
-                 Millis shape_since_ms, assignment::AppRecord admitted);
+  WorkerInstance(const Links& links, Entry entry, StatusRegistry& registry);
   ~WorkerInstance();
   WorkerInstance(const WorkerInstance&) = delete;
   WorkerInstance& operator=(const WorkerInstance&) = delete;
@@ -44,15 +57,18 @@ class WorkerInstance {
   void handle(Stopped& stopped);
   void follow(const ControlLog::View& view);
   void stop_tasks(const std::vector<assignment::TaskId>& tasks);
-  void send_wishes();
+  void send_desired_tasks();
   void write_report(const Orders& orders, Millis now);
   [[nodiscard]] assignment::Report make_report(const Orders& orders) const;
   [[nodiscard]] bool is_ready() const;
   void check_watchdog(Millis now);
 
-  const Context& context_;
-  assignment::AppRecord admitted_;
-  Millis shape_since_ms_;
+  Links links_;
+  Entry entry_;
+  StatusRegistry& registry_;
+  Published<AppTopics> topic_catalog_{entry_.topics};
+  Mailbox<Event> events_{links_.main_thread};
+  Context context_;
   assignment::Member member_;
   std::vector<std::string> transactional_ids_;
   std::shared_ptr<const assignment::ControlState> followed_ = std::make_shared<assignment::ControlState>();
@@ -64,13 +80,13 @@ class WorkerInstance {
   bool leads_ = false;
 
   // They end in reverse order. Leaving the group comes first, so that others take over even if a thread is stuck.
-  std::optional<Uploader> uploader_;  // Last to end: closing a store is what cuts its checkpoint short.
+  std::optional<Uploader> uploader_;  // After all that hold state.
   Restorer restorer_;
   WatermarkPoller poller_{context_};
   std::list<StreamThread> threads_;
   ControlLog control_;
-  RecordPurger purger_;
-  MetricsSampler sampler_{context_};
+  TopicMonitor topic_monitor_;
+  MetricsSampler sampler_{context_, registry_, registry_.metrics_sampler};
   std::optional<Leader> leader_;
   std::optional<kafka::GroupMembership> group_;
 };

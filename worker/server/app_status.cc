@@ -68,13 +68,15 @@ json copy_on(const Heard& heard, const std::string& task, const std::string& rol
   return copy;
 }
 
-json task_object(const std::string& id, const assignment::TaskPlan& plan, const std::map<InstanceId, Heard>& all) {
+json task_object(const std::string& id, const assignment::TaskAssignment& assigned,
+                 const std::map<InstanceId, Heard>& all) {
   json task = {{"id", id}, {"standbys", json::array()}};
-  if (all.contains(plan.owner) && !plan.owner.empty()) task["owner"] = copy_on(all.at(plan.owner), id, "active");
-  if (all.contains(plan.successor) && !plan.successor.empty()) {
-    task["successor"] = copy_on(all.at(plan.successor), id, "standby");
+  if (all.contains(assigned.owner) && !assigned.owner.empty())
+    task["owner"] = copy_on(all.at(assigned.owner), id, "active");
+  if (all.contains(assigned.successor) && !assigned.successor.empty()) {
+    task["successor"] = copy_on(all.at(assigned.successor), id, "standby");
   }
-  for (const InstanceId& standby : plan.standbys) {
+  for (const InstanceId& standby : assigned.standbys) {
     if (all.contains(standby)) task["standbys"].push_back(copy_on(all.at(standby), id, "standby"));
   }
   return task;
@@ -105,16 +107,17 @@ json total_drops(const std::map<InstanceId, Heard>& all) {
 
 }  // namespace
 
-std::string app_status_json(const std::string& application_id, const assignment::Plan& plan,
+std::string app_status_json(const std::string& application_id, const assignment::Assignment& assignment,
                             const std::map<InstanceId, StatusAnswer>& answers) {
   json app = {{"applicationId", application_id}, {"workers", json::array()}, {"tasks", json::array()}};
   std::map<InstanceId, Heard> all;
   for (const auto& [instance, answer] : answers) {
     Heard& heard = all[instance] = read_answer(instance, answer);
-    if (plan.workers.contains(instance)) add_placement(heard.worker, plan.workers.at(instance));
+    if (assignment.workers.contains(instance)) add_placement(heard.worker, assignment.workers.at(instance));
     app["workers"].push_back(heard.worker);
   }
-  for (const auto& [task, planned] : plan.tasks) app["tasks"].push_back(task_object(to_string(task), planned, all));
+  for (const auto& [task, assigned] : assignment.tasks)
+    app["tasks"].push_back(task_object(to_string(task), assigned, all));
   if (const std::optional<std::int64_t> lag = total_lag(app["tasks"])) app["lag"] = *lag;
   if (json dropped = total_drops(all); !dropped.empty()) app["dropped"] = std::move(dropped);
   return app.dump(-1, ' ', false, json::error_handler_t::replace);

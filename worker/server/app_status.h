@@ -13,9 +13,9 @@ struct StatusAnswer {
   std::string failure;  // Why there is no body.
 };
 
-// The body of /v1/app: the plan says who has each task, and the workers' answers how it is doing there. `answers` has
-// an entry for each of the plan's workers, and may have others.
-std::string app_status_json(const std::string& application_id, const assignment::Plan& plan,
+// The body of /v1/app: the assignment says who has each task, and the workers' answers how it is doing there. `answers`
+// has an entry for each of the assignment's workers, and may have others.
+std::string app_status_json(const std::string& application_id, const assignment::Assignment& assignment,
                             const std::map<assignment::InstanceId, StatusAnswer>& answers);
 
 }  // namespace millrace::server

@@ -15,13 +15,13 @@ constexpr int kThreads = 32;
 }  // namespace
 
 std::optional<std::map<assignment::InstanceId, StatusAnswer>> AppSurvey::ask_others(
-    const assignment::Plan& plan, const assignment::InstanceId& self) {
+    const assignment::Assignment& assignment, const assignment::InstanceId& self) {
   const Running running(running_);
   if (running.number() > kMaxRunning) return std::nullopt;
 
   std::map<assignment::InstanceId, StatusAnswer> answers;
   std::vector<std::pair<std::string, StatusAnswer*>> calls;
-  for (const auto& [instance, worker] : plan.workers) {
+  for (const auto& [instance, worker] : assignment.workers) {
     if (instance != self) calls.emplace_back(worker.endpoint, &answers[instance]);
   }
   const Millis deadline = steady_clock_ms() + kTimeoutMs;

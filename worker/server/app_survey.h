@@ -18,8 +18,8 @@ class AppSurvey {
 
   explicit AppSurvey(std::string token) : token_(std::move(token)) {}
 
-  // An answer or a failure for each of the plan's workers but `self`. Nothing while `kMaxRunning` others run.
-  std::optional<std::map<assignment::InstanceId, StatusAnswer>> ask_others(const assignment::Plan& plan,
+  // An answer or a failure for each of the assignment's workers but `self`. Nothing while `kMaxRunning` others run.
+  std::optional<std::map<assignment::InstanceId, StatusAnswer>> ask_others(const assignment::Assignment& assignment,
                                                                            const assignment::InstanceId& self);
 
  private:

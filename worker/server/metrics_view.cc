@@ -50,8 +50,9 @@ void add_worker(Families& out, const WorkerStatus& status) {
   auto& problems = out.add("millrace_worker_problem", kGauge, "1 while the worker waits, or has failed, for a reason.");
   if (status.problem) problems.push_back({{{"reason", status.problem->reason}}, 1});
   out.single("millrace_worker_throttled", kGauge, status.throttled, "1 while a quota holds the worker's writes back.");
-  out.single("millrace_worker_leader", kGauge, status.leader, "1 while this worker plans for the app.");
-  out.single("millrace_rejoins_total", kCounter, status.rejoins, "Times that the worker became a new incarnation.");
+  out.single("millrace_worker_leader", kGauge, status.leader, "1 while this worker assigns the app's tasks.");
+  out.single("millrace_rejoins_total", kCounter, status.rejoins,
+             "Times that the worker gave up its tasks and joined anew.");
   out.single("millrace_app_tasks", kGauge, status.total_tasks, "Tasks of the whole app; 0 while that is not known.");
 
   auto& tasks = out.add("millrace_worker_tasks", kGauge, "Tasks that this worker holds.");
@@ -129,7 +130,7 @@ void add_statistics(Families& out, const runtime::Statistics& done, const Worker
   out.histograms("millrace_record_latency_seconds", "subtopology", done.latencies,
                  "From the Kafka timestamp of a task's first record in a commit to the end of that commit.");
   out.histograms("millrace_restore_duration_seconds", "source", done.restores,
-                 "From being granted a stateful task to having its state.");
+                 "From being assigned a stateful task to having its state.");
   out.histogram("millrace_snapshot_duration_seconds", done.snapshots, "Of the snapshots that this worker took.");
   out.single("millrace_snapshot_failures_total", kCounter, done.failed_snapshots, "Snapshots that it could not take.");
   out.single("millrace_snapshot_uploaded_bytes_total", kCounter, done.uploaded_bytes, "What its snapshots uploaded.");

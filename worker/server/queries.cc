@@ -161,7 +161,7 @@ PartitionAnswer Queries::read_partition(const PartitionRequest& request, Millis 
 
 std::optional<PartitionAnswer> Queries::read_here(const PartitionRequest& request,
                                                   const runtime::StoreRoute& route) const {
-  const bool is_owner = route.grant != 0;
+  const bool is_owner = route.epoch != 0;
   if (!route.local || !(is_owner || (request.allow_stale && route.local_lag))) return std::nullopt;
   PartitionAnswer answer{.lag = is_owner ? std::nullopt : route.local_lag};
   try {
@@ -171,7 +171,7 @@ std::optional<PartitionAnswer> Queries::read_here(const PartitionRequest& reques
   }
   // The task may have moved on during the read, or the standby may have started over.
   const runtime::StoreRoute now = directory_.route(request.store, request.partition);
-  if (now.local != route.local || now.grant != route.grant || (!is_owner && !now.local_lag)) return std::nullopt;
+  if (now.local != route.local || now.epoch != route.epoch || (!is_owner && !now.local_lag)) return std::nullopt;
   if (!is_owner) answer.lag = std::max(answer.lag, now.local_lag);
   return answer;
 }

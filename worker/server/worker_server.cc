@@ -161,15 +161,15 @@ http::Response WorkerServer::dispatch(const http::Request& request) {
 }
 
 http::Response WorkerServer::app_status() {
-  const assignment::Plan plan = worker_.plan();
+  const assignment::Assignment assignment = worker_.assignment();
   const runtime::WorkerStatus own = worker_.status();
-  auto answers = survey_.ask_others(plan, own.instance);
+  auto answers = survey_.ask_others(assignment, own.instance);
   if (!answers) {
     return error(503, fmt::format("this worker is busy with {} such requests; try again", AppSurvey::kMaxRunning),
                  {"Retry-After", "1"});
   }
   (*answers)[own.instance] = {.body = status_json(own, "{}")};
-  return json(200, app_status_json(graph_->options().application_id, plan, *answers));
+  return json(200, app_status_json(graph_->options().application_id, assignment, *answers));
 }
 
 http::Response WorkerServer::snapshots(const http::Request& request) {

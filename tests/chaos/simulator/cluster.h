@@ -65,7 +65,7 @@ struct Cluster {
 
   // The control topic, as its state after each transaction.
   std::vector<std::shared_ptr<assignment::ControlState>> control{std::make_shared<assignment::ControlState>()};
-  int planner_epoch = 0;
+  int leader_epoch = 0;
   std::set<std::string> fenced_ids;
   std::map<InstanceId, Millis> heartbeats;
   InstanceId leader;

@@ -1,6 +1,6 @@
 // millrace-simulate FIRST_SEED RUNS [--no-fencing] [--trace]
 //
-// Runs the real planner and hand-over state machine under random faults, and prints the outcome as JSON. A run depends
+// Runs the real assignor and hand-over state machine under random faults, and prints the outcome as JSON. A run depends
 // on its seed alone.
 
 #include <algorithm>
@@ -22,7 +22,7 @@ class Run {
   Run(std::uint64_t seed, bool fencing, bool tracing) : cluster_(seed) {
     cluster_.fencing = fencing;
     cluster_.tracing = tracing;
-    widen_shape();
+    widen_topology();
     for (int count = 1 + cluster_.below(3); count > 0; --count) add_worker();
   }
 
@@ -38,25 +38,28 @@ class Run {
     std::string unsettled;
     for (Millis settled_since = cluster_.now; cluster_.now - settled_since < kQuietMs;) {
       if (cluster_.now > kMustSettleByMs) throw Violation("no progress once faults stopped: " + unsettled);
-      const std::int64_t epoch = plan().epoch;
+      const std::int64_t epoch = assignment().epoch;
       const auto committed = cluster_.committed;
       tick();
-      unsettled = plan().epoch != epoch ? "plans keep changing" : why_unsettled(committed);
+      unsettled = assignment().epoch != epoch ? "assignments keep changing" : why_unsettled(committed);
       if (!unsettled.empty()) settled_since = cluster_.now;
     }
     return faults;
   }
 
  private:
-  [[nodiscard]] const assignment::Plan& plan() const { return cluster_.control.back()->plan; }
+  [[nodiscard]] const assignment::Assignment& assignment() const { return cluster_.control.back()->assignment; }
 
-  void widen_shape() {
-    shape_.subtopologies["stateful"] = {shape_.subtopologies["stateful"].partitions + 1 + cluster_.below(2), true};
-    shape_.subtopologies["stateless"] = {cluster_.below(3), false};
-    shape_.version += "+";
+  void widen_topology() {
+    fingerprint_.subtopologies["stateful"] = {fingerprint_.subtopologies["stateful"].partitions + 1 + cluster_.below(2),
+                                              true};
+    fingerprint_.subtopologies["stateless"] = {cluster_.below(3), false};
+    fingerprint_.version += "+";
   }
 
-  void add_worker() { workers_.emplace_back(cluster_, "w" + std::to_string(++named_), shape_, cluster_.below(3)); }
+  void add_worker() {
+    workers_.emplace_back(cluster_, "w" + std::to_string(++named_), fingerprint_, cluster_.below(3));
+  }
 
   void inject_fault() {
     if (workers_.empty()) return add_worker();
@@ -71,8 +74,8 @@ class Run {
     if (kind == 6) worker.stop();
     if (kind == 7 && workers_.size() < kMostWorkers) add_worker();
     if (kind == 8) worker.set_standbys(cluster_.below(3));
-    if (kind == 9 && cluster_.chance(30)) widen_shape();
-    if (kind == 9) worker.restart_as(shape_);
+    if (kind == 9 && cluster_.chance(30)) widen_topology();
+    if (kind == 9) worker.restart_as(fingerprint_);
   }
 
   void end_faults() {
@@ -80,7 +83,7 @@ class Run {
     cluster_.note("", "faults stop");
     for (ModelWorker& worker : workers_) {
       worker.absent_until = worker.hung_until = 0;
-      if (worker.shape() != shape_) worker.restart_as(shape_);
+      if (worker.fingerprint() != fingerprint_) worker.restart_as(fingerprint_);
     }
   }
 
@@ -97,30 +100,31 @@ class Run {
 
   void require_single_owners() const {
     std::set<TaskId> owned;
-    const assignment::Shape* shape = nullptr;
+    const assignment::TopologyFingerprint* fingerprint = nullptr;
     for (const ModelWorker& worker : workers_) {
       for (const TaskId& task : worker.could_commit()) {
         if (!owned.insert(task).second) throw Violation("two owners of " + to_string(task));
-        if (shape != nullptr && shape->version != worker.shape().version) throw Violation("two shapes run at once");
-        shape = &worker.shape();
+        if (fingerprint != nullptr && fingerprint->version != worker.fingerprint().version)
+          throw Violation("two fingerprints run at once");
+        fingerprint = &worker.fingerprint();
       }
     }
   }
 
   // Empty when every task is committing, on balanced workers, with its standbys.
   std::string why_unsettled(const std::map<TaskId, std::int64_t>& committed_before) const {
-    if (plan().shape_version != shape_.version || plan().workers.size() != workers_.size())
+    if (assignment().fingerprint_version != fingerprint_.version || assignment().workers.size() != workers_.size())
       return "workers are not all in";
     std::map<InstanceId, int> owned;
     for (const ModelWorker& worker : workers_) owned[worker.instance()] = 0;
     const int others = static_cast<int>(workers_.size()) - 1;
-    for (const auto& [task, entry] : plan().tasks) {
+    for (const auto& [task, entry] : assignment().tasks) {
       const auto before = committed_before.find(task);
       if (before == committed_before.end() || before->second == cluster_.committed.at(task)) {
         return to_string(task) + " does not commit";
       }
       if (!entry.successor.empty() || entry.revoked) return to_string(task) + " is still moving";
-      const int standbys = task.subtopology == "stateful" ? std::min(plan().standbys.count, others) : 0;
+      const int standbys = task.subtopology == "stateful" ? std::min(assignment().standbys.count, others) : 0;
       if (std::ssize(entry.standbys) != standbys || entry.standbys.contains(entry.owner)) {
         return to_string(task) + " has the wrong standbys";
       }
@@ -132,7 +136,7 @@ class Run {
   }
 
   Cluster cluster_;
-  assignment::Shape shape_;
+  assignment::TopologyFingerprint fingerprint_;
   std::list<ModelWorker> workers_;
   int named_ = 0;
 };

@@ -11,16 +11,16 @@ constexpr std::int64_t kWarmLag = 3;
 
 }  // namespace
 
-ModelWorker::ModelWorker(Cluster& cluster, std::string name, assignment::Shape shape, int standbys)
+ModelWorker::ModelWorker(Cluster& cluster, std::string name, assignment::TopologyFingerprint fingerprint, int standbys)
     : cluster_(cluster) {
   report_.worker = {.name = std::move(name), .node = std::to_string(cluster.below(3))};
   set_standbys(standbys);
-  restart_as(std::move(shape));
+  restart_as(std::move(fingerprint));
 }
 
-void ModelWorker::restart_as(assignment::Shape shape) {
-  report_.shape = std::move(shape);
-  report_.shape_since_ms = cluster_.now;
+void ModelWorker::restart_as(assignment::TopologyFingerprint fingerprint) {
+  report_.fingerprint = std::move(fingerprint);
+  report_.fingerprint_since_ms = cluster_.now;
   restart(false);
 }
 
@@ -69,11 +69,11 @@ void ModelWorker::tick() {
 }
 
 void ModelWorker::read_control() {
-  const std::int64_t epoch = view().plan.epoch;
+  const std::int64_t epoch = view().assignment.epoch;
   const int unread = static_cast<int>(cluster_.control.size() - 1 - read_);
   read_ += static_cast<std::size_t>(acts() ? unread : cluster_.below(unread + 1));
-  if (view().plan.epoch == epoch) return;
-  for (const TaskId& task : member_->follow(view().plan)) stopping_.insert(task);
+  if (view().assignment.epoch == epoch) return;
+  for (const TaskId& task : member_->follow(view().assignment)) stopping_.insert(task);
   if (member_->fenced()) rejoin();
 }
 
@@ -81,10 +81,10 @@ void ModelWorker::restore() {
   for (const TaskId& task : member_->following()) {
     if (!running_.contains(task)) disk_[task] = std::min(cluster_.committed[task], disk_[task] + kReplayPerTick);
   }
-  for (const auto& [task, grant] : member_->restoring()) {
-    const auto [target, just_asked] = targets_.try_emplace({task, grant}, cluster_.committed[task]);
-    if (just_asked || disk_[task] < target->second || !member_->started(task, grant)) continue;
-    cluster_.note(id_, "runs " + to_string(task) + " under grant " + std::to_string(grant));
+  for (const auto& [task, epoch] : member_->restoring()) {
+    const auto [target, just_asked] = targets_.try_emplace({task, epoch}, cluster_.committed[task]);
+    if (just_asked || disk_[task] < target->second || !member_->started(task, epoch)) continue;
+    cluster_.note(id_, "runs " + to_string(task) + " under epoch " + std::to_string(epoch));
     running_.insert(task);
   }
 }
@@ -119,7 +119,7 @@ void ModelWorker::write_report() {
   const assignment::Reports& stored = cluster_.control.back()->reports;
   if (!stored.contains(id_) || stored.at(id_) != report_) cluster_.append().reports[id_] = report_;
   reported_ = true;
-  if (!leaving_ || member_->holds_grants()) return;
+  if (!leaving_ || member_->owns_tasks()) return;
   cluster_.note(id_, "leaves");
   cluster_.heartbeats.erase(id_);
   exited_ = true;
@@ -128,17 +128,17 @@ void ModelWorker::write_report() {
 void ModelWorker::lead() {
   if (!thinks_it_leads_) return term_.reset();
   if (!term_) {
-    term_ = Term{++cluster_.planner_epoch, cluster_.control.size() - 1};
+    term_ = Term{++cluster_.leader_epoch, cluster_.control.size() - 1};
     return;
   }
   if (!term_->leadership) {
     if (read_ < term_->control_end) return;
     described_ = cluster_.members();
-    term_->leadership.emplace(view().plan);
+    term_->leadership.emplace(view().assignment);
     cluster_.note(id_, "leads");
   }
   if (term_->decided) return carry_out(*std::exchange(term_->decided, std::nullopt));
-  if (view().plan.epoch > term_->leadership->plan().epoch) return term_.reset();
+  if (view().assignment.epoch > term_->leadership->assignment().epoch) return term_.reset();
   if (acts()) described_ = cluster_.members();
   term_->decided = term_->leadership->decide(view().reports, described_, cluster_.now);
 }
@@ -150,16 +150,17 @@ void ModelWorker::carry_out(const assignment::Leadership::Decision& decision) {
     cluster_.note(id_, "fences " + worker);
     if (!fails()) term_->leadership->fenced(worker);
   }
-  if (!decision.plan && decision.forget.empty()) return;
-  if (term_->epoch != cluster_.planner_epoch || fails()) return term_.reset();
+  if (!decision.assignment && decision.forget.empty()) return;
+  if (term_->epoch != cluster_.leader_epoch || fails()) return term_.reset();
   assignment::ControlState& state = cluster_.append();
   for (const InstanceId& worker : decision.forget) state.reports.erase(worker);
-  if (!decision.plan) return;
-  if (decision.plan->epoch != state.plan.epoch + 1) throw Violation(id_ + " published a plan that skips another");
-  state.plan = *decision.plan;
-  cluster_.note(id_, "publishes plan " + std::to_string(state.plan.epoch));
+  if (!decision.assignment) return;
+  if (decision.assignment->epoch != state.assignment.epoch + 1)
+    throw Violation(id_ + " published an assignment that skips another");
+  state.assignment = *decision.assignment;
+  cluster_.note(id_, "publishes assignment " + std::to_string(state.assignment.epoch));
   if (fails()) return term_.reset();
-  term_->leadership->published(*decision.plan);
+  term_->leadership->published(*decision.assignment);
 }
 
 }  // namespace millrace::simulator

@@ -12,18 +12,18 @@ namespace millrace::simulator {
 // fall between any two.
 class ModelWorker {
  public:
-  ModelWorker(Cluster& cluster, std::string name, assignment::Shape shape, int standbys);
+  ModelWorker(Cluster& cluster, std::string name, assignment::TopologyFingerprint fingerprint, int standbys);
 
   void tick();
 
   void restart(bool wipe_disk);
-  void restart_as(assignment::Shape shape);
+  void restart_as(assignment::TopologyFingerprint fingerprint);
   void set_standbys(int count) { report_.standbys = {count, cluster_.now + 1}; }
   void stop() { report_.worker.draining = true; }
 
   [[nodiscard]] bool exited() const { return exited_; }
   [[nodiscard]] const InstanceId& instance() const { return id_; }
-  [[nodiscard]] const assignment::Shape& shape() const { return report_.shape; }
+  [[nodiscard]] const assignment::TopologyFingerprint& fingerprint() const { return report_.fingerprint; }
 
   // The tasks for which the broker would take its commit.
   [[nodiscard]] std::set<TaskId> could_commit() const;
@@ -59,7 +59,7 @@ class ModelWorker {
   bool reported_ = false;
   std::size_t read_ = 0;
   std::map<TaskId, std::int64_t> disk_;
-  std::map<std::pair<TaskId, assignment::GrantNumber>, std::int64_t> targets_;
+  std::map<std::pair<TaskId, assignment::AssignmentEpoch>, std::int64_t> targets_;
   std::set<TaskId> running_;
   std::set<TaskId> stopping_;
   std::set<InstanceId> described_;

@@ -6,7 +6,7 @@ namespace millrace::assignment {
 namespace {
 
 // Format 1, as stored. Every later version must read these.
-constexpr const char* kPlan =
+constexpr const char* kAssignment =
     R"({"changelog_ids":{"log":"id"},"epoch":7,"fenced":["z"],"format":1,"shape_version":"v","standbys":{"count":1,)"
     R"("set_at_ms":5},"tasks":[["a_b_3",{"grant":6,"load":20,"owner":"w","previous":2,"revoked":true,"standbys":["x"],)"
     R"("successor":"y","uploader":"x"}]],"workers":{"w":{"draining":true,"endpoint":"h:1","name":"n","node":"k",)"
@@ -22,12 +22,12 @@ constexpr const char* kCheckpoint =
 TEST(ControlRecord, ReadsAndWritesFormatOne) {
   const TaskId task{"a_b", 3};
   ControlState state;
-  apply_record("plan", kPlan, state);
+  apply_record("plan", kAssignment, state);
   apply_record("report/w", kReport, state);
   apply_record("bookmark/a_b_3", kCheckpoint, state);
   apply_record("of-a-later-version", "?", state);
-  EXPECT_EQ(state.plan.tasks.at(task), (TaskPlan{"w", 6, 2, true, "y", {"x"}, "x", 20}));
-  EXPECT_EQ(plan_record(state.plan).value, kPlan);
+  EXPECT_EQ(state.assignment.tasks.at(task), (TaskAssignment{"w", 6, 2, true, "y", {"x"}, "x", 20}));
+  EXPECT_EQ(assignment_record(state.assignment).value, kAssignment);
   EXPECT_EQ(report_record("w", state.reports.at("w")).value, kReport);
   EXPECT_EQ(checkpoint_record(task, state.checkpoints.at(task)).value, kCheckpoint);
   apply_record(report_tombstone("w").key, std::nullopt, state);
@@ -47,8 +47,8 @@ TEST(ControlRecord, ReadsAndWritesTheAppsRecord) {
   EXPECT_EQ(app_record(*state.app).value, kApp);
 }
 
-TEST(ControlRecord, TombstonesLeaveOnlyThePlanAndTheApp) {
-  ControlState state{.plan = {.epoch = 4},
+TEST(ControlRecord, TombstonesLeaveOnlyTheAssignmentAndTheApp) {
+  ControlState state{.assignment = {.epoch = 4},
                      .reports = {{"w", {}}},
                      .checkpoints = {{{"a", 0}, {}}},
                      .snapshots = {{{"a", 1}, {}}},
@@ -56,7 +56,7 @@ TEST(ControlRecord, TombstonesLeaveOnlyThePlanAndTheApp) {
   for (const ControlRecord& record : tombstones(state)) apply_record(record.key, record.value, state);
   EXPECT_EQ(state.reports.size() + state.checkpoints.size() + state.snapshots.size() + state.snapshot_requests.size(),
             0);
-  EXPECT_EQ(state.plan.epoch, 4);
+  EXPECT_EQ(state.assignment.epoch, 4);
 }
 
 TEST(ControlRecord, RefusesWhatItCannotRead) {

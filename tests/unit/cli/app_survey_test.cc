@@ -19,13 +19,13 @@ TEST(AppSurvey, RefusesOneMoreThanMayRunAtATime) {
     released.wait();
     return {.body = "{}"};
   });
-  assignment::Plan plan;
-  plan.workers["other"].endpoint = "127.0.0.1:" + std::to_string(slow_worker.port());
+  assignment::Assignment assignment;
+  assignment.workers["other"].endpoint = "127.0.0.1:" + std::to_string(slow_worker.port());
 
   AppSurvey survey("");
   std::array<std::future<bool>, AppSurvey::kMaxRunning> running;
   for (auto& answered : running) {
-    answered = std::async(std::launch::async, [&] { return survey.ask_others(plan, "self").has_value(); });
+    answered = std::async(std::launch::async, [&] { return survey.ask_others(assignment, "self").has_value(); });
   }
   all_asked.wait();
   EXPECT_FALSE(survey.ask_others({}, "self"));

@@ -35,7 +35,7 @@ class Queried : public testing::Test {
   }
 
   [[nodiscard]] runtime::StoreRoute owned(int partition) const {
-    return {.local = tasks_.at(partition)->reader(0), .grant = 1};
+    return {.local = tasks_.at(partition)->reader(0), .epoch = 1};
   }
 
   Queries queries(std::function<runtime::StoreRoute(int)> route, Queries::Options options = {.retry_for_ms = 0}) {
@@ -72,8 +72,8 @@ TEST_F(Queried, PagesGiveEachRowOnceWhateverCutsThem) {
 
 TEST_F(Queried, AnAnswerReadWhileTheTaskMovedIsNotGiven) {
   put(kafka::partition_for("k", kPartitions), "k", "v");
-  std::int64_t grant = 0;
-  Queries moving = queries([&](int partition) { return runtime::StoreRoute{owned(partition).local, ++grant}; });
+  std::int64_t epoch = 0;
+  Queries moving = queries([&](int partition) { return runtime::StoreRoute{owned(partition).local, ++epoch}; });
   EXPECT_THROW(moving.run({.key = "k"}), QueryUnavailable);
 
   int asked = 0;

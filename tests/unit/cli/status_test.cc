@@ -15,8 +15,8 @@ using testing::Not;
 class AppStatus : public testing::Test {
  protected:
   AppStatus() {
-    plan_.workers = {{"a-1", {.name = "a", .endpoint = "10.0.0.1:8080", .node = "n1"}}, {"b-1", {.name = "b"}}};
-    plan_.tasks = {{{"t", 0}, {.owner = "a-1", .standbys = {"b-1"}}}, {{"t", 1}, {.owner = "b-1"}}};
+    assignment_.workers = {{"a-1", {.name = "a", .endpoint = "10.0.0.1:8080", .node = "n1"}}, {"b-1", {.name = "b"}}};
+    assignment_.tasks = {{{"t", 0}, {.owner = "a-1", .standbys = {"b-1"}}}, {{"t", 1}, {.owner = "b-1"}}};
     answer("a", R"({"id": "t_0", "role": "active", "state": "running", "lag": 5})");
     answer("b", R"({"id": "t_0", "role": "standby", "state": "running", "lag": 1000},
                    {"id": "t_1", "role": "active", "state": "running", "lag": 7})");
@@ -32,9 +32,11 @@ class AppStatus : public testing::Test {
     answer("b", R"({"id": "t_1", "role": "active", "state": "restoring", )" + progress + "}");
   }
 
-  [[nodiscard]] std::string text() const { return cli::status_text(server::app_status_json("shop", plan_, answers_)); }
+  [[nodiscard]] std::string text() const {
+    return cli::status_text(server::app_status_json("shop", assignment_, answers_));
+  }
 
-  assignment::Plan plan_;
+  assignment::Assignment assignment_;
   std::map<assignment::InstanceId, server::StatusAnswer> answers_;
 };
 
@@ -67,8 +69,8 @@ TEST_F(AppStatus, AWorkerThatCannotBeHeardKeepsItsTasksAndLeavesTheLagUnknown) {
 }
 
 TEST_F(AppStatus, ShowsTasksThatMoveOrHaveNoOwner) {
-  plan_.tasks[{"t", 1}].successor = "a-1";
-  plan_.tasks[{"t", 2}] = {};
+  assignment_.tasks[{"t", 1}].successor = "a-1";
+  assignment_.tasks[{"t", 2}] = {};
   answer("a", R"({"id": "t_1", "role": "standby", "state": "restoring", "restoredRecords": 1, "remainingOffsets": 1})");
   EXPECT_THAT(text(), AllOf(HasSubstr("t_0   a      starting"), HasSubstr("t_1   b      running, moving to a"),
                             HasSubstr("t_2   -      unassigned"), HasSubstr("t_1        a       successor  [####")));
@@ -116,7 +118,7 @@ TEST_F(AppStatus, DrawsARestoresProgress) {
 }
 
 TEST_F(AppStatus, AWorkerThatHasNotJoinedSaysWhyInTextThatCannotActOnATerminal) {
-  plan_ = {};
+  assignment_ = {};
   answers_.clear();
   answers_[""].body = R"({"name": "a\u001b", "incarnation": "", "state": "waiting", "leader": false, "tasks": [],
                           "problem": {"reason": "TopicMissing", "message": "\u001b[2J"}})";

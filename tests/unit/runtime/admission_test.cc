@@ -147,10 +147,11 @@ TEST(AppRecord, CannotClaimATopicThatTheAppCouldNotHaveMade) {
 TEST(StateStamps, LocalStateOutlastsARestartButNotAResetOrAGlobalTablesNewFormat) {
   namespace fs = std::filesystem;
   const fs::path path = fs::path(testing::TempDir()) / ("stamps-" + std::to_string(getpid()));
-  const StateFolder folder(path);
+  LocalState state(path, nullptr);
+  const StateFolder& folder = state.folder();
   // Says whether the task's state and the global table's were kept, and then makes both again.
   const auto start = [&](const char* generation, const char* format) {
-    discard_outdated_state(path, folder, generation, {.global_tables = {{"t", {.name = "g", .value_format = format}}}});
+    discard_outdated_state(state, generation, {.global_tables = {{"t", {.name = "g", .value_format = format}}}});
     return std::pair(!fs::create_directories(folder.of_task({"f", 0})), !fs::create_directories(folder.of_global("g")));
   };
   start("one", "json");

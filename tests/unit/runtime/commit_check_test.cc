@@ -1,4 +1,4 @@
-#include "worker/runtime/commit/commit_check.h"
+#include "worker/runtime/restore/commit_check.h"
 
 #include <gmock/gmock.h>
 
@@ -137,7 +137,7 @@ TEST(CommitCheck, StopsWhenOneInputOfSeveralHasLostItsOffset) {
   const std::vector<InputFacts> inputs{{.partition = {"a", 0}, .high_watermark = 9, .committed = {{5}}},
                                        {.partition = {"b", 0}}};
   const auto history = [](std::map<std::string, std::int64_t> read) {
-    return TaskHistory{.checkpoint = {{assignment::OffsetCheckpoint::kHasRun, std::move(read)}}, .previous_grant = 3};
+    return TaskHistory{.checkpoint = {{assignment::OffsetCheckpoint::kHasRun, std::move(read)}}, .previous_epoch = 3};
   };
   EXPECT_EQ(choose_start({"t", 0}, inputs, history({{"a", 0}})).inputs.at("b").offset, 0);
   const auto start = [&] { choose_start({"t", 0}, inputs, history({{"a", 0}, {"b", 0}})); };

@@ -1,4 +1,4 @@
-#include "worker/runtime/config/fetch_wait.h"
+#include "worker/runtime/fetch/fetch_wait.h"
 
 #include <gtest/gtest.h>
 #include <librdkafka/rdkafka.h>

@@ -6,7 +6,7 @@
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/restore/restore_rules.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
 namespace {
@@ -26,41 +26,41 @@ std::map<std::string, kafka::TopicIdentity> users_topics() {
   return {{"orders", {"", 4}}, {"customers", {"", 6}}, {"out", {"", 1}}};
 }
 
-std::map<std::string, int> created(const TopicPlan& plan) { return plan.missing; }
+std::map<std::string, int> created(const RequiredTopics& required) { return required.missing; }
 
-TEST(TopicPlan, ARepartitionTopicMatchesWhatItIsJoinedWithOrElseItsWriter) {
+TEST(RequiredTopics, ARepartitionTopicMatchesWhatItIsJoinedWithOrElseItsWriter) {
   topology::Layout layout = join_layout();
-  EXPECT_EQ(created(plan_topics(layout, "app", users_topics())),
+  EXPECT_EQ(created(required_topics(layout, "app", users_topics())),
             (std::map<std::string, int>{{"app-control", 1}, {"app-by-customer", 6}, {"app-known-changelog", 6}}));
   layout.copartitioned.clear();
-  EXPECT_EQ(created(plan_topics(layout, "app", users_topics())).at("app-by-customer"), 4);
+  EXPECT_EQ(created(required_topics(layout, "app", users_topics())).at("app-by-customer"), 4);
   layout.repartition_topics[0].partitions = 9;
-  EXPECT_EQ(plan_topics(layout, "app", users_topics()).shape.subtopologies.at("joined").partitions, 9);
+  EXPECT_EQ(required_topics(layout, "app", users_topics()).fingerprint.subtopologies.at("joined").partitions, 9);
 }
 
-TEST(TopicPlan, NamesWhatIsWrong) {
-  const auto planning = [](const char* topic, int partitions) {
+TEST(RequiredTopics, NamesWhatIsWrong) {
+  const auto requiring = [](const char* topic, int partitions) {
     return [=] {
       auto existing = users_topics();
       existing[topic] = {"", partitions};
       if (partitions == 0) existing.erase(topic);
-      plan_topics(join_layout(), "app", existing);
+      required_topics(join_layout(), "app", existing);
     };
   };
-  EXPECT_THAT(planning("out", 0), ThrowsMessage<TryAgain>(HasSubstr("topic out does not exist")));
-  EXPECT_THAT(planning("app-by-customer", 4), ThrowsMessage<Fatal>(HasSubstr("customers (6 partitions)")));
-  EXPECT_THAT(planning("app-known-changelog", 3), ThrowsMessage<Fatal>(HasSubstr("app-known-changelog has 3")));
-  EXPECT_THAT(planning("app-control", 2), ThrowsMessage<Fatal>(HasSubstr("must have one partition")));
+  EXPECT_THAT(requiring("out", 0), ThrowsMessage<TryAgain>(HasSubstr("topic out does not exist")));
+  EXPECT_THAT(requiring("app-by-customer", 4), ThrowsMessage<Fatal>(HasSubstr("customers (6 partitions)")));
+  EXPECT_THAT(requiring("app-known-changelog", 3), ThrowsMessage<Fatal>(HasSubstr("app-known-changelog has 3")));
+  EXPECT_THAT(requiring("app-control", 2), ThrowsMessage<Fatal>(HasSubstr("must have one partition")));
 }
 
-TEST(TopicPlan, TheShapeChangesWithPartitionsButNotWithTheOrderOfFlows) {
+TEST(RequiredTopics, TheFingerprintChangesWithPartitionsButNotWithTheOrderOfFlows) {
   topology::Layout layout = join_layout();
   auto existing = users_topics();
-  const std::string version = plan_topics(layout, "app", existing).shape.version;
+  const std::string version = required_topics(layout, "app", existing).fingerprint.version;
   std::swap(layout.subtopologies[0], layout.subtopologies[1]);
-  EXPECT_EQ(plan_topics(layout, "app", existing).shape.version, version);
+  EXPECT_EQ(required_topics(layout, "app", existing).fingerprint.version, version);
   existing["orders"].partitions = 5;
-  EXPECT_NE(plan_topics(layout, "app", existing).shape.version, version);
+  EXPECT_NE(required_topics(layout, "app", existing).fingerprint.version, version);
 }
 
 TEST(RestoreRules, StateIsUsedOnlyIfReplayingItsTailGivesTheChangelogsState) {
@@ -126,7 +126,7 @@ TEST(ChangelogTrimmer, TrimsCloseBehindExpiryAndNeverPastIt) {
 TEST(MemoryBudget, LeavesRoomForWhatItCannotCount) {
   for (const std::size_t limit : {std::size_t{128} << 20U, std::size_t{512} << 20U, std::size_t{16} << 30U}) {
     for (const int threads : {1, 4}) {
-      const MemoryBudget budget = plan_memory(limit, threads, true);
+      const MemoryBudget budget = budget_memory(limit, threads, true);
       const std::size_t per_thread = budget.write_buffers + budget.fetch + budget.produce_queue;
       EXPECT_LE(budget.stores + per_thread * static_cast<std::size_t>(threads), limit * 6 / 10) << limit;
     }

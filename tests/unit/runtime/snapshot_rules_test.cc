@@ -68,21 +68,21 @@ TEST(SnapshotDuty, IsDueOnRequestAndByAge) {
 }
 
 TEST(SnapshotDuty, ARequestIsDoneWhenEveryStatefulTaskHasAnswered) {
-  const assignment::Shape shape{"v", {{"sums", {2, true}}, {"maps", {2, false}}}};
+  const assignment::TopologyFingerprint fingerprint{"v", {{"sums", {2, true}}, {"maps", {2, false}}}};
   assignment::ControlState control{.snapshot_requests = {{"now", {true, 7}}}};
   control.reports["a"].copies[{"sums", 0}] = {3010};
   control.snapshots[{"sums", 0}] = {.id = "s", .offset = 10, .answered = {{"now", 7}}};
   // Another worker has more to download, but no tail.
-  control.plan.tasks[{"sums", 1}].owner = "b";
+  control.assignment.tasks[{"sums", 1}].owner = "b";
   control.snapshots[{"sums", 1}] = {.bytes = 1'000'000'000, .error = "down", .failed_at_ms = 8};
-  auto summary = summarize_snapshots(control, shape);
+  auto summary = summarize_snapshots(control, fingerprint);
   EXPECT_EQ(summary.tasks.at(0).tail_offsets, 3000);
   EXPECT_EQ(summary.tail_replay_ms, assignment::replay_time_ms(3000));
   EXPECT_FALSE(summary.requests.at(0).done);
   EXPECT_EQ(summary.requests.at(0).error, "down");
 
   control.snapshots[{"sums", 1}] = control.snapshots[{"sums", 0}];
-  EXPECT_TRUE(summarize_snapshots(control, shape).requests.at(0).done);
+  EXPECT_TRUE(summarize_snapshots(control, fingerprint).requests.at(0).done);
 }
 
 }  // namespace

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "worker/runtime/commit/record_rules.h"
 #include "worker/runtime/commit/transaction_size.h"
 #include "worker/runtime/config/settings.h"
-#include "worker/runtime/topics/record_rules.h"
 
 namespace millrace::runtime {
 namespace {
@@ -55,7 +55,7 @@ TEST(ProducerSettings, UsersCannotMakeBatchesThatATopicRefuses) {
   const WorkerOptions options{.producer_config = {{"batch.size", "2000000"}, {"message.max.bytes", "1000"}}};
   const auto config = [&](int topic_limit) {
     const AppTopics topics{.settings = {{"out", {.max_batch_bytes = topic_limit}}}};
-    return data_producer_config(options, topics, plan_memory(128 * kMiB, 1, false), "id", 10'000);
+    return data_producer_config(options, topics, budget_memory(128 * kMiB, 1, false), "id", 10'000);
   };
   EXPECT_EQ(config(1'500'000).at("batch.size"), "1500000");
   EXPECT_EQ(config(3'000'000).at("batch.size"), "2000000");

@@ -6,9 +6,9 @@
 #include <array>
 
 #include "worker/engine/progress.h"
+#include "worker/runtime/commit/record_rules.h"
 #include "worker/runtime/config/errors.h"
-#include "worker/runtime/topics/record_rules.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
 namespace {
@@ -116,11 +116,11 @@ void ChangelogOutput::committed() {
     if (stores_[store].logged) position.partitions = encode_history(changelogs_[store].history, position.offset);
   }
   state_.apply(positions_);
-  for (std::size_t store = 0; store < stores_.size(); ++store) plan_trim(store);
+  for (std::size_t store = 0; store < stores_.size(); ++store) prepare_trim(store);
 }
 
 // Records go only once a commit has said that they are not needed, or the next owner would take the trim for a cut.
-void ChangelogOutput::plan_trim(std::size_t store) {
+void ChangelogOutput::prepare_trim(std::size_t store) {
   Changelog& log = changelogs_[store];
   const std::optional<state::Horizon> horizon = state_.horizon(store);
   if (!horizon || !stores_[store].logged) return;

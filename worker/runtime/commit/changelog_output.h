@@ -8,7 +8,8 @@
 #include "common/kafka/producer.h"
 #include "worker/runtime/commit/changelog_trimmer.h"
 #include "worker/runtime/commit/commit_stamp.h"
-#include "worker/runtime/context.h"
+#include "worker/runtime/config/context.h"
+#include "worker/state/task_state.h"
 
 namespace millrace::runtime {
 
@@ -57,7 +58,7 @@ class ChangelogOutput final : public state::ChangelogWriter {
   };
 
   void send(std::size_t store, const state::ChangelogRecord& record, std::span<const HeaderView> headers = {});
-  void plan_trim(std::size_t store);
+  void prepare_trim(std::size_t store);
 
   const std::vector<state::StoreDefinition>& stores_;
   int partition_;

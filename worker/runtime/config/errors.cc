@@ -25,7 +25,7 @@ bool is_refusal(const kafka::Error& error) {
   }
 }
 
-Problem to_problem(const kafka::Error& error, const WorkerOptions& options) {
+WorkerProblem to_problem(const kafka::Error& error, const WorkerOptions& options) {
   if (is_refusal(error)) return {"RecordRefused", error.what()};
   if (auto found = kafka::diagnose(error)) return {std::move(found->reason), std::move(found->message)};
   switch (error.code()) {

@@ -14,7 +14,7 @@ class Interruption : public std::runtime_error {
  public:
   Interruption(std::string reason, const std::string& message)
       : std::runtime_error(message), reason_(std::move(reason)) {}
-  [[nodiscard]] Problem problem() const { return {reason_, what()}; }
+  [[nodiscard]] WorkerProblem problem() const { return {reason_, what()}; }
 
  private:
   std::string reason_;
@@ -42,6 +42,6 @@ bool is_truncation(const kafka::Error& error);
 bool is_refusal(const kafka::Error& error);
 
 // In users' terms, with a remedy where there is one.
-Problem to_problem(const kafka::Error& error, const WorkerOptions& options);
+WorkerProblem to_problem(const kafka::Error& error, const WorkerOptions& options);
 
 }  // namespace millrace::runtime

@@ -51,7 +51,7 @@ struct WorkerOptions {
 
   Millis drain_timeout_ms = 25'000;  // How long `stop` waits for successors to warm up.
   Millis stuck_timeout_ms = 60'000;  // A stream thread that is stuck this long takes its worker out of the group.
-  Millis unused_state_ms = 600'000;  // Local state that no plan has needed for this long is removed.
+  Millis unused_state_ms = 600'000;  // Local state that no assignment has needed for this long is removed.
 
   std::function<void(WorkerState)> on_state;  // Called on the worker's own thread, at each change.
   FaultHooks faults;

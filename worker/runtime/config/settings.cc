@@ -4,7 +4,6 @@
 
 #include "common/kafka/consumer.h"
 #include "worker/assignment/control_record.h"
-#include "worker/runtime/config/fetch_wait.h"
 
 namespace millrace::runtime {
 namespace {
@@ -52,7 +51,7 @@ kafka::Config transactions(const std::string& id, Millis timeout_ms) {
 
 }  // namespace
 
-MemoryBudget plan_memory(std::size_t limit_bytes, int threads, bool has_stores) {
+MemoryBudget budget_memory(std::size_t limit_bytes, int threads, bool has_stores) {
   // The shares leave about a quarter for the allocator's slack, compactions and restores.
   const std::size_t spare = std::max(limit_bytes, kCodeAndThreads + 16 * kMiB) - kCodeAndThreads;
   const std::size_t per_thread = spare / static_cast<std::size_t>(threads);
@@ -112,21 +111,27 @@ kafka::Config control_producer_config(const WorkerOptions& options, const std::s
                   transactions(transactional_id, transaction_timeout_ms(options))});
 }
 
+// One batch size serves all topics, so it must suit the strictest; and the most generous must not be held back.
+ProducerLimits producer_limits(const WorkerOptions& options, const AppTopics& topics) {
+  constexpr int kLibrdkafkaMostBytes = 1'000'000'000;
+  const auto given = options.producer_config.find("batch.size");
+  ProducerLimits limits{.batch_bytes = given != options.producer_config.end() ? std::stoi(given->second) : 512 << 10,
+                        .record_bytes = TopicSettings{}.max_batch_bytes};
+  for (const auto& [topic, settings] : topics.settings) {
+    limits.batch_bytes = std::min(limits.batch_bytes, settings.max_batch_bytes);
+    limits.record_bytes = std::clamp(settings.max_batch_bytes, limits.record_bytes, kLibrdkafkaMostBytes);
+  }
+  return limits;
+}
+
 kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics& topics, const MemoryBudget& memory,
                                    const std::string& transactional_id, Millis transaction_timeout_ms) {
-  // One batch size serves all topics, so it must suit the strictest; and the most generous must not be held back.
-  constexpr int kLibrdkafkaMostBytes = 1'000'000'000;
-  // Users cannot override that: librdkafka never splits a batch, and its own refusal of a record would pass `onError`
+  const auto [batch, largest] = producer_limits(options, topics);
+  // Users cannot override those: librdkafka never splits a batch, and its own refusal of a record would pass `onError`
   // by.
   kafka::Config given = options.producer_config;
   given.erase("message.max.bytes");
-  const auto given_batch = given.extract("batch.size");
-  int batch = given_batch ? std::stoi(given_batch.mapped()) : 512 << 10;
-  int largest = TopicSettings{}.max_batch_bytes;
-  for (const auto& [topic, settings] : topics.settings) {
-    batch = std::min(batch, settings.max_batch_bytes);
-    largest = std::clamp(settings.max_batch_bytes, largest, kLibrdkafkaMostBytes);
-  }
+  given.erase("batch.size");
   const std::size_t queue_bytes = std::max(memory.produce_queue, static_cast<std::size_t>(largest) + kKiB);
   constexpr std::size_t kBytesPerQueuedRecord = 200;
   return layered({connection(options),
@@ -148,7 +153,7 @@ kafka::Config data_consumer_config(const WorkerOptions& options, const MemoryBud
   const std::size_t per_queue = std::max(share, kLeastQueueBytes);
   const std::size_t queued_bytes = std::max(share * queues.fetches_each, kLeastQueueBytes);
   return layered({connection(options),
-                  {{kafka::kFetchWaitSetting, std::to_string(FetchWait::kLongestMs)},
+                  {{kafka::kFetchWaitSetting, std::to_string(kLongestFetchWaitMs)},
                    {"fetch.queue.backoff.ms", "2"},
                    {"check.crcs", "true"},
                    // The broker sends a batch that is larger than these all the same.

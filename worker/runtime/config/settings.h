@@ -13,6 +13,10 @@ namespace millrace::runtime {
 // The longest that any one call to the broker blocks.
 inline constexpr Millis kRequestTimeoutMs = 5000;
 
+// The longest that the broker may hold a fetch. A partition that is added waits for the fetch in flight, so this is
+// part of each hand-over.
+inline constexpr Millis kLongestFetchWaitMs = 50;
+
 struct MemoryBudget {
   std::size_t stores = 0;  // RocksDB's block cache and memtables, for the process.
   // These are for each thread.
@@ -24,13 +28,21 @@ struct MemoryBudget {
 };
 
 // Without stores, which leave their share unused, more goes to the produce queue.
-MemoryBudget plan_memory(std::size_t limit_bytes, int threads, bool has_stores);
+MemoryBudget budget_memory(std::size_t limit_bytes, int threads, bool has_stores);
 
 Millis transaction_timeout_ms(const WorkerOptions& options);
 
 kafka::Config admin_config(const WorkerOptions& options);
 kafka::Config group_config(const WorkerOptions& options, const std::string& instance);
 kafka::Config control_consumer_config(const WorkerOptions& options);
+
+// All that a data producer's configuration takes from the topics.
+struct ProducerLimits {
+  int batch_bytes = 0;
+  int record_bytes = 0;
+  bool operator==(const ProducerLimits&) const = default;
+};
+ProducerLimits producer_limits(const WorkerOptions& options, const AppTopics& topics);
 
 // With an empty `transactional_id`, a plain producer.
 kafka::Config control_producer_config(const WorkerOptions& options, const std::string& transactional_id);

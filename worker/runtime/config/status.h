@@ -18,10 +18,10 @@ enum class WorkerState : std::uint8_t { kStarting, kWaiting, kRestoring, kRunnin
 // In lower case, as in "running".
 std::string_view to_string(WorkerState state);
 
-struct Problem {
+struct WorkerProblem {
   std::string reason;  // A fixed word, such as BrokerUnreachable or TopicMissing.
   std::string message;
-  bool operator==(const Problem&) const = default;
+  bool operator==(const WorkerProblem&) const = default;
 };
 
 struct DownloadProgress {
@@ -97,11 +97,11 @@ struct WorkerStatus {
   std::string name;
   std::string instance;
   WorkerState state = WorkerState::kStarting;
-  std::optional<Problem> problem;  // Why it waits, or failed.
-  bool throttled = false;          // A quota on the broker has held its writes back in the last half minute.
+  std::optional<WorkerProblem> problem;  // Why it waits, or failed.
+  bool throttled = false;                // A quota on the broker has held its writes back in the last half minute.
   bool leader = false;
   int total_tasks = 0;              // Of the whole app; 0 until its topics are known.
-  int standbys = 0;                 // Per stateful task, as planned.
+  int standbys = 0;                 // Per stateful task, as the leader has set it.
   std::optional<std::int64_t> lag;  // Over its own active tasks; unknown while one of them restores.
   std::vector<TaskStatus> tasks;
   std::string layout_version;  // Equal on workers that can run side by side; empty until its topics are known.

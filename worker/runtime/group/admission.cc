@@ -12,7 +12,7 @@
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
 namespace {
@@ -71,7 +71,8 @@ AppRecord admit(kafka::Admin& admin, const topology::Layout& layout, const Worke
   require_allowed(version, options);
   AppRecord record = read_app_record(admin, options);
   require_no_maintenance(record);
-  version = with_partitions(version, plan_topics(layout, id, admin.describe_topics(topics_of(layout, id))).shape);
+  version =
+      with_partitions(version, required_topics(layout, id, admin.describe_topics(topics_of(layout, id))).fingerprint);
   for (int attempt = 1; judge(admin, record, version, options) != record; ++attempt) {
     try {
       return enter(admin, version, options);

@@ -9,9 +9,10 @@ namespace millrace::runtime {
 
 using assignment::AppRecord;
 
-api::TopologyDescription with_partitions(api::TopologyDescription version, const assignment::Shape& shape) {
+api::TopologyDescription with_partitions(api::TopologyDescription version,
+                                         const assignment::TopologyFingerprint& fingerprint) {
   for (auto& [name, part] : version.subtopologies) {
-    part.partitions = shape.subtopologies.at(name).partitions;
+    part.partitions = fingerprint.subtopologies.at(name).partitions;
     for (const std::string& store : part.stores) version.stores.at(store).partitions = part.partitions;
   }
   return version;

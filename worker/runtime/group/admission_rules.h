@@ -10,7 +10,8 @@
 namespace millrace::runtime {
 
 // Fills in the partition counts that the broker's topics give.
-api::TopologyDescription with_partitions(api::TopologyDescription version, const assignment::Shape& shape);
+api::TopologyDescription with_partitions(api::TopologyDescription version,
+                                         const assignment::TopologyFingerprint& fingerprint);
 
 // `record` with `version` as the current one. It forgets no name, and its revision is unchanged.
 assignment::AppRecord with_version(assignment::AppRecord record, const api::TopologyDescription& version,

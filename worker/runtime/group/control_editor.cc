@@ -2,8 +2,10 @@
 
 #include <array>
 
+#include "worker/runtime/config/settings.h"
 #include "worker/runtime/group/control_log.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
+#include "worker/runtime/topics/topic_setup.h"
 
 namespace millrace::runtime {
 namespace {

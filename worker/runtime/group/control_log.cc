@@ -1,18 +1,15 @@
 #include "worker/runtime/group/control_log.h"
 
 #include "worker/runtime/config/errors.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/config/settings.h"
+#include "worker/runtime/topics/required_topics.h"
+#include "worker/runtime/topics/topic_setup.h"
 
 namespace millrace::runtime {
 
 void send_control_record(kafka::Producer& producer, const WorkerOptions& options,
                          const assignment::ControlRecord& record) {
   producer.send({producer.client().topic(control_topic(options.application_id)), 0, record.key, record.value});
-}
-
-std::int64_t control_end(kafka::Admin& admin, const WorkerOptions& options, kafka::Boundary end) {
-  const kafka::Partition control{control_topic(options.application_id), 0};
-  return admin.list_offsets({control}, end).at(control);
 }
 
 ControlReader::ControlReader(kafka::Admin& admin, const WorkerOptions& options, kafka::Boundary end, Wakeup& wakeup)
@@ -22,7 +19,7 @@ ControlReader::ControlReader(kafka::Admin& admin, const WorkerOptions& options, 
   consumer_.look_up(partition_.topic, kRequestTimeoutMs);
   const std::int64_t start = admin.list_offsets({partition_}, kafka::Boundary::kStart).at(partition_);
   end_at_start_ = control_end(admin, options, end);
-  view_.lock()->offset = start;
+  view_.set({.offset = start});
   reader_.emplace(consumer_, partition_, start, queue_);
 }
 
@@ -46,13 +43,13 @@ bool ControlReader::poll() {
     }
     next.offset = std::max(next.offset, reader_->position());
   }
-  *view_.lock() = next;
+  view_.set(next);
   return next.offset != before;
 }
 
-ControlLog::ControlLog(const Context& context)
-    : ControlReader(context.admin, context.options, kafka::Boundary::kStableEnd, context.main_thread),
-      options_(context.options),
+ControlLog::ControlLog(kafka::Admin& admin, const WorkerOptions& options, Wakeup& wakeup)
+    : ControlReader(admin, options, kafka::Boundary::kStableEnd, wakeup),
+      options_(options),
       producer_(control_producer_config(options_, ""), kRequestTimeoutMs) {
   producer_.client().look_up(control_topic(options_.application_id), kRequestTimeoutMs);
 }

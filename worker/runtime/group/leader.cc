@@ -5,7 +5,8 @@
 
 #include "common/base/log.h"
 #include "common/kafka/diagnosis.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
+#include "worker/runtime/topics/topic_setup.h"
 
 namespace millrace::runtime {
 namespace {
@@ -17,10 +18,14 @@ constexpr Millis kListControlMs = 1000;
 
 }  // namespace
 
-Leader::Leader(const Context& context, const ControlLog& control)
+Leader::Leader(const Context& context, kafka::Admin& admin, const ControlLog& control,
+               const Published<MemberReport>& member, Published<Millis>& confirmed_until)
     : context_(context),
+      admin_(admin),
       control_(control),
-      thread_("leader", wakeup_, [this] { return step(); }, context.on_failure()) {}
+      member_(member),
+      confirmed_until_(confirmed_until),
+      thread_("leader", wakeup_, [this] { return step(); }, context.on_failure) {}
 
 void Leader::notify(bool leads) {
   leads_ = leads;
@@ -41,7 +46,7 @@ Millis Leader::step() {
     // A worker that was paused may think that it leads until its next heartbeat.
     if (leads && members_.contains(context_.instance)) lead(now);
   } catch (const kafka::Error& error) {
-    // Nobody else would say why no plan comes.
+    // Nobody else would say why no assignment comes.
     if (kafka::diagnose(error)) throw;
     log::debug("leader: {}", error.what());
     return kRetryMs;
@@ -50,23 +55,23 @@ Millis Leader::step() {
 }
 
 void Leader::describe_group(Millis now) {
-  std::set<assignment::InstanceId> members = context_.admin.group_members(context_.options.application_id);
+  std::set<assignment::InstanceId> members = admin_.group_members(context_.options.application_id);
   if (members != members_) decided_at_offset_ = -1;
   members_ = std::move(members);
   described_at_ = now;
   confirm(now);
 }
 
-// A worker is fenced when it has left the group, or has long ignored a plan. So it must be in the group, and must have
-// read all plans but the latest few seconds'.
+// A worker is fenced when it has left the group, or has long ignored an assignment. So it must be in the group, and
+// must have read all assignments but the latest few seconds'.
 void Leader::confirm(Millis now) {
-  const bool has_read_all = context_.board.lock()->progress.control_offset >= listed_end_;
+  const bool has_read_all = member_.get()->control_offset >= listed_end_;
   if (has_read_all) informed_at_ = listed_at_;
   const Millis until = std::min(now + (context_.options.session_timeout_ms / 2),
                                 informed_at_ + (assignment::kReleaseDeadlineMs * 2 / 3));
-  context_.board.lock()->progress.confirmed_until = members_.contains(context_.instance) ? until : 0;
+  confirmed_until_.set(members_.contains(context_.instance) ? until : 0);
   if (!has_read_all || now - listed_at_ < kListControlMs) return;
-  listed_end_ = control_end(context_.admin, context_.options, kafka::Boundary::kStableEnd);
+  listed_end_ = control_end(admin_, context_.options, kafka::Boundary::kStableEnd);
   listed_at_ = now;
 }
 
@@ -75,7 +80,7 @@ void Leader::begin_term() {
     term_.emplace(control_producer_config(context_.options, context_.options.application_id + "-planner"));
     term_->producer.client().look_up(control_topic(context_.options.application_id), kRequestTimeoutMs);
     kafka::Producer::init_transactions(std::array{&term_->producer});
-    term_->control_end = control_end(context_.admin, context_.options, kafka::Boundary::kHighWatermark);
+    term_->control_end = control_end(admin_, context_.options, kafka::Boundary::kHighWatermark);
   } catch (const kafka::Error&) {
     term_.reset();
     throw;
@@ -87,14 +92,14 @@ void Leader::lead(Millis now) {
   const ControlLog::View view = control_.view();
   if (!term_->leadership) {
     if (view.offset < term_->control_end) return;
-    // An owner in this plan may have joined since the group was last described.
+    // An owner in this assignment may have joined since the group was last described.
     describe_group(steady_clock_ms());
-    term_->leadership.emplace(view.state->plan);
+    term_->leadership.emplace(view.state->assignment);
     decided_at_offset_ = -1;
-    log::info("leading, from plan {}", view.state->plan.epoch);
+    log::info("leading, from assignment epoch {}", view.state->assignment.epoch);
   }
   assignment::Leadership& leadership = *term_->leadership;
-  if (view.state->plan.epoch > leadership.plan().epoch) {
+  if (view.state->assignment.epoch > leadership.assignment().epoch) {
     // Another worker has led meanwhile, and so has fenced this term.
     term_.reset();
     return;
@@ -106,7 +111,7 @@ void Leader::lead(Millis now) {
     for (const auto& [worker, ids] : decision.fence) fence(worker, ids);
     decision = leadership.decide(view.state->reports, members_, now);
   }
-  if (decision.plan || !decision.forget.empty()) publish(decision);
+  if (decision.assignment || !decision.forget.empty()) publish(decision);
   if (decision.fence.empty()) decided_at_offset_ = view.offset;
 }
 
@@ -129,17 +134,18 @@ void Leader::fence(const assignment::InstanceId& worker, const std::vector<std::
 
 void Leader::publish(const assignment::Leadership::Decision& decision) {
   try {
-    if (decision.plan) send_control_record(term_->producer, context_.options, plan_record(*decision.plan));
+    if (decision.assignment)
+      send_control_record(term_->producer, context_.options, assignment_record(*decision.assignment));
     for (const assignment::InstanceId& worker : decision.forget) {
       send_control_record(term_->producer, context_.options, assignment::report_tombstone(worker));
     }
     term_->producer.commit();
   } catch (const kafka::Error& error) {
-    log::warn("could not publish a plan: {}", error.what());
+    log::warn("could not publish an assignment: {}", error.what());
     term_.reset();
     throw;
   }
-  if (decision.plan) term_->leadership->published(*decision.plan);
+  if (decision.assignment) term_->leadership->published(*decision.assignment);
 }
 
 }  // namespace millrace::runtime

@@ -5,15 +5,19 @@
 
 #include "common/base/loop_thread.h"
 #include "worker/assignment/leadership.h"
+#include "worker/runtime/config/context.h"
 #include "worker/runtime/group/control_log.h"
+#include "worker/runtime/status/reports.h"
 
 namespace millrace::runtime {
 
 // The thread that watches the group and, while this worker leads, carries out what assignment::Leadership decides. Its
-// calls to the broker block, so it is not the thread that follows plans.
+// calls to the broker block, so it is not the thread that follows assignments.
 class Leader {
  public:
-  Leader(const Context& context, const ControlLog& control);
+  // `confirmed_until` is the status registry's entry.
+  Leader(const Context& context, kafka::Admin& admin, const ControlLog& control, const Published<MemberReport>& member,
+         Published<Millis>& confirmed_until);
 
   // Call when either has changed: the control topic's view, or whether the group has given this worker the partition.
   void notify(bool leads);
@@ -35,7 +39,10 @@ class Leader {
   void publish(const assignment::Leadership::Decision& decision);
 
   const Context& context_;
+  kafka::Admin& admin_;
   const ControlLog& control_;
+  const Published<MemberReport>& member_;
+  Published<Millis>& confirmed_until_;
   Wakeup wakeup_;
   std::atomic<bool> leads_ = false;
   std::optional<Term> term_;
@@ -43,7 +50,7 @@ class Leader {
   Millis described_at_ = 0;
   std::int64_t listed_end_ = 0;           // Where the control topic ended,
   Millis listed_at_ = steady_clock_ms();  // and when.
-  Millis informed_at_ = 0;                // This worker has read every plan from before then.
+  Millis informed_at_ = 0;                // This worker has read every assignment from before then.
   std::int64_t decided_at_offset_ = -1;   // Negative when the members have changed since.
   Every deadlines_{1000};
   LoopThread thread_;

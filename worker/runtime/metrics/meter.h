@@ -6,31 +6,12 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "worker/runtime/config/status.h"
+#include "worker/runtime/status/reports.h"
 
 // Turns a worker's counters into rates. Nothing here reads a clock or does I/O.
 namespace millrace::runtime {
-
-// Since the task started here.
-struct TaskCounters {
-  struct Input {
-    std::string topic;
-    bool repartition = false;
-    std::int64_t position = 0;  // The next offset to read.
-    std::int64_t end = 0;       // Before any open transaction, which nobody could read yet.
-  };
-  std::vector<Input> inputs;
-  std::chrono::nanoseconds busy{0};
-  std::chrono::nanoseconds cpu{0};
-  bool timer_pending = false;
-};
-
-struct CommitCounters {
-  std::int64_t count = 0;
-  Millis wait_ms = 0;  // For the broker, over all threads.
-};
 
 // The rates of the last ten seconds. It starts afresh when tasks come or go, so that the process's figures and the
 // tasks' are of the same work.

@@ -5,6 +5,8 @@
 
 #include "common/base/cpu_time.h"
 #include "common/base/log.h"
+#include "worker/assignment/control_record.h"
+#include "worker/assignment/snapshot_duty.h"
 
 namespace millrace::runtime {
 namespace {
@@ -37,11 +39,14 @@ std::set<std::pair<std::string, std::string>> repartitions_of(const topology::La
 
 }  // namespace
 
-MetricsSampler::MetricsSampler(const Context& context)
+MetricsSampler::MetricsSampler(const Context& context, const StatusRegistry& registry,
+                               Published<std::optional<Measurements>>& report)
     : context_(context),
+      registry_(registry),
+      report_(report),
       repartitions_(repartitions_of(context.topology.layout())),
       meter_(context.options.threads),
-      thread_("gauge", wakeup_, [this] { return step(); }, context.on_failure()) {}
+      thread_("metrics", wakeup_, [this] { return step(); }, context.on_failure) {}
 
 Millis MetricsSampler::step() {
   Measurements measured;
@@ -56,23 +61,19 @@ Millis MetricsSampler::step() {
   measured.cpu_limit = cgroup_cpu_limit();
   measured.repartitions = repartitions_;
   add_restores(measured);
-  context_.board.lock()->progress.measured = std::move(measured);
+  report_.set(std::move(measured));
   return kIntervalMs;
 }
 
 Meter::Sample MetricsSampler::take_sample() const {
-  Meter::Sample sample{.at = steady_clock_ms(), .process_cpu = process_cpu_time()};
+  Meter::Sample sample{.at = steady_clock_ms(), .process_cpu = process_cpu_time(), .commits = registry_.commits()};
   std::map<std::string, int> partition_of;
   std::set<kafka::Partition> partitions;
-  {
-    const auto board = context_.board.lock();
-    sample.commits = board->progress.commits;
-    for (const auto& [task, entry] : board->progress.tasks) {
-      if (entry.grant == 0) continue;
-      sample.tasks[to_string(task)] = entry.counters;
-      partition_of[to_string(task)] = task.partition;
-      for (const TaskCounters::Input& input : entry.counters.inputs) partitions.insert({input.topic, task.partition});
-    }
+  for (const auto& [task, report] : registry_.tasks()) {
+    if (report->epoch == 0) continue;
+    sample.tasks[to_string(task)] = report->counters;
+    partition_of[to_string(task)] = task.partition;
+    for (const TaskCounters::Input& input : report->counters.inputs) partitions.insert({input.topic, task.partition});
   }
   const kafka::Offsets ends = context_.admin.list_offsets(partitions, kafka::Boundary::kStableEnd);
   for (auto& [id, task] : sample.tasks) {
@@ -83,20 +84,19 @@ Meter::Sample MetricsSampler::take_sample() const {
 
 void MetricsSampler::add_restores(Measurements& measured) {
   RestoreMeter::Copies copies;
-  const auto board = context_.board.lock();
-  const auto& control = board->progress.control;
+  const auto control = registry_.member.get()->control;
   if (!control) return;
   static const assignment::SnapshotNote kNoSnapshot;
-  for (const auto& [task, entry] : board->progress.tasks) {
-    if (!entry.listed) continue;
+  for (const auto& [task, report] : registry_.tasks()) {
+    if (!report->has_role) continue;
     const auto noted = control->snapshots.find(task);
     const assignment::SnapshotNote& note = noted == control->snapshots.end() ? kNoSnapshot : noted->second;
-    const RestoreProgress& restore = entry.status.restore;
-    copies[to_string(task)] = {!entry.status.running, restore.restored_records,
+    const RestoreProgress& restore = report->status.restore;
+    copies[to_string(task)] = {!report->status.running, restore.restored_records,
                                restore.source == "snapshot" ? note.bytes : 0};
-    if (entry.grant == 0) continue;
+    if (report->epoch == 0) continue;
     measured.restore_ms += assignment::download_time_ms(note.bytes) +
-                           assignment::replay_time_ms(std::max<std::int64_t>(0, entry.copy.offset - note.offset));
+                           assignment::replay_time_ms(std::max<std::int64_t>(0, report->copy.offset - note.offset));
   }
   restores_.add(measured.at, std::move(copies));
   measured.restore_slowdown = restores_.slowdown();

@@ -8,7 +8,8 @@
 
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
-#include "worker/runtime/input_record.h"
+#include "worker/runtime/fetch/input_record.h"
+#include "worker/runtime/topics/topic_setup.h"
 
 namespace millrace::runtime {
 namespace {
@@ -34,7 +35,7 @@ std::vector<std::int64_t> read_offsets(const std::string& text) {
 
 }  // namespace
 
-Follower::Follower(const Context& context, kafka::Client& consumer, Wakeup& wakeup, std::unique_ptr<Replica> replica,
+Follower::Follower(const Context& context, kafka::Client& consumer, Wakeup& wakeup, ReplicaLease replica,
                    const std::vector<Source>& sources, std::unique_ptr<topology::GlobalTableLoader> loader)
     : context_(context),
       consumer_(consumer),
@@ -54,15 +55,15 @@ Follower::Follower(const Context& context, kafka::Client& consumer, Wakeup& wake
   }
 }
 
-bool Follower::keep_aimed(assignment::GrantNumber grant, Millis now) {
-  if (aimed_ && (grant == 0 || grant == aimed_for_) && (!arrived_ || now < aim_again_at_)) return true;
+bool Follower::keep_aimed(assignment::AssignmentEpoch epoch, Millis now) {
+  if (aimed_ && (epoch == 0 || epoch == aimed_for_) && (!arrived_ || now < aim_again_at_)) return true;
   try {
     aim();
   } catch (const kafka::Error& error) {
     log::debug("restore: {}", error.what());
     return false;
   }
-  aimed_for_ = grant;
+  aimed_for_ = epoch;
   aim_again_at_ = now + kAimIntervalMs;
   return true;
 }
@@ -107,8 +108,9 @@ void Follower::aim() {
       context_.admin.list_offsets(partitions, loader_ ? kafka::Boundary::kStableEnd : kafka::Boundary::kHighWatermark);
   require_same_topics(context_.admin, context_.topics, topics);
 
+  const auto catalog = context_.topic_catalog.get();
   for (Store& store : stores_) {
-    const TopicSettings& settings = context_.topics.settings.at(store.topic);
+    const TopicSettings& settings = catalog->settings.at(store.topic);
     for (Feed& feed : store.feeds) {
       feed.target = {context_.topics.identities.at(store.topic).id, starts.at(feed.partition), ends.at(feed.partition),
                      settings.compacted.value_or(true) ? std::optional(settings.tombstone_retention_ms) : std::nullopt};
@@ -283,7 +285,7 @@ std::int64_t Follower::lag() const {
   return lag;
 }
 
-std::unique_ptr<Replica> Follower::hand_over() {
+ReplicaLease Follower::hand_over() {
   rest();
   return std::move(replica_);
 }

@@ -4,8 +4,11 @@
 #include <optional>
 #include <vector>
 
+#include "common/base/wakeup.h"
 #include "common/kafka/consumer.h"
-#include "worker/runtime/context.h"
+#include "worker/runtime/config/context.h"
+#include "worker/runtime/restore/local_state.h"
+#include "worker/runtime/restore/restore_rules.h"
 
 namespace millrace::runtime {
 
@@ -22,14 +25,15 @@ class Follower {
   };
 
   // `loader` is for a global table.
-  Follower(const Context& context, kafka::Client& consumer, Wakeup& wakeup, std::unique_ptr<Replica> replica,
+  Follower(const Context& context, kafka::Client& consumer, Wakeup& wakeup, ReplicaLease replica,
            const std::vector<Source>& sources, std::unique_ptr<topology::GlobalTableLoader> loader = nullptr);
 
   enum class Turn : std::uint8_t { kIdle, kWorked, kRetry };
 
-  // Aims if it has not, for each new grant (only an end that was read after the grant includes the last owner's last
-  // commit), and now and then. Empties a store that cannot be trusted. False if the broker could not be asked.
-  [[nodiscard]] bool keep_aimed(assignment::GrantNumber grant, Millis now);
+  // Refreshes the topics' end offsets: at the first call, for each new assignment epoch, and now and then. Only an end
+  // that was read after the assignment includes the last owner's last commit. Empties a store that cannot be trusted.
+  // False if the broker could not be asked.
+  [[nodiscard]] bool keep_aimed(assignment::AssignmentEpoch epoch, Millis now);
 
   // Applies one batch, if there is one. Only once it is aimed.
   Turn replay();
@@ -43,8 +47,8 @@ class Follower {
   // Why a store was emptied, if one has been since the last call.
   std::optional<std::string> take_refusal() { return std::exchange(refusal_, std::nullopt); }
 
-  [[nodiscard]] bool arrived_for(assignment::GrantNumber grant) const {
-    return aimed_ && arrived_ && aimed_for_ == grant;
+  [[nodiscard]] bool arrived_for(assignment::AssignmentEpoch epoch) const {
+    return aimed_ && arrived_ && aimed_for_ == epoch;
   }
   [[nodiscard]] bool aimed() const { return aimed_; }
 
@@ -68,7 +72,7 @@ class Follower {
   void mark_in_use() { in_use_ = true; }
 
   // The last call.
-  std::unique_ptr<Replica> hand_over();
+  ReplicaLease hand_over();
 
  private:
   struct Feed {
@@ -101,13 +105,13 @@ class Follower {
 
   const Context& context_;
   kafka::Client& consumer_;
-  std::unique_ptr<Replica> replica_;
+  ReplicaLease replica_;
   std::unique_ptr<topology::GlobalTableLoader> loader_;
   kafka::Queue queue_;
   std::vector<Store> stores_;
   std::vector<kafka::Message> batch_;
   std::optional<std::string> refusal_;
-  assignment::GrantNumber aimed_for_ = 0;
+  assignment::AssignmentEpoch aimed_for_ = 0;
   Millis aimed_at_ms_ = 0;  // On the wall clock.
   Millis aim_again_at_ = 0;
   std::int64_t restored_records_ = 0;

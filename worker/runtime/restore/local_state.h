@@ -3,86 +3,66 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
-
-#include "worker/assignment/protocol.h"
-#include "worker/state/task_state.h"
+#include <utility>
+#include <vector>
+#include "common/base/guarded.h"
+#include "worker/runtime/restore/replica.h"
+#include "worker/runtime/restore/state_folder.h"
 
 namespace millrace::runtime {
 
-class StateFolder;
+class LocalState;
 
-// One task's state, open. It passes between the restorer and a stream thread, and only its holder touches it.
-class Replica {
- public:
-  // `folder` is one of `root`'s, or empty to keep it in memory. What cannot be opened for damage is removed first.
-  Replica(const StateFolder& root, const std::shared_ptr<state::Resources>& resources, std::filesystem::path folder,
-          const std::vector<state::StoreDefinition>& stores);
-  // Drops what is not committed, and writes the rest to disk. A copy that was found damaged is removed instead.
-  ~Replica();
-  Replica(const Replica&) = delete;
-  Replica& operator=(const Replica&) = delete;
-
-  [[nodiscard]] state::TaskState& state() const { return *state_; }
-
-  // What was wrong with the copy that was removed at the open, if one was.
-  [[nodiscard]] const std::optional<std::string>& damage_at_open() const { return damage_at_open_; }
-
-  // The sum of its stores' changelog offsets: of two copies, the greater is further along.
-  [[nodiscard]] std::int64_t offset() const;
-
-  // Starts a write to disk if there is anything new, at most once a minute unless `now`. A crash replays what came
-  // after. Call it often: it throws state::StateDamaged once any thread has found the copy so.
-  void persist(bool now = false);
-
- private:
-  [[nodiscard]] std::unique_ptr<state::TaskState> open(const std::shared_ptr<state::Resources>& resources,
-                                                       const std::vector<state::StoreDefinition>& stores);
-  void write_hint() const;
-
-  const StateFolder& root_;
-  std::filesystem::path folder_;
-  std::size_t stores_;
-  std::optional<std::string> damage_at_open_;
-  std::unique_ptr<state::TaskState> state_;
-  std::shared_ptr<const state::Checkpointer> checkpointer_ = state_->checkpointer();
-  Millis persisted_at_;
+struct ReturnReplica {
+  LocalState* owner = nullptr;
+  void operator()(Replica* replica) const;
 };
 
-// An app's folder on this worker's disk: tasks/TASK, global/STORE, and scratch/ for what is on its way in or out. It is
-// locked against other workers.
-class StateFolder {
+// The right to use a replica. Dropping it discards the uncommitted writes, and leaves the stores open in LocalState.
+using ReplicaLease = std::unique_ptr<Replica, ReturnReplica>;
+
+// Opens, closes and removes a worker's state. It outlives worker instances, so a rejoin finds its stores open, with
+// their caches and their in-memory contents.
+//
+// That an open replica is handed out again says nothing of whether it is still valid. It holds what a close and an open
+// would have left, a committed prefix of its changelogs, and the restorer checks it against those in the same way.
+//
+// Any thread may call anything, but not about a task or table whose replica is leased.
+class LocalState {
  public:
-  // Throws Fatal if it cannot be made, or another worker has it.
-  explicit StateFolder(std::filesystem::path path);
-  ~StateFolder();
-  StateFolder(const StateFolder&) = delete;
-  StateFolder& operator=(const StateFolder&) = delete;
+  // Throws as StateFolder does. It must outlive its leases.
+  LocalState(std::filesystem::path path, std::shared_ptr<state::Resources> resources)
+      : folder_(std::move(path)), resources_(std::move(resources)) {}
 
-  [[nodiscard]] std::filesystem::path of_task(const assignment::TaskId& task) const;
-  [[nodiscard]] std::filesystem::path of_global(const std::string& store) const;
+  [[nodiscard]] const StateFolder& folder() const { return folder_; }
 
-  // Emptied at each start.
-  [[nodiscard]] std::filesystem::path scratch() const { return path_ / "scratch"; }
-  // Where a checkpoint may be made, and a snapshot downloaded to. Neither exists.
-  [[nodiscard]] std::filesystem::path for_upload() const { return scratch() / "upload"; }
-  [[nodiscard]] std::filesystem::path for_download(const assignment::TaskId& task) const;
+  [[nodiscard]] ReplicaLease open_task(const assignment::TaskId& task,
+                                       const std::vector<state::StoreDefinition>& stores);
+  [[nodiscard]] ReplicaLease open_global(const state::StoreDefinition& store);
 
-  void replace_with_download(const assignment::TaskId& task) const;
+  // These write the state to disk and free its memory, if it is open.
+  void close_task(const assignment::TaskId& task) { take_idle(folder_.of_task(task)); }
+  void close_idle();  // All that are not leased.
 
-  // The tasks that have state here, with Replica::offset as it was last noted. Only a hint for the planner: it spares
-  // opening every store.
-  [[nodiscard]] std::map<assignment::TaskId, std::int64_t> list_tasks() const;
-
-  // Leaves all of the task's state or none of it, even if the process dies meanwhile.
-  void remove(const assignment::TaskId& task) const { remove_copy(of_task(task)); }
-  // The same for a task's or a global table's folder. Threads may call it at once.
-  void remove_copy(const std::filesystem::path& folder) const;
+  void remove_task(const assignment::TaskId& task) { remove(folder_.of_task(task)); }
+  void remove_global(const std::string& store) { remove(folder_.of_global(store)); }
+  void replace_with_download(const assignment::TaskId& task);
 
  private:
-  std::filesystem::path path_;
-  int lock_ = -1;
+  friend ReturnReplica;
+  using Replicas = std::map<std::filesystem::path, std::unique_ptr<Replica>>;
+
+  [[nodiscard]] ReplicaLease open(const std::filesystem::path& folder,
+                                  const std::vector<state::StoreDefinition>& stores);
+  // Null if there is none. Dropping it closes it.
+  std::unique_ptr<Replica> take_idle(const std::filesystem::path& folder);
+  void remove(const std::filesystem::path& folder);
+
+  StateFolder folder_;
+  std::shared_ptr<state::Resources> resources_;
+  Guarded<Replicas>
+      idle_;  // At most one for each task and global table. The restorer closes those that it does not need.
 };
 
 }  // namespace millrace::runtime

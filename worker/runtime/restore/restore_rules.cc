@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "worker/engine/progress.h"
-#include "worker/runtime/commit/commit_check.h"
 #include "worker/runtime/config/errors.h"
+#include "worker/runtime/restore/commit_check.h"
 
 namespace millrace::runtime {
 namespace {
@@ -63,7 +63,7 @@ std::string own_part(const std::string& metadata) {
 // By the group's offsets, or else by the last owner's offset checkpoint.
 Resumptions find_resumptions(const assignment::TaskId& task, const std::vector<InputFacts>& inputs,
                              const TaskHistory& history) {
-  const bool checkpoint_holds = history.checkpoint && history.checkpoint->grant == history.previous_grant;
+  const bool checkpoint_holds = history.checkpoint && history.checkpoint->epoch == history.previous_epoch;
   Resumptions resumed;
   bool has_read_an_input = false;
   for (const InputFacts& input : inputs) {

@@ -69,7 +69,7 @@ struct StartingPoint {
 struct TaskHistory {
   bool has_state = false;
   std::optional<assignment::OffsetCheckpoint> checkpoint;
-  assignment::GrantNumber previous_grant = 0;  // An offset checkpoint of any other grant is out of date.
+  assignment::AssignmentEpoch previous_epoch = 0;  // A checkpoint of any other epoch is out of date.
   std::vector<ChangelogFacts> changelogs;
   Millis now = 0;
   bool skip_commit_check = false;  // See FaultHooks.

@@ -17,15 +17,29 @@ constexpr int kMaxDownloads = 4;
 constexpr Millis kRetryMs = 10;
 // A copy stays open this long after its last use, while it is written to disk in the background.
 constexpr Millis kLingerMs = 5000;
+// After a rejoin, tasks that went to other workers meanwhile come back a few at a time.
+constexpr Millis kKeepOpenAfterRejoinMs = 30'000;
 
 }  // namespace
 
-Restorer::Restorer(const Context& context, const StateFolder& folder, std::shared_ptr<state::Resources> resources)
+Restorer::Restorer(const Context& context, const Links& links)
     : context_(context),
+      links_(links),
       consumer_(context, {.busy = kMaxColdReplays}),
-      tools_{context, folder, std::move(resources), consumer_.client(), wakeup_},
+      tools_{context, links.state, links.repository, consumer_.client(), wakeup_},
       globals_(open_globals()),
-      thread_("restore", wakeup_, [this] { return step(); }, context.on_failure()) {}
+      unused_(links.state.folder().list_tasks()) {
+  publish();
+  thread_.emplace("restore", wakeup_, [this] { return step(); }, context.on_failure);
+}
+
+void Restorer::publish() {
+  links_.report.update([this](RestorerReport& report) {
+    report.tasks = {task_reports_.begin(), task_reports_.end()};
+    report.unused = unused_;
+    report.statistics = statistics_;
+  });
+}
 
 std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
   for (const auto& [changelog, id] : context_.topics.changelog_ids)
@@ -33,8 +47,7 @@ std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
   std::vector<std::unique_ptr<Follower>> globals;
   for (const topology::GlobalTable& table : context_.topology.layout().global_tables) {
     consumer_.client().look_up(table.topic, kRequestTimeoutMs);
-    auto replica = std::make_unique<Replica>(tools_.folder, tools_.resources, tools_.folder.of_global(table.store.name),
-                                             std::vector{table.store});
+    ReplicaLease replica = links_.state.open_global(table.store);
     if (const auto& why = replica->damage_at_open())
       log::warn("{}; global table {} is read anew", *why, table.store.name);
     global_states_.push_back(&replica->state());
@@ -52,10 +65,10 @@ Millis Restorer::step() {
   sleep_ms_ = held_.empty() ? 1000 : 250;
   take_commands();
   follow_globals(now);
-  if (wishes_) {
+  if (desired_) {
     follow_tasks(now);
     open_one_wanted();
-    shelve_unwanted(now);
+    close_unwanted(now);
     remove_unused(now);
   }
   consumer_.pace_fetches(now, sleep_ms_ > 0 && std::exchange(backlog_moved_, false));
@@ -71,17 +84,19 @@ void Restorer::take_commands() {
   for (auto& command : commands_.take()) {
     if (auto* returned = std::get_if<Returned>(&command)) {
       lent_.erase(returned->task);
-      held_[returned->task] = {std::make_unique<TaskCopy>(tools_, returned->task, std::move(returned->replica))};
+      held_[returned->task] = {std::make_unique<TaskCopy>(tools_, returned->task, task_reports_.at(returned->task),
+                                                          std::move(returned->replica))};
     } else {
-      wishes_ = std::move(std::get<Wishes>(command));
+      if (!desired_) close_idle_at_ = steady_clock_ms() + kKeepOpenAfterRejoinMs;
+      desired_ = std::move(std::get<DesiredTasks>(command));
       note_claims();
     }
   }
 }
 
 void Restorer::note_claims() {
-  std::erase_if(claimed_at_, [this](const auto& task) { return !wishes_->claims.contains(task.first); });
-  for (const auto& [task, claim] : wishes_->claims) {
+  std::erase_if(claimed_at_, [this](const auto& task) { return !desired_->claims.contains(task.first); });
+  for (const auto& [task, claim] : desired_->claims) {
     if (!lent_.contains(task) && !context_.subtopology(task).stores.empty()) {
       claimed_at_.try_emplace(task, steady_clock_ms());
     }
@@ -91,56 +106,64 @@ void Restorer::note_claims() {
 void Restorer::count_restore(const TaskId& task) {
   const auto claimed = claimed_at_.extract(task);
   if (claimed.empty()) return;
-  const auto board = context_.board.lock();
-  const std::string& source = board->progress.tasks.at(task).status.restore.source;
-  board->statistics.add_restore(source, steady_clock_ms() - claimed.mapped());
+  statistics_.add_restore(task_reports_.at(task)->get()->status.restore.source, steady_clock_ms() - claimed.mapped());
+  publish();
 }
 
 // Opening takes a while, so tasks that are open get a turn in between. Claimed tasks come first.
 void Restorer::open_one_wanted() {
   const TaskId* next = nullptr;
-  for (const TaskId& task : wishes_->following) {
+  for (const TaskId& task : desired_->following) {
     if (held_.contains(task) || lent_.contains(task)) continue;
-    if (next == nullptr || (wishes_->claims.contains(task) && !wishes_->claims.contains(*next))) next = &task;
+    if (next == nullptr || (desired_->claims.contains(task) && !desired_->claims.contains(*next))) next = &task;
   }
   if (next == nullptr) return;
-  held_[*next] = {std::make_unique<TaskCopy>(tools_, *next, nullptr)};
-  shelved_at_.erase(*next);
+  const auto report = std::make_shared<Published<TaskReport>>();
+  held_[*next] = {std::make_unique<TaskCopy>(tools_, *next, report, nullptr)};
+  task_reports_[*next] = report;
+  unused_.erase(*next);
+  unused_since_.erase(*next);
+  publish();
   pace(Turn::kWorked);
 }
 
-void Restorer::shelve_unwanted(Millis now) {
+void Restorer::close_unwanted(Millis now) {
   for (auto next = held_.begin(); next != held_.end();) {
     const auto current = next++;
     auto& [task, held] = *current;
-    if (wishes_->following.contains(task)) {
+    if (desired_->following.contains(task)) {
       held.unwanted_since.reset();
     } else if (!held.unwanted_since) {
       held.unwanted_since = now;
       held.copy->retire();
       held.copy->publish(TaskCopy::Role::kNone, now);
     } else if (now - *held.unwanted_since > kLingerMs) {
-      const std::int64_t offset = held.copy->offset();
-      {
-        const auto board = context_.board.lock();
-        if (!context_.subtopology(task).stores.empty()) board->progress.shelved[task] = offset;
-        board->progress.tasks.erase(task);
-      }
+      if (!context_.subtopology(task).stores.empty()) unused_[task] = held.copy->offset();
+      task_reports_.erase(task);
+      publish();
+      held.copy.reset();
+      links_.state.close_task(task);
       held_.erase(current);
     }
+  }
+  if (close_idle_at_ && now >= *close_idle_at_) {
+    close_idle_at_.reset();
+    links_.state.close_idle();
   }
 }
 
 void Restorer::remove_unused(Millis now) {
-  const std::map<TaskId, std::int64_t> shelved = context_.board.lock()->progress.shelved;
-  for (const auto& [task, offset] : shelved) {
-    const Millis since = shelved_at_.try_emplace(task, now).first->second;
-    if (now - since <= context_.options.unused_state_ms || wishes_->following.contains(task)) continue;
+  for (auto next = unused_.begin(); next != unused_.end();) {
+    const auto current = next++;
+    const TaskId& task = current->first;
+    const Millis since = unused_since_.try_emplace(task, now).first->second;
+    if (now - since <= context_.options.unused_state_ms || desired_->following.contains(task)) continue;
     const log::Scope scope({.task = to_string(task)});
-    log::info("removing its local state, which no plan has needed lately");
-    tools_.folder.remove(task);
-    shelved_at_.erase(task);
-    context_.board.lock()->progress.shelved.erase(task);
+    log::info("removing its local state, which no assignment has needed lately");
+    links_.state.remove_task(task);
+    unused_since_.erase(task);
+    unused_.erase(current);
+    publish();
   }
 }
 
@@ -152,53 +175,54 @@ void Restorer::follow_globals(Millis now) {
   const auto arrived = [](const auto& table) { return table->arrived_for(0); };
   if (globals_loaded_ || !std::all_of(globals_.begin(), globals_.end(), arrived)) return;
 
-  for (const auto& table : globals_) {
-    table->mark_in_use();
-    context_.board.lock()->progress.global_readers.push_back(table->replica().state().reader(0));
-  }
+  for (const auto& table : globals_) table->mark_in_use();
+  links_.report.update([this](RestorerReport& report) {
+    for (const state::TaskState* table : global_states_) report.global_readers.push_back(table->reader(0));
+  });
   globals_loaded_ = true;
-  context_.main_thread.signal();
+  links_.main_thread.signal();
 }
 
 void Restorer::follow_tasks(Millis now) {
   std::vector<TaskId> order;
   int downloads = 0;
   for (const auto& [task, held] : held_) {
-    if (wishes_->following.contains(task)) order.push_back(task);
+    if (desired_->following.contains(task)) order.push_back(task);
     downloads += held.copy->downloading() ? 1 : 0;
   }
-  std::stable_partition(order.begin(), order.end(), [&](const TaskId& task) { return wishes_->claims.contains(task); });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](const TaskId& task) { return desired_->claims.contains(task); });
 
   const bool publishing = publishing_.due(now);
   bool handing_over = false;  // A warm task is waiting for its last few records, so long replays stand back.
   int cold_replays = 0;
   for (const TaskId& task : order) {
     TaskCopy& copy = *held_[task].copy;
-    const auto claim = wishes_->claims.find(task);
-    const assignment::GrantNumber grant = claim == wishes_->claims.end() ? 0 : claim->second.grant;
+    const auto claim = desired_->claims.find(task);
+    const assignment::AssignmentEpoch epoch = claim == desired_->claims.end() ? 0 : claim->second.epoch;
     const bool was_warm = copy.warm();
     if (copy.far_behind() && ++cold_replays > kMaxColdReplays) {
       copy.rest();
-    } else if (copy.far_behind() && handing_over && grant == 0) {
+    } else if (copy.far_behind() && handing_over && epoch == 0) {
       pace(Turn::kRetry);
     } else {
       downloads -= copy.downloading() ? 1 : 0;
-      const Turn turn = copy.advance(grant, downloads < kMaxDownloads, now);
+      const Turn turn = copy.advance(epoch, downloads < kMaxDownloads, now);
       pace(turn, copy.far_behind());
       downloads += copy.downloading() ? 1 : 0;
     }
-    const bool caught_up = grant != 0 && copy.caught_up_for(grant);
+    const bool caught_up = epoch != 0 && copy.caught_up_for(epoch);
     if (publishing || caught_up || copy.warm() != was_warm) {
-      copy.publish(grant != 0 ? TaskCopy::Role::kOwner : TaskCopy::Role::kStandby, now);
+      copy.publish(epoch != 0 ? TaskCopy::Role::kOwner : TaskCopy::Role::kStandby, now);
     }
-    if (copy.warm() != was_warm) context_.main_thread.signal();
-    if (!caught_up || !start_task(task, claim->second)) handing_over = handing_over || (grant != 0 && copy.warm());
+    if (copy.warm() != was_warm) links_.main_thread.signal();
+    if (!caught_up || !start_task(task, claim->second)) handing_over = handing_over || (epoch != 0 && copy.warm());
   }
 }
 
 bool Restorer::start_task(const TaskId& task, const Claim& claim) {
   try {
-    context_.events.post(held_[task].copy->hand_over(claim.grant, claim.history));
+    links_.events.post(held_[task].copy->hand_over(claim.epoch, claim.history));
   } catch (const kafka::Error& error) {
     // Usually the last owner's commit is still being written.
     log::debug("restore: {}", error.what());
@@ -207,8 +231,8 @@ bool Restorer::start_task(const TaskId& task, const Claim& claim) {
   }
   count_restore(task);
   lent_.insert(task);
-  // If the replica comes back before the next wishes do, it must not be offered for this grant again.
-  wishes_->claims.erase(task);
+  // If the replica comes back before the next desired tasks do, it must not be offered for this epoch again.
+  desired_->claims.erase(task);
   held_.erase(task);
   pace(Turn::kWorked);
   return true;

@@ -5,32 +5,41 @@
 #include <set>
 
 #include "common/base/loop_thread.h"
-#include "worker/runtime/data_consumer.h"
+#include "worker/runtime/fetch/data_consumer.h"
 #include "worker/runtime/restore/task_copy.h"
 
 namespace millrace::runtime {
 
-// The thread that holds all state that is not running: global tables, standbys, and granted tasks until they have
+// The thread that holds all state that is not running: global tables, standbys, and assigned tasks until they have
 // caught up. Stream threads never wait for a restore. It posts Restored for each claim.
 class Restorer {
  public:
   struct Claim {
-    assignment::GrantNumber grant = 0;
+    assignment::AssignmentEpoch epoch = 0;
     TaskHistory history;
   };
 
-  struct Wishes {
+  struct DesiredTasks {
     std::map<assignment::TaskId, Claim> claims;  // Read from the control topic before this call.
     std::set<assignment::TaskId> following;      // The claimed among them.
   };
 
-  Restorer(const Context& context, const StateFolder& folder, std::shared_ptr<state::Resources> resources);
+  // Its ties to the rest of the worker instance.
+  struct Links {
+    LocalState& state;
+    backup::Repository* repository;  // Null for an app without snapshots.
+    Published<RestorerReport>& report;
+    Mailbox<Event>& events;
+    Wakeup& main_thread;  // Signalled when the global tables have loaded, and when a copy turns warm or cold.
+  };
+
+  Restorer(const Context& context, const Links& links);
 
   // Replaces the last. State on disk is kept for ever until the first call.
-  void wish(Wishes wishes) { commands_.post(std::move(wishes)); }
+  void set_desired(DesiredTasks desired) { commands_.post(std::move(desired)); }
 
   // Returns a replica that Restored took away.
-  void give_back(assignment::TaskId task, std::unique_ptr<Replica> replica) {
+  void give_back(assignment::TaskId task, ReplicaLease replica) {
     commands_.post(Returned{std::move(task), std::move(replica)});
   }
 
@@ -43,7 +52,7 @@ class Restorer {
  private:
   struct Returned {
     assignment::TaskId task;
-    std::unique_ptr<Replica> replica;
+    ReplicaLease replica;
   };
 
   struct Held {
@@ -55,32 +64,38 @@ class Restorer {
   Millis step();
   void take_commands();
   void open_one_wanted();
-  void shelve_unwanted(Millis now);
+  void close_unwanted(Millis now);
   void remove_unused(Millis now);
   void follow_globals(Millis now);
   void follow_tasks(Millis now);
   bool start_task(const assignment::TaskId& task, const Claim& claim);
   void note_claims();
   void count_restore(const assignment::TaskId& task);
+  void publish();
   void pace(Follower::Turn turn, bool far_behind = false);
 
   const Context& context_;
+  Links links_;
   Wakeup wakeup_;
-  Mailbox<std::variant<Wishes, Returned>> commands_{wakeup_};
+  Mailbox<std::variant<DesiredTasks, Returned>> commands_{wakeup_};
   DataConsumer consumer_;
   RestoreTools tools_;
   std::vector<state::TaskState*> global_states_;
   std::vector<std::unique_ptr<Follower>> globals_;
   std::atomic<bool> globals_loaded_ = false;
-  std::optional<Wishes> wishes_;
+  std::optional<DesiredTasks> desired_;
   std::map<assignment::TaskId, Held> held_;
   std::set<assignment::TaskId> lent_;
-  std::map<assignment::TaskId, Millis> shelved_at_;
+  std::map<assignment::TaskId, std::shared_ptr<Published<TaskReport>>> task_reports_;  // Of the held and the lent.
+  std::map<assignment::TaskId, std::int64_t> unused_;                                  // As in RestorerReport.
+  std::map<assignment::TaskId, Millis> unused_since_;
+  std::optional<Millis> close_idle_at_;  // When to close what an earlier instance left open and this one has not used.
+  Statistics statistics_;
   std::map<assignment::TaskId, Millis> claimed_at_;  // Of stateful tasks that have yet to start.
   Millis sleep_ms_ = 0;                              // The longest that this step may sleep.
   bool backlog_moved_ = false;                       // A long replay has advanced since the thread last slept.
   Every publishing_{250};
-  LoopThread thread_;
+  std::optional<LoopThread> thread_;
 };
 
 }  // namespace millrace::runtime

@@ -4,7 +4,9 @@
 
 #include <fstream>
 
+#include <filesystem>
 #include "common/base/log.h"
+#include "worker/assignment/control_record.h"
 #include "worker/runtime/config/errors.h"
 
 namespace millrace::runtime {
@@ -27,26 +29,27 @@ void unless_stamped(const fs::path& file, const std::string& stamp, Remove remov
 
 }  // namespace
 
-void discard_outdated_state(const fs::path& path, const StateFolder& folder, const std::string& generation,
-                            const topology::Layout& layout) {
-  const fs::path stamps = path / "stamps.v1";
+void discard_outdated_state(LocalState& state, const std::string& generation, const topology::Layout& layout) {
+  const StateFolder& folder = state.folder();
+  const fs::path stamps = folder.path() / "stamps.v1";
   fs::create_directories(stamps);
   unless_stamped(stamps / "generation", generation, [&] {
     for (const auto& [task, offset] : folder.list_tasks()) {
       const log::Scope scope({.task = to_string(task)});
       log::warn("removing its local state, which is from before the app was reset, unless {} is damaged",
                 (stamps / "generation").string());
-      folder.remove(task);
+      state.remove_task(task);
     }
   });
   for (const auto& [topic, store] : layout.global_tables) {
-    const fs::path stamp = stamps / ("global." + store.name);
-    const fs::path copy = folder.of_global(store.name);
+    const std::string& name = store.name;
+    const fs::path stamp = stamps / ("global." + name);
+    const fs::path copy = folder.of_global(name);
     unless_stamped(stamp, fmt::format("{} {} {}", generation, store.key_format, store.value_format), [&] {
       if (!fs::exists(copy)) return;
       log::warn("removing {}, which is from before a reset or a change of formats, unless {} is damaged", copy.string(),
                 stamp.string());
-      folder.remove_copy(copy);
+      state.remove_global(name);
     });
   }
 }

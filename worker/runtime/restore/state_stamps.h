@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 
 #include "worker/plan/layout.h"
@@ -9,8 +8,7 @@
 namespace millrace::runtime {
 
 // Removes the local state that no changelog's id would expose as outdated: all tasks' if the app has been reset since,
-// and a global table's if its formats have changed. `path` is that of `folder`, in which no store may be open.
-void discard_outdated_state(const std::filesystem::path& path, const StateFolder& folder, const std::string& generation,
-                            const topology::Layout& layout);
+// and a global table's if its formats have changed. No replica may be leased.
+void discard_outdated_state(LocalState& state, const std::string& generation, const topology::Layout& layout);
 
 }  // namespace millrace::runtime

@@ -7,9 +7,9 @@
 
 #include "common/base/log.h"
 #include "worker/engine/progress.h"
-#include "worker/runtime/commit/commit_check.h"
 #include "worker/runtime/config/errors.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/restore/commit_check.h"
+#include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
 namespace {
@@ -45,20 +45,21 @@ std::vector<InputFacts> ask_about_inputs(const Context& context, const assignmen
 
 }  // namespace
 
-TaskCopy::TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::unique_ptr<Replica> replica)
+TaskCopy::TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::shared_ptr<Published<TaskReport>> report,
+                   ReplicaLease replica)
     : tools_(tools),
       task_(std::move(task)),
       stores_(tools.context.subtopology(task_).stores),
+      report_(std::move(report)),
       source_chosen_(replica != nullptr),
       warm_(replica != nullptr) {
   if (replica) progress_.source = "local";
   hold(replica ? std::move(replica) : open());
 }
 
-std::unique_ptr<Replica> TaskCopy::open() {
+ReplicaLease TaskCopy::open() {
   const log::Scope scope({.task = to_string(task_)});
-  const std::filesystem::path folder = stores_.empty() ? "" : tools_.folder.of_task(task_);
-  auto replica = std::make_unique<Replica>(tools_.folder, tools_.resources, folder, stores_);
+  ReplicaLease replica = tools_.state.open_task(task_, stores_);
   if (const auto& why = replica->damage_at_open()) add_note(*why + "; it is restored anew");
   return replica;
 }
@@ -67,45 +68,43 @@ void TaskCopy::start_over(const state::StateDamaged& damage) {
   add_note(fmt::format("{}; it is restored anew", damage.what()));
   fetch_.reset();
   follower_.reset();
-  tools_.folder.remove(task_);
+  tools_.state.remove_task(task_);
   source_chosen_ = warm_ = false;
   hold(open());
 }
 
-void TaskCopy::hold(std::unique_ptr<Replica> replica) {
+void TaskCopy::hold(ReplicaLease replica) {
   const Context& context = tools_.context;
   std::vector<Follower::Source> sources;
-  TaskEntry entry{.status = {.id = to_string(task_)},
-                  .copy = {replica->offset(), warm_},
-                  .checkpointer = replica->state().checkpointer()};
+  TaskReport report{.status = {.id = to_string(task_)},
+                    .copy = {replica->offset(), warm_},
+                    .checkpointer = replica->state().checkpointer()};
   for (std::size_t store = 0; store < stores_.size(); ++store) {
-    entry.readers.push_back(replica->state().reader(store));
+    report.readers.push_back(replica->state().reader(store));
     if (!stores_[store].logged) continue;
     sources.push_back({store, changelog_topic(context.options.application_id, stores_[store]), {task_.partition}});
   }
   follower_ = std::make_unique<Follower>(context, tools_.consumer, tools_.wakeup, std::move(replica), sources);
-  const auto board = context.board.lock();
-  board->progress.tasks[task_] = std::move(entry);
-  board->progress.shelved.erase(task_);
+  report_->set(std::move(report));
 }
 
-Follower::Turn TaskCopy::advance(assignment::GrantNumber grant, bool may_download, Millis now) {
+Follower::Turn TaskCopy::advance(assignment::AssignmentEpoch epoch, bool may_download, Millis now) {
   try {
-    return follow(grant, may_download, now);
+    return follow(epoch, may_download, now);
   } catch (const state::StateDamaged& damage) {
     start_over(damage);
     return Follower::Turn::kRetry;
   }
 }
 
-Follower::Turn TaskCopy::follow(assignment::GrantNumber grant, bool may_download, Millis now) {
-  if (grant == 0) doubt_until_.reset();
+Follower::Turn TaskCopy::follow(assignment::AssignmentEpoch epoch, bool may_download, Millis now) {
+  if (epoch == 0) doubt_until_.reset();
   if (fetch_) {
     if (fetch_->outcome() == nullptr) return Follower::Turn::kIdle;
     finish_download(*fetch_->outcome());
     fetch_.reset();
   }
-  if (!follower_->keep_aimed(grant, now)) return Follower::Turn::kRetry;
+  if (!follower_->keep_aimed(epoch, now)) return Follower::Turn::kRetry;
   if (!source_chosen_ && !choose_source(may_download)) return Follower::Turn::kIdle;
   const Follower::Turn turn = follower_->replay();
   if (const auto refusal = follower_->take_refusal()) {
@@ -114,7 +113,7 @@ Follower::Turn TaskCopy::follow(assignment::GrantNumber grant, bool may_download
     warm_ = false;
   }
   if (follower_->aimed()) warm_ = follower_->lag() <= (warm_ ? kColdLag : kWarmLag);
-  if (grant == 0 || turn != Follower::Turn::kIdle || follower_->arrived_for(grant)) {
+  if (epoch == 0 || turn != Follower::Turn::kIdle || follower_->arrived_for(epoch)) {
     explain_wait_at_.reset();
   } else if (!explain_wait_at_) {
     explain_wait_at_ = now + kLongWaitMs;
@@ -150,10 +149,10 @@ bool TaskCopy::choose_source(bool may_download) {
     local.stores.push_back({stores_[store].name, definition_text(stores_[store]), log, offset});
   }
   progress_.source = local.empty ? "changelog" : "local";
-  if (tools_.context.repository != nullptr && may_gain_from_snapshot(local)) {
+  if (tools_.repository != nullptr && may_gain_from_snapshot(local)) {
     if (!may_download) return false;
-    fetch_ = std::make_unique<SnapshotFetch>(*tools_.context.repository, to_string(task_), std::move(local),
-                                             tools_.folder.for_download(task_), tools_.wakeup);
+    fetch_ = std::make_unique<SnapshotFetch>(*tools_.repository, to_string(task_), std::move(local),
+                                             tools_.state.folder().for_download(task_), tools_.wakeup);
   }
   source_chosen_ = true;
   return !fetch_;
@@ -165,7 +164,7 @@ void TaskCopy::finish_download(const SnapshotFetch::Outcome& outcome) {
   const log::Scope scope({.task = to_string(task_)});
   log::info("starting from snapshot {}", outcome.snapshot);
   follower_.reset();
-  tools_.folder.replace_with_download(task_);
+  tools_.state.replace_with_download(task_);
   hold(open());
   progress_.source = offset() > 0 ? "snapshot" : "changelog";
 }
@@ -209,16 +208,15 @@ void TaskCopy::publish(Role role, Millis now) {
 
   // A part of the state must neither go into snapshots, nor draw the task away from a whole copy.
   const bool usable = warm_ && std::ranges::none_of(follower_->changelogs(), began_after_cut);
-  const assignment::Copy copy{offset(), usable};
-  const auto board = tools_.context.board.lock();
-  TaskEntry& entry = board->progress.tasks[task_];
-  entry.copy = copy;
-  entry.listed = role != Role::kNone;
-  entry.status.active = role == Role::kOwner;
-  entry.status.running = role == Role::kStandby && usable;
-  entry.status.lag =
-      role == Role::kStandby && follower_->aimed() ? std::optional(progress_.remaining_offsets) : std::nullopt;
-  entry.status.restore = progress_;
+  report_->update([&](TaskReport& report) {
+    report.copy = {offset(), usable};
+    report.has_role = role != Role::kNone;
+    report.status.active = role == Role::kOwner;
+    report.status.running = role == Role::kStandby && usable;
+    report.status.lag =
+        role == Role::kStandby && follower_->aimed() ? std::optional(progress_.remaining_offsets) : std::nullopt;
+    report.status.restore = progress_;
+  });
 }
 
 StartingPoint TaskCopy::find_start(const TaskHistory& history) {
@@ -251,7 +249,7 @@ StartingPoint TaskCopy::find_start(const TaskHistory& history) {
   }
 }
 
-Restored TaskCopy::hand_over(assignment::GrantNumber grant, TaskHistory history) {
+Restored TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory history) {
   history.has_state = offset() > 0;
   history.changelogs = follower_->changelogs();
   history.now = wall_clock_ms();
@@ -275,7 +273,7 @@ Restored TaskCopy::hand_over(assignment::GrantNumber grant, TaskHistory history)
     log::info("restored (from: {}), after replaying {} changelog records", progress_.source,
               follower_->restored_records());
   }
-  return {task_, grant, follower_->hand_over(), std::move(start)};
+  return {task_, epoch, follower_->hand_over(), report_, std::move(start)};
 }
 
 }  // namespace millrace::runtime

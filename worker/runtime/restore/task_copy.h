@@ -5,6 +5,7 @@
 
 #include "common/base/loop_thread.h"
 #include "worker/runtime/restore/follower.h"
+#include "worker/runtime/restore/handover.h"
 #include "worker/runtime/restore/snapshot_fetch.h"
 #include "worker/state/damage.h"
 
@@ -13,21 +14,22 @@ namespace millrace::runtime {
 // What the restorer lends to its copies.
 struct RestoreTools {
   const Context& context;
-  const StateFolder& folder;
-  std::shared_ptr<state::Resources> resources;
+  LocalState& state;
+  backup::Repository* repository;  // Null for an app without snapshots.
   kafka::Client& consumer;
   Wakeup& wakeup;
 };
 
-// A task's state while it is not running: a standby, a warm-up, or a granted task that has yet to catch up. It starts
-// from the cheapest of the local state, a snapshot and the bare changelog, and keeps the task's entry on the board.
+// A task's state while it is not running: a standby, a warm-up, or an assigned task that has yet to catch up. It starts
+// from the cheapest of the local state, a snapshot and the bare changelog, and publishes the task's report.
 class TaskCopy {
  public:
-  // Takes over `replica` from a task that has just stopped; if that is null, opens what the disk has.
-  TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::unique_ptr<Replica> replica);
+  // Takes over `replica` from a task that has just stopped; if that is null, opens the local state.
+  TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::shared_ptr<Published<TaskReport>> report,
+           ReplicaLease replica);
 
-  // Does a bounded piece of work toward `grant`, which is 0 for a standby. It starts a download only if `may_download`.
-  Follower::Turn advance(assignment::GrantNumber grant, bool may_download, Millis now);
+  // Does a bounded piece of work toward `epoch`, which is 0 for a standby. It starts a download only if `may_download`.
+  Follower::Turn advance(assignment::AssignmentEpoch epoch, bool may_download, Millis now);
 
   // Stops fetching until the next `advance`.
   void rest() { follower_->rest(); }
@@ -38,8 +40,8 @@ class TaskCopy {
   [[nodiscard]] bool warm() const { return warm_; }
   [[nodiscard]] bool far_behind() const { return !warm_ && source_chosen_ && !fetch_; }
   [[nodiscard]] bool downloading() const { return fetch_ != nullptr; }
-  [[nodiscard]] bool caught_up_for(assignment::GrantNumber grant) const {
-    return !fetch_ && follower_->arrived_for(grant);
+  [[nodiscard]] bool caught_up_for(assignment::AssignmentEpoch epoch) const {
+    return !fetch_ && follower_->arrived_for(epoch);
   }
   [[nodiscard]] std::int64_t offset() const { return follower_->replica().offset(); }
 
@@ -48,13 +50,13 @@ class TaskCopy {
 
   // Once it has caught up. Throws kafka::Error, with nothing lost, if the broker cannot tell where the inputs stand;
   // and Fatal as `choose_start` does. Otherwise this is the last call.
-  Restored hand_over(assignment::GrantNumber grant, TaskHistory history);
+  Restored hand_over(assignment::AssignmentEpoch epoch, TaskHistory history);
 
  private:
-  [[nodiscard]] std::unique_ptr<Replica> open();
-  void hold(std::unique_ptr<Replica> replica);
+  [[nodiscard]] ReplicaLease open();
+  void hold(ReplicaLease replica);
   void start_over(const state::StateDamaged& damage);
-  Follower::Turn follow(assignment::GrantNumber grant, bool may_download, Millis now);
+  Follower::Turn follow(assignment::AssignmentEpoch epoch, bool may_download, Millis now);
   bool choose_source(bool may_download);
   void finish_download(const SnapshotFetch::Outcome& outcome);
   void explain_wait();
@@ -64,10 +66,11 @@ class TaskCopy {
   const RestoreTools& tools_;
   assignment::TaskId task_;
   const std::vector<state::StoreDefinition>& stores_;
+  std::shared_ptr<Published<TaskReport>> report_;
   RestoreProgress progress_;
   std::unique_ptr<Follower> follower_;
   std::unique_ptr<SnapshotFetch> fetch_;
-  std::optional<Millis> explain_wait_at_;     // Set while a restore for a grant gets no records.
+  std::optional<Millis> explain_wait_at_;     // Set while a restore for an epoch gets no records.
   std::optional<Millis> doubt_until_;         // Set once the broker's answers have not fitted together.
   std::optional<Millis> explain_offsets_at_;  // Set while the group's offsets cannot be had.
   bool source_chosen_;

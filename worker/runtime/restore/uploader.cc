@@ -2,10 +2,11 @@
 
 #include <thread>
 
+#include <stdexcept>
 #include "common/base/log.h"
 #include "worker/assignment/snapshot_duty.h"
-#include "worker/runtime/group/control_log.h"
 #include "worker/runtime/restore/snapshot_choice.h"
+#include "worker/runtime/topics/topic_setup.h"
 #include "worker/state/checkpointer.h"
 #include "worker/state/damage.h"
 
@@ -30,18 +31,23 @@ Millis noted_at(const SnapshotNote& note) { return std::max(note.taken_at_ms, no
 
 }  // namespace
 
-Uploader::Uploader(const Context& context, const StateFolder& folder)
-    : context_(context), folder_(folder), thread_("upload", wakeup_, [this] { return step(); }, context.on_failure()) {}
+Uploader::Uploader(const Context& context, const Links& links)
+    : context_(context), links_(links), thread_("upload", wakeup_, [this] { return step(); }, context.on_failure) {}
+
+Uploader::~Uploader() {
+  stopping_ = true;
+  if (const std::optional<TaskId> task = *checkpointing_.get()) links_.state.close_task(*task);
+}
 
 Millis Uploader::step() {
   constexpr Millis kPollMs = 250;
-  const auto planned = context_.board.lock()->progress.control;
-  if (!planned) return kPollMs;
-  for (const auto& [task, entry] : planned->plan.tasks) {
-    // An upload takes long, and the plan may have moved on meanwhile.
-    const auto control = context_.board.lock()->progress.control;
+  const auto assigned = links_.registry.member.get()->control;
+  if (!assigned) return kPollMs;
+  for (const auto& [task, entry] : assigned->assignment.tasks) {
+    // An upload takes long, and the assignment may have moved on meanwhile.
+    const auto control = links_.registry.member.get()->control;
     if (!control || stopping_) break;
-    if (control->plan.tasks.contains(task) && control->plan.tasks.at(task).uploader == context_.instance) {
+    if (control->assignment.tasks.contains(task) && control->assignment.tasks.at(task).uploader == context_.instance) {
       serve(task, duties_.try_emplace(task, Duty{wall_clock_ms()}).first->second, *control);
     } else {
       duties_.erase(task);
@@ -55,39 +61,34 @@ void Uploader::serve(const TaskId& task, Duty& duty, const assignment::ControlSt
   const auto noted = control.snapshots.find(task);
   if (noted != control.snapshots.end() && noted_at(noted->second) > noted_at(duty.note)) duty.note = noted->second;
 
-  std::shared_ptr<const state::Checkpointer> source;
-  std::int64_t offset = 0;
-  {
-    const auto board = context_.board.lock();
-    const auto held = board->progress.tasks.find(task);
-    if (held == board->progress.tasks.end() || !held->second.copy.warm) return;
-    source = held->second.checkpointer;
-    offset = held->second.copy.offset;
-  }
-  if (!assignment::is_snapshot_due({duty.note, control.snapshot_requests, offset, duty.since_ms,
+  const auto held = links_.registry.task(task);
+  if (!held || !held->copy.warm) return;
+  if (!assignment::is_snapshot_due({duty.note, control.snapshot_requests, held->copy.offset, duty.since_ms,
                                     context_.options.snapshots->interval_ms, wall_clock_ms()})) {
     if (!duty.note.id.empty() && duty.pinned != pinned_names(control)) collect(task, duty);
     return;
   }
 
   try {
-    duty.note = upload(task, *source, duty.note, control.snapshot_requests);
+    duty.note = upload(task, *held->checkpointer, duty.note, control.snapshot_requests);
     log::info("took snapshot {} of {} bytes, uploading {} in {} ms", duty.note.id, duty.note.bytes,
               duty.note.uploaded_bytes, duty.note.duration_ms);
-    const auto board = context_.board.lock();
-    board->statistics.snapshots.observe(to_seconds(duty.note.duration_ms));
-    board->statistics.uploaded_bytes += duty.note.uploaded_bytes;
+    links_.report.update([&](Statistics& statistics) {
+      statistics.snapshots.observe(to_seconds(duty.note.duration_ms));
+      statistics.uploaded_bytes += duty.note.uploaded_bytes;
+    });
   } catch (const std::exception& error) {
+    checkpointing_.set(std::nullopt);
     if (!stopping_) {
       log::warn("could not take a snapshot: {}", error.what());
-      ++context_.board.lock()->statistics.failed_snapshots;
+      links_.report.update([](Statistics& statistics) { ++statistics.failed_snapshots; });
     }
     duty.note.error = std::string(error.what()).substr(0, kLongestError);
     duty.note.failed_at_ms = wall_clock_ms();
   }
   std::error_code ignored;
-  std::filesystem::remove_all(folder_.for_upload(), ignored);
-  context_.events.post(snapshot_record(task, duty.note));
+  std::filesystem::remove_all(links_.state.folder().for_upload(), ignored);
+  links_.events.post(snapshot_record(task, duty.note));
   // Also after a failure: the files that it left may be what fills the store.
   collect(task, duty);
 }
@@ -102,7 +103,8 @@ SnapshotNote Uploader::upload(const TaskId& task, const state::Checkpointer& sou
     if (!last.answers(name, request)) draft.labels.insert(name);
   }
   const std::vector<state::StoreDefinition>& stores = context_.subtopology(task).stores;
-  const std::vector<state::StorePosition> positions = source.write(folder_.for_upload());
+  const std::vector<state::StorePosition> positions = checkpoint(task, source);
+  checkpointing_.set(std::nullopt);
   for (std::size_t store = 0; store < stores.size(); ++store) {
     const state::StorePosition& at = positions.at(store);
     draft.stores.push_back(
@@ -111,7 +113,8 @@ SnapshotNote Uploader::upload(const TaskId& task, const state::Checkpointer& sou
   }
   backup::Manifest taken;
   try {
-    taken = context_.repository->upload(std::move(draft), folder_.for_upload(), [this] { return stopping_.load(); });
+    taken = links_.repository.upload(std::move(draft), links_.state.folder().for_upload(),
+                                     [this] { return stopping_.load(); });
   } catch (const backup::DamagedFile& error) {
     source.damage().raise(error.what());
     throw;
@@ -123,24 +126,31 @@ SnapshotNote Uploader::upload(const TaskId& task, const state::Checkpointer& sou
   return note;
 }
 
+// The task is named before `stopping_` is read, so either the destructor sees it or no checkpoint begins.
+std::vector<state::StorePosition> Uploader::checkpoint(const TaskId& task, const state::Checkpointer& source) {
+  checkpointing_.set(task);
+  if (stopping_) throw std::runtime_error("the worker is leaving the group");
+  return source.write(links_.state.folder().for_upload());
+}
+
 // A worker that is cut off from Kafka may still reach the store, and knows nothing of the latest requests.
 std::set<std::string> Uploader::present_pins() const {
   const std::int64_t end = control_end(context_.admin, context_.options, kafka::Boundary::kHighWatermark);
   for (const Millis deadline = steady_clock_ms() + kRequestTimeoutMs; !stopping_ && steady_clock_ms() < deadline;
        std::this_thread::sleep_for(kCatchUpCheck)) {
-    const auto board = context_.board.lock();
-    if (board->progress.control && board->progress.control_offset >= end) return pinned_names(*board->progress.control);
+    const auto member = links_.registry.member.get();
+    if (member->control && member->control_offset >= end) return pinned_names(*member->control);
   }
   throw std::runtime_error("it is not known which ones must stay, since the control topic could not be read");
 }
 
 // A failure leaves garbage until the next snapshot's collection.
 void Uploader::collect(const TaskId& task, Duty& duty) {
-  const auto control = context_.board.lock()->progress.control;
+  const auto control = links_.registry.member.get()->control;
   if (!control) return;
   duty.pinned = pinned_names(*control);
   try {
-    context_.repository->collect(
+    links_.repository.collect(
         to_string(task), context_.topics.cluster_id, [this] { return present_pins(); },
         [this] { return stopping_.load(); });
   } catch (const std::runtime_error& error) {

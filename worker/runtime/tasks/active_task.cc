@@ -36,10 +36,11 @@ class ActiveTask::BusyTime {
 ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Restored restored)
     : context_(context),
       id_(std::move(restored.task)),
-      grant_(restored.grant),
+      epoch_(restored.epoch),
       replica_(std::move(restored.replica)),
+      report_(std::move(restored.report)),
       changelogs_(context, id_, replica_->state(), clients.transactional, std::move(restored.start.stamp)),
-      output_(context, id_, clients.results, changelogs_),
+      output_(context, clients.topics, id_, clients.results, changelogs_),
       lead_(context.subtopology(id_), to_string(id_)),
       progress_(topology::decode_progress(restored.start.progress)),
       // How long ago the offsets were last committed is not known.
@@ -248,26 +249,27 @@ void ActiveTask::publish() {
   engine_->for_each_drop_count([&](const topology::DropCount& count) {
     status.dropped[{std::string(count.flow), std::string(count.step), std::string(count.reason)}] += count.records;
   });
-  const std::int64_t offset = replica_->offset();
-  TaskCounters counted = counters();
+  report_->update([&](TaskReport& report) {
+    const RestoreProgress& restore = report.status.restore;
+    status.restore = {restore.source, restore.note, restore.restored_records};
+    report.status = std::move(status);
+    report.copy = {replica_->offset(), true};
+    report.epoch = epoch_;
+    report.counters = counters();
+    report.has_role = true;
+    report.load_measured = load_.has_value();
+    report.unneeded_before = changelogs_.unneeded_before();
+    report.unneeded_before.insert(consumed_.begin(), consumed_.end());
+  });
+}
 
-  const auto board = context_.board.lock();
-  TaskEntry& entry = board->progress.tasks[id_];
-  const RestoreProgress& restore = entry.status.restore;
-  status.restore = {restore.source, restore.note, restore.restored_records};
-  entry.status = std::move(status);
-  entry.copy = {offset, true};
-  entry.grant = grant_;
-  entry.counters = std::move(counted);
-  entry.listed = true;
-  entry.load_measured = load_.has_value();
-  entry.unneeded_before = changelogs_.unneeded_before();
-  entry.unneeded_before.insert(consumed_.begin(), consumed_.end());
+void ActiveTask::publish_counters() {
+  report_->update([this](TaskReport& report) { report.counters = counters(); });
 }
 
 Stopped ActiveTask::stop() {
-  context_.board.lock()->progress.tasks[id_].grant = 0;
-  assignment::OffsetCheckpoint checkpoint{.grant = grant_, .progress = committed_progress_};
+  report_->update([](TaskReport& report) { report.epoch = 0; });
+  assignment::OffsetCheckpoint checkpoint{.epoch = epoch_, .progress = committed_progress_};
   for (const Input& input : inputs_) {
     const std::string& topic = input.input->partition().topic;
     checkpoint.offsets[topic] = input.committed;

@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "worker/ordering/alignment.h"
 #include "worker/ordering/task_order.h"
+#include "worker/runtime/restore/handover.h"
 #include "worker/runtime/tasks/fetch_turns.h"
 #include "worker/runtime/tasks/task_input.h"
 #include "worker/runtime/tasks/task_output.h"
@@ -24,6 +25,7 @@ struct ThreadClients {
   kafka::Producer& transactional;
   std::span<state::TaskState* const> globals;
   const std::filesystem::path& scratch_folder;
+  const AppTopics& topics;  // As the producers know them.
 };
 
 // A task that runs: its inputs, its engine and its state. It belongs to one stream thread, which commits in the order
@@ -52,6 +54,7 @@ class ActiveTask {
 
   [[nodiscard]] ordering::TaskOrder& order() { return *order_; }
   void observe(const ordering::View& view);
+  void follow_topics(const AppTopics& topics) { output_.follow_topics(topics); }
   [[nodiscard]] bool writes_sorted_topic() const { return writes_sorted_topic_; }
   // What it has sent ahead of its siblings. While it is paused for that, it takes no input.
   [[nodiscard]] std::uint64_t lead_bytes() const { return lead_.bytes(); }
@@ -79,11 +82,11 @@ class ActiveTask {
   // The Kafka timestamp of the first record since the last call, if there was one with a timestamp.
   std::optional<Millis> take_first_timestamp() { return std::exchange(first_timestamp_, std::nullopt); }
 
-  // Shows the task on the board, as of its last commit.
+  // Publishes the task's report, as of its last commit.
   void publish();
 
-  // As of now, committed or not.
-  [[nodiscard]] TaskCounters counters();
+  // Publishes its counters alone, as of now, committed or not.
+  void publish_counters();
 
   // The last call, straight after a commit.
   Stopped stop();
@@ -102,12 +105,14 @@ class ActiveTask {
   void unload_inputs();
   [[nodiscard]] bool has_news_for_readers(const topology::Progress& progress) const;
   void measure_load();
+  [[nodiscard]] TaskCounters counters();
 
   const Context& context_;
   assignment::TaskId id_;
   log::Context log_context_{.task = to_string(id_)};
-  assignment::GrantNumber grant_;
-  std::unique_ptr<Replica> replica_;
+  assignment::AssignmentEpoch epoch_;
+  ReplicaLease replica_;
+  std::shared_ptr<Published<TaskReport>> report_;
   ChangelogOutput changelogs_;
   TaskOutput output_;
   std::vector<Input> inputs_;

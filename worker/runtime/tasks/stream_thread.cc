@@ -30,43 +30,34 @@ int most_queues(const Context& context) {
 
 // A task without state leaves no other trace, should it crash and the broker then forget its offsets.
 assignment::ControlRecord has_run_record(const Restored& task) {
-  assignment::OffsetCheckpoint checkpoint{.grant = assignment::OffsetCheckpoint::kHasRun};
+  assignment::OffsetCheckpoint checkpoint{.epoch = assignment::OffsetCheckpoint::kHasRun};
   for (const auto& [topic, input] : task.start.inputs) checkpoint.offsets[topic] = input.offset;
   return checkpoint_record(task.task, checkpoint);
 }
 
 }  // namespace
 
-StreamThread::Producers::Producers(const Context& context, const std::string& transactional_id)
-    : was_throttled(context.board.lock()->throttled_at.has_value()),
-      timeout_ms(transaction_timeout_ms(context.options) + (was_throttled ? kThrottledAllowanceMs : 0)),
+StreamThread::Producers::Producers(const Context& context, const std::string& transactional_id, bool was_throttled,
+                                   const std::function<void()>& on_throttle)
+    : timeout_ms(transaction_timeout_ms(context.options) + (was_throttled ? kThrottledAllowanceMs : 0)),
       transactional(data_producer_config(context.options, context.topics, context.memory, transactional_id, timeout_ms),
                     timeout_ms) {
   if (!context.options.exactly_once) {
     plain.emplace(data_producer_config(context.options, context.topics, context.memory, "", timeout_ms), timeout_ms);
   }
   if (context.options.faults.skip_new_epoch) transactional.ignore_unanswered_requests();
-  const auto note_throttling = [this, &board = context.board] {
-    was_throttled = true;
-    const Millis now = steady_clock_ms();
-    const auto data = board.lock();
-    if (!data->throttled(now)) log::warn("a quota on the broker is throttling this worker's writes");
-    data->throttled_at = now;
-  };
-  transactional.on_throttle(note_throttling);
-  if (plain) plain->on_throttle(note_throttling);
+  transactional.on_throttle(on_throttle);
+  if (plain) plain->on_throttle(on_throttle);
 }
 
-StreamThread::StreamThread(const Context& context, const std::string& transactional_id,
-                           std::span<state::TaskState* const> globals, WatermarkPoller& poller,
-                           std::filesystem::path scratch_folder)
+StreamThread::StreamThread(const Context& context, const std::string& transactional_id, Links links)
     : context_(context),
-      globals_(globals),
-      poller_(poller),
-      scratch_folder_(std::move(scratch_folder)),
+      links_(std::move(links)),
+      report_{.statistics = {.throttled_at = links_.throttled_at}},
+      topics_(context.topic_catalog.get()),
       consumer_(context, {.busy = most_queues(context), .fetches_each = 4}),
       shared_queue_(consumer_.client(), wakeup_),
-      producers_(context, transactional_id) {
+      producers_(context, transactional_id, was_throttled(), [this] { note_throttling(); }) {
   for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
     for (const topology::InputTopic& input : part.inputs) consumer_.client().look_up(input.topic, kRequestTimeoutMs);
     for (const std::string& output : part.outputs) producers_.results().client().look_up(output, kRequestTimeoutMs);
@@ -75,12 +66,19 @@ StreamThread::StreamThread(const Context& context, const std::string& transactio
     producers_.transactional.client().look_up(changelog, kRequestTimeoutMs);
   }
   kafka::Producer::init_transactions(std::array{&producers_.transactional});
-  poller_.add_listener(wakeup_);
-  thread_.emplace("stream", wakeup_, [this] { return step(); }, context.on_failure());
+
+  thread_.emplace("stream", wakeup_, [this] { return step(); }, context.on_failure);
+}
+
+// The thread ends first, since it would subscribe again.
+StreamThread::~StreamThread() {
+  thread_.reset();
+  links_.poller.unsubscribe(wakeup_);
 }
 
 Millis StreamThread::step() {
   last_turn_ = steady_clock_ms();
+  follow_topics();
   take_commands();
   follow_poller();
   distribute();
@@ -90,15 +88,18 @@ Millis StreamThread::step() {
 
   bound_waiting_records();
   bound_fetched_records();
-  const std::uint64_t next_poll = poller_.next_poll();
+  const std::uint64_t next_poll = links_.poller.next_poll();
   for (const auto& task : tasks_) {
-    if (task->order().wants_poll(next_poll)) poller_.hurry();
+    if (task->order().wants_poll(next_poll)) links_.poller.hurry();
   }
   const Millis now = steady_clock_ms();
   const bool resumed = take_fetch_turns(now);
   const bool idle = !worked && !resumed && !shared_queue_.has_more();
   consumer_.pace_fetches(now, idle && ran_dry());
-  if (counting_.due(now)) publish_counters();
+  // Between commits too, which may be further apart than the metrics' window is long.
+  if (counting_.due(now)) {
+    for (const auto& task : tasks_) task->publish_counters();
+  }
   if (now >= timer_.due_at(worked) || room() == 0) {
     commit();
     return 0;
@@ -123,7 +124,7 @@ bool StreamThread::work(Millis deadline) {
 // What the tasks may add before the write buffers or the transaction are full.
 std::size_t StreamThread::room() const {
   std::size_t buffer = context_.memory.write_buffers;
-  std::size_t transaction = size_.limit(producers_.was_throttled);
+  std::size_t transaction = size_.limit(was_throttled());
   for (const auto& task : tasks_) {
     buffer -= std::min(buffer, task->buffered_bytes());
     transaction -= std::min(transaction, task->uncommitted_bytes());
@@ -152,28 +153,43 @@ void StreamThread::take_commands() {
     // Offsets must reach the broker before any changelog record does: state without offsets is an error.
     if (restored->start.needs_commit) first_marks.push_back(has_run_record(*restored));
     const log::Scope scope({.task = to_string(restored->task)});
-    log::info("running under grant {}", restored->grant);
+    log::info("running under assignment epoch {}", restored->epoch);
     const auto own_queues =
         std::count_if(tasks_.begin(), tasks_.end(), [](const auto& task) { return !task->shares_queue(); });
     kafka::Queue* const shared = own_queues < kTasksWithOwnQueues ? nullptr : &shared_queue_;
-    tasks_.push_back(
-        std::make_unique<ActiveTask>(context_,
-                                     ThreadClients{consumer_.client(), shared, wakeup_, producers_.results(),
-                                                   producers_.transactional, globals_, scratch_folder_},
-                                     std::move(*restored)));
+    tasks_.push_back(std::make_unique<ActiveTask>(
+        context_,
+        ThreadClients{consumer_.client(), shared, wakeup_, producers_.results(), producers_.transactional,
+                      links_.globals, links_.scratch_folder, *topics_},
+        std::move(*restored)));
     tasks_.back()->publish();
   }
   if (!first_marks.empty() || !to_stop.empty()) commit();
-  for (assignment::ControlRecord& record : first_marks) context_.events.post(std::move(record));
+  for (assignment::ControlRecord& record : first_marks) links_.events.post(std::move(record));
   std::erase_if(tasks_, [&](const std::unique_ptr<ActiveTask>& task) {
     if (std::find(to_stop.begin(), to_stop.end(), task->id()) == to_stop.end()) return false;
-    context_.events.post(task->stop());
+    links_.events.post(task->stop());
     return true;
   });
+  std::vector<assignment::TaskId> running;
+  running.reserve(tasks_.size());
+  for (const auto& task : tasks_) running.push_back(task->id());
+  links_.poller.subscribe(wakeup_, std::move(running));
+}
+
+void StreamThread::follow_topics() {
+  std::shared_ptr<const AppTopics> latest = context_.topic_catalog.get();
+  if (latest == topics_) return;
+  for (const auto& [topic, identity] : latest->identities) {
+    // The producer refuses a partition that it has not heard of.
+    if (identity != topics_->identities.at(topic)) producers_.results().client().look_up(topic, kRequestTimeoutMs);
+  }
+  topics_ = std::move(latest);
+  for (const auto& task : tasks_) task->follow_topics(*topics_);
 }
 
 void StreamThread::follow_poller() {
-  std::shared_ptr<const ordering::View> view = poller_.view();
+  std::shared_ptr<const ordering::View> view = links_.poller.view();
   if (view == view_) return;
   view_ = std::move(view);
   for (const auto& task : tasks_) task->observe(*view_);
@@ -268,7 +284,7 @@ void StreamThread::commit() {
   if (!offsets.empty()) {
     after(CommitStep::kApplied);
     count_commit(steady_clock_ms() - started, waited);
-    if (std::ranges::any_of(tasks_, &ActiveTask::writes_sorted_topic)) poller_.hurry();
+    if (std::ranges::any_of(tasks_, &ActiveTask::writes_sorted_topic)) links_.poller.hurry();
   }
 
   const Millis now = steady_clock_ms();
@@ -281,23 +297,21 @@ void StreamThread::commit() {
 
 void StreamThread::count_commit(Millis duration, Millis waited) {
   const Millis now = wall_clock_ms();
-  const auto board = context_.board.lock();
-  ++board->commits;
-  ++board->progress.commits.count;
-  board->progress.commits.wait_ms += waited;
-  board->statistics.commits.observe(to_seconds(duration));
+  ++report_.commits.count;
+  report_.commits.wait_ms += waited;
+  report_.statistics.commits.observe(to_seconds(duration));
   for (const auto& task : tasks_) {
     const std::optional<Millis> first = task->take_first_timestamp();
-    if (first) board->statistics.add_latency(task->id().subtopology, now - *first);
+    if (first) report_.statistics.add_latency(task->id().subtopology, now - *first);
   }
+  links_.report.set(report_);
 }
 
-// Between commits too, which may be further apart than the gauge's window is long.
-void StreamThread::publish_counters() {
-  for (const auto& task : tasks_) {
-    TaskCounters counters = task->counters();
-    context_.board.lock()->progress.tasks[task->id()].counters = std::move(counters);
-  }
+void StreamThread::note_throttling() {
+  const Millis now = steady_clock_ms();
+  if (!report_.statistics.throttled(now)) log::warn("a quota on the broker is throttling this worker's writes");
+  report_.statistics.throttled_at = now;
+  links_.report.set(report_);
 }
 
 void StreamThread::after(CommitStep step) const {

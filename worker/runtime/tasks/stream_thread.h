@@ -5,10 +5,11 @@
 #include <variant>
 #include <vector>
 
+#include <functional>
 #include "common/base/loop_thread.h"
 #include "worker/runtime/commit/commit_timer.h"
 #include "worker/runtime/commit/transaction_size.h"
-#include "worker/runtime/data_consumer.h"
+#include "worker/runtime/fetch/data_consumer.h"
 #include "worker/runtime/tasks/active_task.h"
 #include "worker/runtime/tasks/watermark_poller.h"
 
@@ -17,10 +18,19 @@ namespace millrace::runtime {
 // Runs tasks, and commits them together in one transaction. It owns them outright, so no lock is on a record's path.
 class StreamThread {
  public:
+  // Its ties to the rest of the worker instance.
+  struct Links {
+    std::span<state::TaskState* const> globals;
+    WatermarkPoller& poller;
+    std::filesystem::path scratch_folder;
+    Published<StreamThreadReport>& report;
+    Mailbox<Event>& events;
+    std::optional<Millis> throttled_at;  // When an earlier instance last met a quota.
+  };
+
   // Initialises `transactional_id`, which nothing may have used before. Throws kafka::Error.
-  StreamThread(const Context& context, const std::string& transactional_id, std::span<state::TaskState* const> globals,
-               WatermarkPoller& poller, std::filesystem::path scratch_folder);
-  ~StreamThread() { poller_.remove_listener(wakeup_); }
+  StreamThread(const Context& context, const std::string& transactional_id, Links links);
+  ~StreamThread();
   StreamThread(const StreamThread&) = delete;
   StreamThread& operator=(const StreamThread&) = delete;
 
@@ -34,9 +44,9 @@ class StreamThread {
 
  private:
   struct Producers {
-    Producers(const Context& context, const std::string& transactional_id);
+    Producers(const Context& context, const std::string& transactional_id, bool was_throttled,
+              const std::function<void()>& on_throttle);
     kafka::Producer& results() { return plain ? *plain : transactional; }
-    bool was_throttled;  // This worker has met a quota, now or in an earlier worker instance.
     Millis timeout_ms;
     kafka::Producer transactional;
     std::optional<kafka::Producer> plain;  // For results, under atLeastOnce.
@@ -47,6 +57,7 @@ class StreamThread {
   [[nodiscard]] std::size_t room() const;
   bool ran_dry();
   void take_commands();
+  void follow_topics();
   void follow_poller();
   void align_tasks();
   void distribute();
@@ -55,14 +66,16 @@ class StreamThread {
   void bound_fetched_records();
   void commit();
   void count_commit(Millis duration, Millis waited);
-  void publish_counters();
+  void note_throttling();
+  // Whether this worker has met a quota, on this thread or in an earlier instance.
+  [[nodiscard]] bool was_throttled() const { return report_.statistics.throttled_at.has_value(); }
   void after(CommitStep step) const;
 
   const Context& context_;
-  std::span<state::TaskState* const> globals_;
-  WatermarkPoller& poller_;
-  std::filesystem::path scratch_folder_;
-  SpillFiles spill_files_{scratch_folder_};
+  Links links_;
+  StreamThreadReport report_;
+  SpillFiles spill_files_{links_.scratch_folder};
+  std::shared_ptr<const AppTopics> topics_;     // As the producers and the tasks know them.
   std::shared_ptr<const ordering::View> view_;  // The last that the tasks were shown.
   Wakeup wakeup_;
   Mailbox<std::variant<Restored, assignment::TaskId>> commands_{wakeup_};

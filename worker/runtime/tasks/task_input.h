@@ -7,9 +7,9 @@
 
 #include "common/kafka/consumer.h"
 #include "worker/ordering/feed.h"
-#include "worker/runtime/config/fetch_budget.h"
 #include "worker/runtime/config/settings.h"
-#include "worker/runtime/input_record.h"
+#include "worker/runtime/fetch/fetch_budget.h"
+#include "worker/runtime/fetch/input_record.h"
 #include "worker/runtime/restore/restore_rules.h"
 #include "worker/runtime/tasks/spilled_records.h"
 

@@ -3,18 +3,26 @@
 #include <fmt/format.h>
 
 #include "common/kafka/murmur2.h"
-#include "worker/runtime/topics/record_rules.h"
+#include "worker/runtime/commit/record_rules.h"
 
 namespace millrace::runtime {
 
-TaskOutput::TaskOutput(const Context& context, const assignment::TaskId& task, kafka::Producer& producer,
-                       const ChangelogOutput& changelogs)
+TaskOutput::TaskOutput(const Context& context, const AppTopics& topics, const assignment::TaskId& task,
+                       kafka::Producer& producer, const ChangelogOutput& changelogs)
     : producer_(producer), changelogs_(changelogs), keyless_turn_(static_cast<unsigned>(task.partition)) {
   for (const std::string& topic : context.subtopology(task).outputs) {
     const auto feeds = [&](const topology::Lane& lane) { return std::ranges::count(lane.feeds, topic) > 0; };
-    outputs_.push_back({topic, producer.client().topic(topic), context.partitions(topic),
-                        context.topics.settings.at(topic),
-                        std::ranges::any_of(context.subtopology(task).lanes, feeds)});
+    outputs_.push_back({.name = topic,
+                        .topic = producer.client().topic(topic),
+                        .sorted = std::ranges::any_of(context.subtopology(task).lanes, feeds)});
+  }
+  follow_topics(topics);
+}
+
+void TaskOutput::follow_topics(const AppTopics& topics) {
+  for (Destination& output : outputs_) {
+    output.partitions = topics.identities.at(output.name).partitions;
+    output.settings = topics.settings.at(output.name);
   }
 }
 

@@ -4,14 +4,14 @@
 
 #include "common/kafka/producer.h"
 #include "worker/runtime/commit/changelog_output.h"
-#include "worker/runtime/context.h"
+#include "worker/runtime/config/context.h"
 
 namespace millrace::runtime {
 
 // Writes one task's results.
 class TaskOutput final : public topology::Output {
  public:
-  TaskOutput(const Context& context, const assignment::TaskId& task, kafka::Producer& producer,
+  TaskOutput(const Context& context, const AppTopics& topics, const assignment::TaskId& task, kafka::Producer& producer,
              const ChangelogOutput& changelogs);
 
   void send(std::size_t output, const topology::OutputRecord& record) override;
@@ -25,6 +25,9 @@ class TaskOutput final : public topology::Output {
   [[nodiscard]] std::uint64_t sorted_bytes() const { return sorted_bytes_; }
 
   void committed();
+
+  // Takes up the outputs' partitions and settings. The producer must know of every partition.
+  void follow_topics(const AppTopics& topics);
 
  private:
   struct Destination {

@@ -1,6 +1,7 @@
 #include "worker/runtime/tasks/watermark_poller.h"
 
 #include <algorithm>
+#include "worker/runtime/restore/restore_rules.h"
 
 namespace millrace::runtime {
 namespace {
@@ -26,7 +27,7 @@ WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), wa
     }
   }
   if (timed_.empty() && !layout.idle_advance && std::ranges::none_of(layout.subtopologies, merges_inputs)) return;
-  thread_.emplace("watermarks", wakeup_, [this] { return step(); }, context.on_failure());
+  thread_.emplace("watermarks", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
 void WatermarkPoller::hurry() {
@@ -55,22 +56,26 @@ Millis WatermarkPoller::step() {
     last_ = std::move(found);
     took_ms_ = steady_clock_ms() - began_at_;
   } catch (const kafka::Error& error) {
-    // The record purger says when the broker is away.
+    // The topic monitor says when the broker is away.
     log::debug("watermarks: {}", error.what());
     return kLongestHurriedIntervalMs;
   }
-  const auto listeners = listeners_.lock();
-  for (Wakeup* listener : *listeners) listener->signal();
+  const auto subscribers = subscribers_.lock();
+  for (const auto& [wakeup, tasks] : *subscribers) wakeup->signal();
   return 0;
 }
 
 std::set<kafka::Partition> WatermarkPoller::partitions_to_ask_about() const {
   std::set<kafka::Partition> partitions = timed_;
-  const auto board = context_.board.lock();
-  for (const auto& [task, entry] : board->progress.tasks) {
-    if (entry.grant == 0 || !(context_.topology.layout().idle_advance || merges_inputs(context_.subtopology(task))))
-      continue;
-    for (const TaskCounters::Input& input : entry.counters.inputs) partitions.insert({input.topic, task.partition});
+  const auto subscribers = subscribers_.lock();
+  for (const auto& [wakeup, tasks] : *subscribers) {
+    for (const assignment::TaskId& task : tasks) {
+      const topology::Subtopology& part = context_.subtopology(task);
+      if (!context_.topology.layout().idle_advance && !merges_inputs(part)) continue;
+      for (const topology::InputTopic& input : part.inputs) {
+        if (task.partition < context_.partitions(input.topic)) partitions.insert({input.topic, task.partition});
+      }
+    }
   }
   return partitions;
 }

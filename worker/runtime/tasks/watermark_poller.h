@@ -5,10 +5,12 @@
 #include <optional>
 #include <set>
 
+#include <map>
+#include <vector>
 #include "common/base/guarded.h"
 #include "common/base/loop_thread.h"
 #include "worker/ordering/watermarks.h"
-#include "worker/runtime/context.h"
+#include "worker/runtime/config/context.h"
 
 namespace millrace::runtime {
 
@@ -19,9 +21,12 @@ class WatermarkPoller {
  public:
   explicit WatermarkPoller(const Context& context);
 
-  // `wakeup` is signalled after each poll, until it is removed.
-  void add_listener(Wakeup& wakeup) { listeners_.lock()->insert(&wakeup); }
-  void remove_listener(Wakeup& wakeup) { listeners_.lock()->erase(&wakeup); }
+  // `wakeup` is signalled after each poll, until it is unsubscribed. `tasks` are those that its thread runs, and
+  // replace the last.
+  void subscribe(Wakeup& wakeup, std::vector<assignment::TaskId> tasks) {
+    (*subscribers_.lock())[&wakeup] = std::move(tasks);
+  }
+  void unsubscribe(Wakeup& wakeup) { subscribers_.lock()->erase(&wakeup); }
 
   // Asks for a poll soon.
   void hurry();
@@ -47,7 +52,7 @@ class WatermarkPoller {
   std::atomic<std::uint64_t> begun_ = 0;
   std::atomic<bool> hurried_ = false;
   Guarded<std::shared_ptr<const ordering::View>> view_;
-  Guarded<std::set<Wakeup*>> listeners_;
+  Guarded<std::map<Wakeup*, std::vector<assignment::TaskId>>> subscribers_;
   Wakeup wakeup_;
   std::optional<LoopThread> thread_;
 };

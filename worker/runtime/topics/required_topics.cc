@@ -1,4 +1,4 @@
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -131,16 +131,26 @@ std::set<std::string> topics_of(const topology::Layout& layout, const std::strin
   return topics;
 }
 
-TopicPlan plan_topics(const topology::Layout& layout, const std::string& application_id, const Existing& existing) {
+std::set<std::string> output_topics(const topology::Layout& layout) {
+  std::set<std::string> topics = users_topics(layout);
+  for (const topology::Subtopology& part : layout.subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) topics.erase(input.topic);
+  }
+  for (const topology::GlobalTable& table : layout.global_tables) topics.erase(table.topic);
+  return topics;
+}
+
+RequiredTopics required_topics(const topology::Layout& layout, const std::string& application_id,
+                               const Existing& existing) {
   require_users_topics(layout, existing);
   Counts counts = partition_counts(layout, existing);
   require_copartitioning(layout, counts);
 
-  TopicPlan plan;
+  RequiredTopics required;
   // Returns the number of partitions that the topic has, or will have.
   const auto need = [&](const std::string& topic, int partitions) {
     if (const auto found = existing.find(topic); found != existing.end()) return found->second.partitions;
-    plan.missing[topic] = partitions;
+    required.missing[topic] = partitions;
     return partitions;
   };
   if (need(control_topic(application_id), 1) != 1) {
@@ -152,7 +162,7 @@ TopicPlan plan_topics(const topology::Layout& layout, const std::string& applica
   std::set<std::string> facts;  // Sorted, so that reordering flows changes nothing.
   for (const topology::Subtopology& part : layout.subtopologies) {
     const int tasks = task_count(part, counts);
-    plan.shape.subtopologies[part.name] = {tasks, !part.stores.empty()};
+    required.fingerprint.subtopologies[part.name] = {tasks, !part.stores.empty()};
     for (const auto& input : part.inputs) {
       facts.insert(fmt::format("{}<{}:{}", part.name, input.topic, counts[input.topic]));
       // Its reader waits for what its writers promise, so they must agree on that.
@@ -172,8 +182,9 @@ TopicPlan plan_topics(const topology::Layout& layout, const std::string& applica
     }
   }
   const std::string text = fmt::to_string(fmt::join(facts, " "));
-  plan.shape.version = fmt::format("{:x}-{:08x}", text.size(), static_cast<std::uint32_t>(kafka::murmur2(text)));
-  return plan;
+  required.fingerprint.version =
+      fmt::format("{:x}-{:08x}", text.size(), static_cast<std::uint32_t>(kafka::murmur2(text)));
+  return required;
 }
 
 }  // namespace millrace::runtime

@@ -21,14 +21,17 @@ std::map<std::string, TopicKind> own_topics(const topology::Layout& layout, cons
 // Every topic that the app reads or writes, its own included.
 std::set<std::string> topics_of(const topology::Layout& layout, const std::string& application_id);
 
-struct TopicPlan {
-  assignment::Shape shape;
+// The user's topics that the app writes and does not read.
+std::set<std::string> output_topics(const topology::Layout& layout);
+
+struct RequiredTopics {
+  assignment::TopologyFingerprint fingerprint;
   std::map<std::string, int> missing;  // The app's own topics that do not exist yet, with their partitions.
 };
 
 // Throws TryAgain while one of the user's topics is missing, and Fatal where partition counts would send a key to a
 // task that does not have its state.
-TopicPlan plan_topics(const topology::Layout& layout, const std::string& application_id,
-                      const std::map<std::string, kafka::TopicIdentity>& existing);
+RequiredTopics required_topics(const topology::Layout& layout, const std::string& application_id,
+                               const std::map<std::string, kafka::TopicIdentity>& existing);
 
 }  // namespace millrace::runtime

@@ -1,4 +1,4 @@
-#include "worker/runtime/commit/commit_check.h"
+#include "worker/runtime/restore/commit_check.h"
 
 #include <fmt/format.h>
 

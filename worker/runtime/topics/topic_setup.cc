@@ -1,4 +1,4 @@
-#include "worker/runtime/config/app_topics.h"
+#include "worker/runtime/topics/topic_setup.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,8 @@
 
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
-#include "worker/runtime/topics/topic_plan.h"
+#include "worker/runtime/topics/required_topics.h"
+#include "worker/runtime/topics/topic_changes.h"
 #include "worker/runtime/topics/topic_upkeep.h"
 
 namespace millrace::runtime {
@@ -62,18 +63,18 @@ AppTopics prepare_topics(kafka::Admin& admin, const topology::Layout& layout, co
   AppTopics topics;
   for (int check = 0;; ++check) {
     topics.identities = admin.describe_topics(names);
-    const TopicPlan plan = plan_topics(layout, options.application_id, topics.identities);
-    topics.shape = plan.shape;
-    if (plan.missing.empty()) break;
+    const RequiredTopics required = required_topics(layout, options.application_id, topics.identities);
+    topics.fingerprint = required.fingerprint;
+    if (required.missing.empty()) break;
     if (check == kCreationChecks) {
       throw TryAgain("TopicMissing",
-                     fmt::format("topic {} was created but has not appeared", plan.missing.begin()->first));
+                     fmt::format("topic {} was created but has not appeared", required.missing.begin()->first));
     }
     if (check > 0) {
       std::this_thread::sleep_for(kCreationCheckInterval);
       continue;
     }
-    create_own_topics(admin, own, plan.missing, options);
+    create_own_topics(admin, own, required.missing, options);
   }
 
   topics.cluster_id = admin.cluster_id();
@@ -96,8 +97,9 @@ AppTopics prepare_topics(kafka::Admin& admin, const topology::Layout& layout, co
   return topics;
 }
 
-void keep_settings(kafka::Admin& admin, const topology::Layout& layout, const std::string& application_id,
-                   const AppTopics& topics, TopicConfigs& seen) {
+AppTopics with_fresh_settings(kafka::Admin& admin, const topology::Layout& layout, const std::string& application_id,
+                              AppTopics topics) {
+  const TopicConfigs& seen = topics.configs;
   TopicConfigs found = admin.topic_configs(topics_of(layout, application_id));
   // What the broker has refused once is not asked for again.
   OwnTopics changed = own_topics(layout, application_id);
@@ -105,20 +107,23 @@ void keep_settings(kafka::Admin& admin, const topology::Layout& layout, const st
     return seen.contains(own.first) && found.contains(own.first) && seen.at(own.first) == found.at(own.first);
   });
   require_no_harm(correct_own_topics(admin, changed, found, {}));
-  seen = std::move(found);
-  for (const auto& [name, settings] : topics.settings) {
-    if (settings_of(seen, name) == settings) continue;
-    throw TryAgain("TopicChanged", fmt::format("the settings of topic {} have changed", name));
-  }
+  topics.configs = std::move(found);
+  for (auto& [name, settings] : topics.settings) settings = settings_of(topics.configs, name);
+  return topics;
 }
 
-void require_same_topics(kafka::Admin& admin, const AppTopics& topics, const std::set<std::string>& names) {
+void require_same_topics(kafka::ClusterQueries& admin, const AppTopics& topics, const std::set<std::string>& names) {
   const auto found = admin.describe_topics(names);
   for (const std::string& name : names) {
     const auto now = found.find(name);
     if (now != found.end() && now->second == topics.identities.at(name)) continue;
-    throw TryAgain("TopicChanged", fmt::format("topic {} was deleted, made anew or given more partitions", name));
+    throw TryAgain("TopicChanged", describe_new_identity(name));
   }
+}
+
+std::int64_t control_end(kafka::ClusterQueries& admin, const WorkerOptions& options, kafka::Boundary end) {
+  const kafka::Partition control{control_topic(options.application_id), 0};
+  return admin.list_offsets({control}, end).at(control);
 }
 
 }  // namespace millrace::runtime

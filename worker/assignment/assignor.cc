@@ -1,4 +1,4 @@
-#include "worker/assignment/planner.h"
+#include "worker/assignment/assignor.h"
 
 #include <algorithm>
 #include <cmath>
@@ -15,21 +15,21 @@ constexpr double kImbalance = 0.2;
 constexpr double kGapShare = 0.7;
 constexpr std::size_t kFencedRemembered = 128;
 
-// Edits a copy of the plan, one concern after another.
-class Planner {
+// Edits a copy of the assignment, one concern after another.
+class Assignor {
  public:
-  Planner(const Plan& current, const Observed& seen) : plan_(current), seen_(seen) {}
+  Assignor(const Assignment& current, const Observed& seen) : assignment_(current), seen_(seen) {}
 
-  Plan run() {
+  Assignment run() {
     record_fenced();
-    end_grants();
+    end_ownerships();
     if (const Report* newest = newest_live_report()) {
       choose_workers(*newest);
-      if (adopt_shape(*newest)) {
+      if (adopt_fingerprint(*newest)) {
         tally();
-        grant_free_tasks();
+        assign_free_tasks();
         drain();
-        while (plan_one_move()) {
+        while (start_one_move()) {
         }
         revoke_for_ready_successors();
         place_standbys();
@@ -37,13 +37,13 @@ class Planner {
       }
     }
     list_workers();
-    return std::move(plan_);
+    return std::move(assignment_);
   }
 
  private:
   struct Candidate {
     const Report* report = nullptr;
-    int load = 0;  // Of the tasks that it will have once the planned moves are done.
+    int load = 0;  // Of the tasks that it will have once the pending moves are done.
     int warmups = 0;
     int standbys = 0;
 
@@ -53,11 +53,11 @@ class Planner {
     [[nodiscard]] double load_per_thread(int extra = 0) const { return (load + extra) / threads(); }
   };
 
-  static int weight(const TaskPlan& entry) { return kBaseLoad + entry.load; }
+  static int weight(const TaskAssignment& entry) { return kBaseLoad + entry.load; }
 
   [[nodiscard]] bool is_fenced(const InstanceId& worker) const {
     return seen_.fenced.contains(worker) ||
-           std::find(plan_.fenced.begin(), plan_.fenced.end(), worker) != plan_.fenced.end();
+           std::find(assignment_.fenced.begin(), assignment_.fenced.end(), worker) != assignment_.fenced.end();
   }
 
   [[nodiscard]] bool is_alive(const InstanceId& worker) const {
@@ -65,7 +65,7 @@ class Planner {
   }
 
   [[nodiscard]] bool is_stateful(const TaskId& task) const {
-    return shape_->subtopologies.at(task.subtopology).stateful;
+    return fingerprint_->subtopologies.at(task.subtopology).stateful;
   }
 
   [[nodiscard]] Copy copy_at(const InstanceId& worker, const TaskId& task) const {
@@ -97,14 +97,14 @@ class Planner {
 
   void record_fenced() {
     for (const InstanceId& worker : seen_.fenced) {
-      if (std::find(plan_.fenced.begin(), plan_.fenced.end(), worker) == plan_.fenced.end()) {
-        plan_.fenced.push_back(worker);
+      if (std::find(assignment_.fenced.begin(), assignment_.fenced.end(), worker) == assignment_.fenced.end()) {
+        assignment_.fenced.push_back(worker);
       }
     }
   }
 
-  void end_grants() {
-    for (auto& [task, entry] : plan_.tasks) {
+  void end_ownerships() {
+    for (auto& [task, entry] : assignment_.tasks) {
       if (entry.owner.empty()) continue;
       if (const auto report = seen_.reports.find(entry.owner); report != seen_.reports.end()) {
         const auto measured = report->second.load.find(task);
@@ -115,14 +115,16 @@ class Planner {
         entry.revoked = false;
       }
     }
-    if (plan_.fenced.size() > kFencedRemembered) {
-      plan_.fenced.erase(plan_.fenced.begin(), plan_.fenced.end() - kFencedRemembered);
+    if (assignment_.fenced.size() > kFencedRemembered) {
+      assignment_.fenced.erase(assignment_.fenced.begin(), assignment_.fenced.end() - kFencedRemembered);
     }
   }
 
   [[nodiscard]] const Report* newest_live_report() const {
     const Report* newest = nullptr;
-    const auto rank = [](const Report& report) { return std::pair(!report.worker.draining, report.shape_since_ms); };
+    const auto rank = [](const Report& report) {
+      return std::pair(!report.worker.draining, report.fingerprint_since_ms);
+    };
     for (const auto& [worker, report] : seen_.reports) {
       if (is_alive(worker) && (newest == nullptr || rank(report) > rank(*newest))) newest = &report;
     }
@@ -131,45 +133,45 @@ class Planner {
 
   [[nodiscard]] bool has_recorded_changelogs(const Report& report) const {
     return std::all_of(report.changelog_ids.begin(), report.changelog_ids.end(), [&](const auto& changelog) {
-      return plan_.changelog_ids.at(changelog.first) == changelog.second;
+      return assignment_.changelog_ids.at(changelog.first) == changelog.second;
     });
   }
 
   void choose_workers(const Report& newest) {
-    shape_ = &newest.shape;
+    fingerprint_ = &newest.fingerprint;
     for (const auto& [worker, report] : seen_.reports) {
-      if (!is_alive(worker) || report.shape != *shape_) continue;
-      plan_.changelog_ids.insert(report.changelog_ids.begin(), report.changelog_ids.end());
-      if (report.standbys.set_at_ms > plan_.standbys.set_at_ms) plan_.standbys = report.standbys;
+      if (!is_alive(worker) || report.fingerprint != *fingerprint_) continue;
+      assignment_.changelog_ids.insert(report.changelog_ids.begin(), report.changelog_ids.end());
+      if (report.standbys.set_at_ms > assignment_.standbys.set_at_ms) assignment_.standbys = report.standbys;
       if (!report.worker.draining && has_recorded_changelogs(report)) takers_[worker].report = &report;
     }
   }
 
-  // An input may belong to another task in the new shape, so every old grant must end before any new one starts.
-  bool adopt_shape(const Report& newest) {
-    if (plan_.shape_version == newest.shape.version) return true;
+  // Under the new fingerprint an input may belong to another task, so every task is released before any is assigned.
+  bool adopt_fingerprint(const Report& newest) {
+    if (assignment_.fingerprint_version == newest.fingerprint.version) return true;
     bool owned = false;
-    for (auto& [task, entry] : plan_.tasks) {
+    for (auto& [task, entry] : assignment_.tasks) {
       entry.revoked = !entry.owner.empty();
       entry.successor.clear();
       owned = owned || entry.revoked;
     }
     if (owned) return false;
 
-    std::map<TaskId, TaskPlan> tasks;
-    for (const auto& [name, shape] : newest.shape.subtopologies) {
-      for (int partition = 0; partition < shape.partitions; ++partition) {
-        tasks[{name, partition}] = plan_.tasks[{name, partition}];
+    std::map<TaskId, TaskAssignment> tasks;
+    for (const auto& [name, part] : newest.fingerprint.subtopologies) {
+      for (int partition = 0; partition < part.partitions; ++partition) {
+        tasks[{name, partition}] = assignment_.tasks[{name, partition}];
       }
     }
-    plan_.tasks = std::move(tasks);
-    plan_.shape_version = newest.shape.version;
+    assignment_.tasks = std::move(tasks);
+    assignment_.fingerprint_version = newest.fingerprint.version;
     return true;
   }
 
   // Forgets roles of workers that can no longer fill them, and adds up what the others carry.
   void tally() {
-    for (auto& [task, entry] : plan_.tasks) {
+    for (auto& [task, entry] : assignment_.tasks) {
       if (!takers_.contains(entry.successor)) entry.successor.clear();
       std::erase_if(entry.standbys, [&](const InstanceId& worker) { return !takers_.contains(worker); });
       if (!entry.successor.empty()) {
@@ -189,7 +191,7 @@ class Planner {
     return !needs_warmup(worker, task) || takers_.at(worker).warmups < kMaxWarmupsPerWorker;
   }
 
-  void name_successor(const TaskId& task, TaskPlan& entry, const InstanceId& worker) {
+  void name_successor(const TaskId& task, TaskAssignment& entry, const InstanceId& worker) {
     if (takers_.contains(entry.owner)) takers_[entry.owner].load -= weight(entry);
     entry.successor = worker;
     takers_[worker].load += weight(entry);
@@ -197,8 +199,8 @@ class Planner {
   }
 
   // Nothing is being processed for these tasks, so the most caught-up copy wins over balance.
-  void grant_free_tasks() {
-    for (auto& [task, entry] : plan_.tasks) {
+  void assign_free_tasks() {
+    for (auto& [task, entry] : assignment_.tasks) {
       if (!entry.owner.empty() || takers_.empty()) continue;
       entry.owner = best_worker([&, &task = task, &entry = entry](const InstanceId& worker, const Candidate& at) {
         return std::optional(
@@ -206,13 +208,13 @@ class Planner {
       });
       if (entry.successor.empty()) takers_[entry.owner].load += weight(entry);
       if (entry.successor == entry.owner) entry.successor.clear();
-      entry.previous = entry.grant;
-      entry.grant = plan_.epoch + 1;
+      entry.previous = entry.epoch;
+      entry.epoch = assignment_.epoch + 1;
     }
   }
 
   void drain() {
-    for (auto& [task, entry] : plan_.tasks) {
+    for (auto& [task, entry] : assignment_.tasks) {
       if (!is_alive(entry.owner) || takers_.contains(entry.owner) || !entry.successor.empty()) continue;
       const InstanceId heir =
           best_worker([&, &task = task, &entry = entry](const InstanceId& worker, const Candidate& at) {
@@ -224,7 +226,7 @@ class Planner {
   }
 
   // Moves one task toward the least loaded worker, from the most loaded that has one to spare.
-  bool plan_one_move() {
+  bool start_one_move() {
     const InstanceId target = best_worker(
         [](const InstanceId&, const Candidate& candidate) { return std::optional(-candidate.load_per_thread()); });
     if (target.empty()) return false;
@@ -232,7 +234,7 @@ class Planner {
 
     std::optional<std::tuple<double, std::pair<bool, std::int64_t>, double>> best_score;
     TaskId best;
-    for (const auto& [task, entry] : plan_.tasks) {
+    for (const auto& [task, entry] : assignment_.tasks) {
       const auto owner = takers_.find(entry.owner);
       if (owner == takers_.end() || entry.revoked || !entry.successor.empty() || !has_room(target, task)) continue;
       const Candidate& heavy = owner->second;
@@ -245,13 +247,13 @@ class Planner {
         best = task;
       }
     }
-    if (best_score) name_successor(best, plan_.tasks[best], target);
+    if (best_score) name_successor(best, assignment_.tasks[best], target);
     return best_score.has_value();
   }
 
   // An owner that is itself still restoring gives way to a successor that is further along.
   void revoke_for_ready_successors() {
-    for (auto& [task, entry] : plan_.tasks) {
+    for (auto& [task, entry] : assignment_.tasks) {
       if (entry.successor.empty()) continue;
       entry.revoked = entry.revoked || !needs_warmup(entry.successor, task) ||
                       freshness(entry.successor, task) > freshness(entry.owner, task);
@@ -259,7 +261,7 @@ class Planner {
   }
 
   // How many other copies of the task would fail together with one on `worker`: in its node, and in its zone.
-  [[nodiscard]] std::pair<int, int> shared_fate(const InstanceId& worker, const TaskPlan& entry,
+  [[nodiscard]] std::pair<int, int> shared_fate(const InstanceId& worker, const TaskAssignment& entry,
                                                 const std::set<InstanceId>& chosen) const {
     const WorkerInfo& here = takers_.at(worker).report->worker;
     std::pair<int, int> shared;
@@ -275,15 +277,15 @@ class Planner {
   }
 
   void place_standbys() {
-    for (const auto& [task, entry] : plan_.tasks) {
+    for (const auto& [task, entry] : assignment_.tasks) {
       for (const InstanceId& worker : entry.standbys) ++takers_[worker].standbys;
     }
-    for (auto& [task, entry] : plan_.tasks) {
+    for (auto& [task, entry] : assignment_.tasks) {
       // A moving task keeps its standbys, and its old owner is there to be chosen afterwards.
       if (!entry.successor.empty() && !entry.standbys.contains(entry.owner)) continue;
       for (const InstanceId& worker : entry.standbys) --takers_[worker].standbys;
       std::set<InstanceId> chosen;
-      while (is_stateful(task) && std::ssize(chosen) < plan_.standbys.count) {
+      while (is_stateful(task) && std::ssize(chosen) < assignment_.standbys.count) {
         const InstanceId next =
             best_worker([&, &task = task, &entry = entry](const InstanceId& worker, const Candidate& at) {
               const auto [node, zone] = shared_fate(worker, entry, chosen);
@@ -301,7 +303,7 @@ class Planner {
 
   // A copy shares files only with its own earlier snapshots, so a standby keeps the job for as long as it is warm.
   void name_uploaders() {
-    for (auto& [task, entry] : plan_.tasks) {
+    for (auto& [task, entry] : assignment_.tasks) {
       const auto is_warm = [&, &task = task](const InstanceId& worker) { return copy_at(worker, task).warm; };
       if (entry.standbys.contains(entry.uploader) && is_warm(entry.uploader)) continue;
       const auto standby = std::find_if(entry.standbys.begin(), entry.standbys.end(), is_warm);
@@ -314,36 +316,38 @@ class Planner {
   void list_workers() {
     std::map<InstanceId, WorkerInfo> workers;
     for (const auto& [worker, report] : seen_.reports) {
-      if (is_alive(worker) && report.shape.version == plan_.shape_version) workers[worker] = report.worker;
+      if (is_alive(worker) && report.fingerprint.version == assignment_.fingerprint_version)
+        workers[worker] = report.worker;
     }
-    for (const auto& [task, entry] : plan_.tasks) {
-      if (!entry.owner.empty() && !workers.contains(entry.owner)) workers[entry.owner] = plan_.workers[entry.owner];
+    for (const auto& [task, entry] : assignment_.tasks) {
+      if (!entry.owner.empty() && !workers.contains(entry.owner))
+        workers[entry.owner] = assignment_.workers[entry.owner];
     }
-    plan_.workers = std::move(workers);
+    assignment_.workers = std::move(workers);
   }
 
-  Plan plan_;
+  Assignment assignment_;
   const Observed& seen_;
-  const Shape* shape_ = nullptr;
+  const TopologyFingerprint* fingerprint_ = nullptr;
   std::map<InstanceId, Candidate> takers_;  // The workers that may be given tasks.
 };
 
-Plan without_loads(Plan plan) {
-  for (auto& [task, entry] : plan.tasks) entry.load = 0;
-  return plan;
+Assignment without_loads(Assignment assignment) {
+  for (auto& [task, entry] : assignment.tasks) entry.load = 0;
+  return assignment;
 }
 
 }  // namespace
 
-bool is_released(const TaskId& task, const TaskPlan& entry, const Reports& reports) {
+bool is_released(const TaskId& task, const TaskAssignment& entry, const Reports& reports) {
   const auto report = reports.find(entry.owner);
   if (report == reports.end()) return false;
   const auto released = report->second.released.find(task);
-  return released != report->second.released.end() && released->second >= entry.grant;
+  return released != report->second.released.end() && released->second >= entry.epoch;
 }
 
-std::optional<Plan> next_plan(const Plan& current, const Observed& seen) {
-  Plan next = Planner(current, seen).run();
+std::optional<Assignment> next_assignment(const Assignment& current, const Observed& seen) {
+  Assignment next = Assignor(current, seen).run();
   if (without_loads(next) == without_loads(current)) return std::nullopt;
   ++next.epoch;
   return next;

@@ -1,4 +1,4 @@
-#include "worker/runtime/config/fetch_budget.h"
+#include "worker/runtime/fetch/fetch_budget.h"
 
 #include <algorithm>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "worker/runtime/topics/record_rules.h"
+#include "worker/runtime/commit/record_rules.h"
 
 #include <fmt/format.h>
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/clock.h"
+#include "worker/runtime/config/settings.h"
 
 namespace millrace::runtime {
 
@@ -13,8 +14,7 @@ namespace millrace::runtime {
 // cost CPU on both sides, so they last only while a reader keeps running dry.
 class FetchWait {
  public:
-  // A partition that is added waits for the fetch in flight, so this is part of each hand-over.
-  static constexpr Millis kLongestMs = 50;
+  static constexpr Millis kLongestMs = kLongestFetchWaitMs;
 
   // `ran_dry` says that the reader has just used up a full queue, and that the broker holds more for it. To go on
   // waiting is not that: no shorter wait would end an outage or an open transaction. Returns the wait from now on.

@@ -1,4 +1,4 @@
-#include "worker/assignment/planner.h"
+#include "worker/assignment/assignor.h"
 
 #include <gmock/gmock.h>
 
@@ -12,113 +12,114 @@ using testing::IsEmpty;
 
 TaskId task(int partition) { return {"sums", partition}; }
 
-class PlannerTest : public testing::Test {
+class AssignorTest : public testing::Test {
  protected:
   Report& join(const std::string& name) {
     members.insert(name);
-    return reports[name] = {
-               .worker = {.name = name, .transactional_ids = {name + "-0"}}, .shape = shape, .standbys = {standbys, 1}};
+    return reports[name] = {.worker = {.name = name, .transactional_ids = {name + "-0"}},
+                            .fingerprint = fingerprint,
+                            .standbys = {standbys, 1}};
   }
 
-  // Says whether the plan changed.
-  bool replan() {
-    const auto next = next_plan(plan, {reports, members, fenced});
-    if (next) plan = *next;
+  // Says whether the assignment changed.
+  bool reassign() {
+    const auto next = next_assignment(assignment, {reports, members, fenced});
+    if (next) assignment = *next;
     return next.has_value();
   }
 
-  // Workers warm up and release at once, until the plan is at rest. Returns the number of grants made.
+  // Workers warm up and release at once, until the assignment is at rest. Returns the number of new owners.
   int settle() {
-    int grants = 0;
-    for (int round = 0; replan(); ++round) {
-      if (round > 1000) throw std::logic_error("the plan never came to rest");
-      for (const auto& [id, entry] : plan.tasks) {
-        grants += entry.grant == plan.epoch ? 1 : 0;
+    int new_owners = 0;
+    for (int round = 0; reassign(); ++round) {
+      if (round > 1000) throw std::logic_error("the assignment never came to rest");
+      for (const auto& [id, entry] : assignment.tasks) {
+        new_owners += entry.epoch == assignment.epoch ? 1 : 0;
         for (auto& [name, report] : reports) {
           const bool follows = name == entry.owner || name == entry.successor || entry.standbys.contains(name);
           if (follows || report.copies.contains(id)) report.copies[id] = {100, follows};
         }
-        if (entry.revoked) reports[entry.owner].released[id] = entry.grant;
+        if (entry.revoked) reports[entry.owner].released[id] = entry.epoch;
       }
     }
-    return grants;
+    return new_owners;
   }
 
   std::map<std::string, int> owned() const {
     std::map<std::string, int> counts;
-    for (const auto& [id, entry] : plan.tasks) ++counts[entry.owner];
+    for (const auto& [id, entry] : assignment.tasks) ++counts[entry.owner];
     return counts;
   }
 
-  Shape shape{"v1", {{"sums", {4, true}}}};
+  TopologyFingerprint fingerprint{"v1", {{"sums", {4, true}}}};
   int standbys = 0;
-  Plan plan;
+  Assignment assignment;
   Reports reports;
   std::set<InstanceId> members;
   std::set<InstanceId> fenced;
 };
 
-TEST_F(PlannerTest, MovesNoMoreThanANewWorkersShareAndThenRests) {
-  shape.subtopologies["sums"].partitions = 12;
+TEST_F(AssignorTest, MovesNoMoreThanANewWorkersShareAndThenRests) {
+  fingerprint.subtopologies["sums"].partitions = 12;
   join("a");
   join("b");
   EXPECT_EQ(settle(), 12);
   join("c");
   EXPECT_EQ(settle(), 4);
   EXPECT_EQ(owned(), (std::map<std::string, int>{{"a", 4}, {"b", 4}, {"c", 4}}));
-  EXPECT_FALSE(replan());
+  EXPECT_FALSE(reassign());
 }
 
-TEST_F(PlannerTest, RevokesOnlyForAWarmSuccessorAndLimitsWarmups) {
-  shape.subtopologies["sums"].partitions = 12;
+TEST_F(AssignorTest, RevokesOnlyForAWarmSuccessorAndLimitsWarmups) {
+  fingerprint.subtopologies["sums"].partitions = 12;
   join("a");
   settle();
   join("b");
-  replan();
+  reassign();
   std::vector<TaskId> moving;
-  for (const auto& [id, entry] : plan.tasks) {
+  for (const auto& [id, entry] : assignment.tasks) {
     EXPECT_FALSE(entry.revoked);
     if (entry.successor == "b") moving.push_back(id);
   }
   ASSERT_EQ(moving.size(), kMaxWarmupsPerWorker);
 
   reports["b"].copies[moving[0]] = {99, true};
-  replan();
-  EXPECT_TRUE(plan.tasks[moving[0]].revoked);
-  EXPECT_EQ(plan.tasks[moving[0]].owner, "a");
-  EXPECT_FALSE(plan.tasks[moving[1]].revoked);
+  reassign();
+  EXPECT_TRUE(assignment.tasks[moving[0]].revoked);
+  EXPECT_EQ(assignment.tasks[moving[0]].owner, "a");
+  EXPECT_FALSE(assignment.tasks[moving[1]].revoked);
 
-  const GrantNumber old = plan.tasks[moving[0]].grant;
+  const AssignmentEpoch old = assignment.tasks[moving[0]].epoch;
   reports["a"].released[moving[0]] = old - 1;
-  EXPECT_FALSE(replan()) << "the release of an earlier grant frees nothing";
+  EXPECT_FALSE(reassign()) << "the release of an earlier epoch frees nothing";
   reports["a"].released[moving[0]] = old;
-  replan();
-  EXPECT_EQ(plan.tasks[moving[0]].owner, "b");
-  EXPECT_GT(plan.tasks[moving[0]].grant, old);
-  EXPECT_EQ(plan.tasks[moving[0]].previous, old);
+  reassign();
+  EXPECT_EQ(assignment.tasks[moving[0]].owner, "b");
+  EXPECT_GT(assignment.tasks[moving[0]].epoch, old);
+  EXPECT_EQ(assignment.tasks[moving[0]].previous, old);
 }
 
-TEST_F(PlannerTest, KeepsADeadOwnerUntilItIsFencedThenPromotesTheBestCopy) {
-  shape.subtopologies["sums"].partitions = 1;
+TEST_F(AssignorTest, KeepsADeadOwnerUntilItIsFencedThenPromotesTheBestCopy) {
+  fingerprint.subtopologies["sums"].partitions = 1;
   join("a");
   settle();
   join("b").copies[task(0)] = {10};
   join("c").copies[task(0)] = {90};
   members.erase("a");
-  replan();
-  EXPECT_EQ(plan.tasks[task(0)].owner, "a");
+  reassign();
+  EXPECT_EQ(assignment.tasks[task(0)].owner, "a");
   fenced = {"a"};
-  replan();
-  EXPECT_EQ(plan.tasks[task(0)].owner, "c");
-  EXPECT_THAT(plan.fenced, ElementsAre("a"));
+  reassign();
+  EXPECT_EQ(assignment.tasks[task(0)].owner, "c");
+  EXPECT_THAT(assignment.fenced, ElementsAre("a"));
 }
 
-TEST_F(PlannerTest, BalancesByMeasuredLoadButNotByNoise) {
+TEST_F(AssignorTest, BalancesByMeasuredLoadButNotByNoise) {
   join("a");
   join("b");
   settle();
   const auto measure = [&](int first_of_a, int others) {
-    for (const auto& [id, entry] : plan.tasks) {
+    for (const auto& [id, entry] : assignment.tasks) {
       reports[entry.owner].load[id] = entry.owner == "a" ? std::exchange(first_of_a, others) : others;
     }
   };
@@ -129,15 +130,15 @@ TEST_F(PlannerTest, BalancesByMeasuredLoadButNotByNoise) {
   EXPECT_EQ(owned(), (std::map<std::string, int>{{"a", 1}, {"b", 3}}));
 }
 
-TEST_F(PlannerTest, KeepsStandbysOffTheOwnersNodeAndZone) {
-  shape.subtopologies["sums"].partitions = 1;
+TEST_F(AssignorTest, KeepsStandbysOffTheOwnersNodeAndZone) {
+  fingerprint.subtopologies["sums"].partitions = 1;
   standbys = 1;
   const auto join_at = [&](const char* name, const char* node, const char* zone) {
     WorkerInfo& worker = join(name).worker;
     worker.node = node;
     worker.zone = zone;
     settle();
-    return plan.tasks[task(0)].standbys;
+    return assignment.tasks[task(0)].standbys;
   };
   EXPECT_THAT(join_at("a", "n1", "east"), IsEmpty());
   EXPECT_THAT(join_at("b", "n1", "east"), ElementsAre("b"));
@@ -145,10 +146,10 @@ TEST_F(PlannerTest, KeepsStandbysOffTheOwnersNodeAndZone) {
   EXPECT_THAT(join_at("d", "n3", "west"), ElementsAre("d"));
   reports["b"].standbys = {2, 5};
   settle();
-  EXPECT_THAT(plan.tasks[task(0)].standbys, ElementsAre("c", "d"));
+  EXPECT_THAT(assignment.tasks[task(0)].standbys, ElementsAre("c", "d"));
 }
 
-TEST_F(PlannerTest, ADrainingWorkerKeepsOnlyWhatNobodyCanTake) {
+TEST_F(AssignorTest, ADrainingWorkerKeepsOnlyWhatNobodyCanTake) {
   join("a");
   settle();
   reports["a"].worker.draining = true;
@@ -158,22 +159,22 @@ TEST_F(PlannerTest, ADrainingWorkerKeepsOnlyWhatNobodyCanTake) {
   EXPECT_EQ(owned(), (std::map<std::string, int>{{"b", 4}}));
 }
 
-TEST_F(PlannerTest, GivesNothingToAWorkerWithAnotherChangelog) {
+TEST_F(AssignorTest, GivesNothingToAWorkerWithAnotherChangelog) {
   join("a").changelog_ids = {{"log", "first"}};
   settle();
   join("b").changelog_ids = {{"log", "second"}};
   settle();
   EXPECT_EQ(owned(), (std::map<std::string, int>{{"a", 4}}));
-  EXPECT_EQ(plan.changelog_ids.at("log"), "first");
+  EXPECT_EQ(assignment.changelog_ids.at("log"), "first");
 }
 
-TEST_F(PlannerTest, TheLeaderFencesAnOwnerThatMissesTheReleaseDeadline) {
+TEST_F(AssignorTest, TheLeaderFencesAnOwnerThatMissesTheReleaseDeadline) {
   join("a");
   settle();
   join("b").copies[task(0)] = {100, true};
-  replan();
-  ASSERT_TRUE(plan.tasks[task(0)].revoked);
-  Leadership leadership(plan);
+  reassign();
+  ASSERT_TRUE(assignment.tasks[task(0)].revoked);
+  Leadership leadership(assignment);
   EXPECT_THAT(leadership.decide(reports, members, 1000).fence, IsEmpty());
   EXPECT_THAT(leadership.decide(reports, members, 1000 + kReleaseDeadlineMs).fence, IsEmpty());
   EXPECT_THAT(leadership.decide(reports, members, 1001 + kReleaseDeadlineMs).fence.at("a"), ElementsAre("a-0"));

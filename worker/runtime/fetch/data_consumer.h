@@ -2,9 +2,9 @@
 
 #include "common/kafka/consumer.h"
 #include "common/kafka/fetch_gate.h"
-#include "worker/runtime/config/fetch_budget.h"
-#include "worker/runtime/config/fetch_wait.h"
-#include "worker/runtime/context.h"
+#include "worker/runtime/config/context.h"
+#include "worker/runtime/fetch/fetch_budget.h"
+#include "worker/runtime/fetch/fetch_wait.h"
 
 namespace millrace::runtime {
 

@@ -15,14 +15,14 @@ struct Observed {
   const std::set<InstanceId>& fenced;   // Every transactional id of these has been initialised anew.
 };
 
-// The plan that should follow `current`, or nothing when `current` will do. Applied again and again to workers that do
-// as they are told, it comes to rest.
+// The assignment that should follow `current`, or nothing when `current` will do. Applied again and again to workers
+// that do as they are told, it comes to rest.
 //
-// A task gets a new owner only once the last has released its grant or been fenced. It stays where it is unless its
+// A task gets a new owner only once the last has released it or been fenced. It stays where it is unless its
 // owner drains or carries clearly more than another worker; then a successor warms up first.
-std::optional<Plan> next_plan(const Plan& current, const Observed& seen);
+std::optional<Assignment> next_assignment(const Assignment& current, const Observed& seen);
 
-// Whether the task's owner has given up the grant.
-bool is_released(const TaskId& task, const TaskPlan& entry, const Reports& reports);
+// Whether the task's owner has released it.
+bool is_released(const TaskId& task, const TaskAssignment& entry, const Reports& reports);
 
 }  // namespace millrace::assignment

@@ -1,0 +1,93 @@
+#include "worker/runtime/restore/replica.h"
+
+#include <fmt/format.h>
+#include "common/base/log.h"
+#include "worker/runtime/config/errors.h"
+#include "worker/state/checkpointer.h"
+#include "worker/state/damage.h"
+
+namespace millrace::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Millis kPersistIntervalMs = 60'000;
+
+}  // namespace
+
+Replica::Replica(const StateFolder& root, const std::shared_ptr<state::Resources>& resources, fs::path folder,
+                 const std::vector<state::StoreDefinition>& stores)
+    : root_(root),
+      folder_(std::move(folder)),
+      stores_(stores.size()),
+      state_(folder_.empty() ? state::TaskState::in_memory(stores) : open(resources, stores)),
+      persisted_at_(steady_clock_ms()) {}
+
+std::unique_ptr<state::TaskState> Replica::open(const std::shared_ptr<state::Resources>& resources,
+                                                const std::vector<state::StoreDefinition>& stores) {
+  try {
+    return state::TaskState::open(resources, folder_, stores);
+  } catch (const state::StateDamaged& error) {
+    damage_at_open_ = error.what();
+  }
+  root_.remove_copy(folder_);
+  try {
+    return state::TaskState::open(resources, folder_, stores);
+  } catch (const state::StateDamaged& error) {
+    throw Fatal("StateFolder",
+                fmt::format("even an empty copy cannot be opened; check the disk, and any store's own engine: {}",
+                            error.what()));
+  }
+}
+
+Replica::~Replica() {
+  const state::DamageFlag& damage = checkpointer_->damage();
+  try {
+    state_->discard();
+    if (!damage.raised()) state_->persist(true);
+    write_hint();
+  } catch (const std::exception& error) {
+    log::warn("could not save the state in {}, so more of its changelog will be replayed: {}", folder_.string(),
+              error.what());
+  }
+  state_.reset();
+  if (!damage.raised()) return;
+  try {
+    root_.remove_copy(folder_);
+    log::warn("removed the damaged state in {}", folder_.string());
+  } catch (const std::exception& error) {
+    log::warn("could not remove the damaged state in {}: {}", folder_.string(), error.what());
+  }
+}
+
+std::int64_t Replica::offset() const {
+  std::int64_t sum = 0;
+  for (std::size_t store = 0; store < stores_; ++store) sum += state_->position(store).offset;
+  return sum;
+}
+
+void Replica::persist(bool now) {
+  checkpointer_->damage().throw_if_raised();
+  if (!now && steady_clock_ms() - persisted_at_ < kPersistIntervalMs) return;
+  persisted_at_ = steady_clock_ms();
+  state_->persist(false);
+  write_hint();
+}
+
+bool Replica::prepare_for_reuse() {
+  if (folder_.empty()) return false;
+  damage_at_open_.reset();
+  try {
+    state_->discard();
+    persist(true);
+    return true;
+  } catch (const std::exception&) {
+    return false;  // Closing meets the same fault, and logs it.
+  }
+}
+
+void Replica::write_hint() const {
+  if (!folder_.empty()) StateFolder::note_offset(folder_, offset());
+}
+
+}  // namespace millrace::runtime

@@ -1,0 +1,79 @@
+#include "worker/runtime/restore/state_folder.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include "worker/assignment/control_record.h"
+#include "worker/runtime/config/errors.h"
+
+namespace millrace::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+// One decimal number. The name carries the format's version.
+constexpr const char* kHintFile = "offset-hint.v1";
+
+}  // namespace
+
+StateFolder::StateFolder(fs::path path) : path_(std::move(path)) {
+  std::error_code error;
+  fs::create_directories(path_ / "tasks", error);
+  if (!error) lock_ = open((path_ / "lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
+  if (lock_ < 0) {
+    throw Fatal("StateFolder",
+                fmt::format("cannot write to {}: {}; give another --state-dir", path_.string(),
+                            (error ? error : std::error_code(errno, std::generic_category())).message()));
+  }
+  if (flock(lock_, LOCK_EX | LOCK_NB) != 0) {
+    close(lock_);
+    throw Fatal("StateFolder",
+                fmt::format("another worker is using {}; give each worker its own --state-dir", path_.string()));
+  }
+  fs::remove_all(scratch(), error);
+  fs::create_directory(scratch(), error);
+}
+
+StateFolder::~StateFolder() { close(lock_); }
+
+fs::path StateFolder::of_task(const assignment::TaskId& task) const {
+  return path_ / "tasks" / assignment::to_string(task);
+}
+
+fs::path StateFolder::for_download(const assignment::TaskId& task) const {
+  return scratch() / assignment::to_string(task);
+}
+
+void StateFolder::note_offset(const fs::path& folder, std::int64_t offset) {
+  std::ofstream(folder / kHintFile) << offset << '\n';
+}
+
+fs::path StateFolder::of_global(const std::string& store) const { return path_ / "global" / store; }
+
+std::map<assignment::TaskId, std::int64_t> StateFolder::list_tasks() const {
+  std::map<assignment::TaskId, std::int64_t> tasks;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_ / "tasks")) {
+    const auto task = assignment::parse_task_id(entry.path().filename().string());
+    if (!task) continue;
+    std::int64_t offset = 0;
+    std::ifstream(entry.path() / kHintFile) >> offset;
+    // Any copy counts for more than none.
+    tasks[*task] = std::max<std::int64_t>(offset, 1);
+  }
+  return tasks;
+}
+
+void StateFolder::remove_copy(const fs::path& folder) const {
+  static std::atomic<std::uint64_t> removals = 0;
+  if (!fs::exists(folder)) return;
+  const fs::path trash = scratch() / fmt::format("trash.{}", ++removals);
+  fs::create_directories(scratch());
+  fs::rename(folder, trash);
+  fs::remove_all(trash);
+}
+
+}  // namespace millrace::runtime

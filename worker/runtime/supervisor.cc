@@ -1,0 +1,169 @@
+#include "worker/runtime/supervisor.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <filesystem>
+#include <random>
+#include <utility>
+#include "common/base/log.h"
+#include "worker/runtime/config/errors.h"
+#include "worker/runtime/group/admission.h"
+#include "worker/runtime/restore/state_stamps.h"
+#include "worker/runtime/topics/topic_setup.h"
+#include "worker/runtime/worker_instance.h"
+#include "worker/state/damage.h"
+
+namespace millrace::runtime {
+namespace {
+
+constexpr Millis kTurnMs = 250;
+constexpr Millis kFirstRetryMs = 100;
+constexpr Millis kLongestRetryMs = 5000;
+// Each worker instance leaves transactional ids on the broker for days, so one that ends sooner than this lengthens the
+// pause.
+constexpr Millis kSettledLifeMs = 10'000;
+constexpr int kMostRefusals = 4;
+constexpr Millis kRefusalMemoryMs = 60'000;
+
+assignment::InstanceId new_instance_id(const std::string& name) {
+  std::random_device random;
+  return fmt::format("{}-{:08x}{:08x}", name, random(), random());
+}
+
+bool has_stores(const topology::Layout& layout) {
+  return !layout.global_tables.empty() ||
+         std::ranges::any_of(layout.subtopologies, [](const auto& part) { return !part.stores.empty(); });
+}
+
+}  // namespace
+
+Supervisor::Supervisor(std::shared_ptr<const topology::Topology> topology, WorkerOptions options)
+    : topology_(std::move(topology)),
+      options_(with_defaults(std::move(options))),
+      memory_(budget_memory(options_.memory_limit_bytes, options_.threads, has_stores(topology_->layout()))),
+      resources_(state::make_resources(memory_.stores)) {
+  orders_.lock()->standbys = {options_.standbys, wall_clock_ms()};
+}
+
+std::optional<WorkerProblem> Supervisor::run() {
+  const log::Scope scope({.app = options_.application_id, .worker = options_.name});
+  std::optional<WorkerProblem> failure;
+  try {
+    run_until_stopped();
+  } catch (const Interruption& error) {
+    failure = error.problem();
+  } catch (const topology::RecordFailure& error) {
+    failure = {"BadRecord", error.what()};
+  } catch (const std::exception& error) {
+    failure = {"Failed", error.what()};
+  } catch (...) {
+    failure = {"Failed", "a processor threw something that is not a std::exception"};
+  }
+  report_.update([&](WorkerReport& report) { report.problem = failure; });
+  enter(failure ? WorkerState::kFailed : WorkerState::kStopped);
+  return failure;
+}
+
+void Supervisor::run_until_stopped() {
+  LocalState state(std::filesystem::path(options_.state_dir) / options_.application_id, resources_);
+  if (options_.snapshots)
+    repository_ = backup::Repository::open(*options_.snapshots, options_.application_id, state::find_damage);
+  kafka::Admin admin(admin_config(options_), kRequestTimeoutMs);
+  int refusals = 0;
+  for (Millis pause = kFirstRetryMs; !told_to_stop(); pause = std::min(pause * 2, kLongestRetryMs)) {
+    const Millis born = steady_clock_ms();
+    WorkerProblem problem;
+    try {
+      run_instance(admin, state);
+      return;
+    } catch (const TryAgain& error) {
+      problem = error.problem();
+    } catch (const state::StateDamaged& error) {
+      // A damaged copy is removed as it closes, and the next instance restores it. Opening the others checks them too.
+      state.close_idle();
+      problem = {"StateDamaged", error.what()};
+    } catch (const serde::avro::RegistryProblem& error) {
+      wait_for_registry(error);
+      continue;
+    } catch (const kafka::Error& error) {
+      if (is_truncation(error)) {
+        throw Fatal("InputGap", fmt::format("the broker has lost records that the app had read ({}); check whether "
+                                            "the results need spec.reprocess or `millrace reset`",
+                                            error.what()));
+      }
+      problem = to_problem(error, options_);
+    }
+    // The next instance reads the topics' settings anew, and so mends them or sends the record to `onError`.
+    const Millis lived = steady_clock_ms() - born;
+    if (lived > kRefusalMemoryMs) refusals = 0;
+    if (problem.reason == "RecordRefused" && ++refusals == kMostRefusals) throw Fatal(problem.reason, problem.message);
+    if (lived > kSettledLifeMs && report()->state != WorkerState::kWaiting) pause = kFirstRetryMs;
+    wait_out(problem, pause);
+  }
+}
+
+void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
+  const topology::Layout& layout = topology_->layout();
+  WorkerInstance::Entry entry{.admitted = admit(admin, layout, options_)};
+  discard_outdated_state(state, entry.admitted.generation, layout);
+  entry.topics = prepare_topics(admin, layout, options_);
+  if (std::exchange(fingerprint_, entry.topics.fingerprint) != entry.topics.fingerprint)
+    fingerprint_since_ms_ = wall_clock_ms();
+  entry.fingerprint_since_ms = fingerprint_since_ms_;
+  entry.throttled_at = report()->earlier.throttled_at;
+
+  const auto registry =
+      std::make_shared<StatusRegistry>(new_instance_id(options_.name), fingerprint_, options_.threads);
+  log::info("joining {} as {}", options_.application_id, registry->instance);
+  report_.update([&](WorkerReport& report) { report.registry = registry; });
+  WorkerInstance instance({*topology_, options_, memory_, admin, state, repository_.get(), wakeup_}, std::move(entry),
+                          *registry);
+  for (;;) {
+    const WorkerState reached = instance.step(take_orders());
+    if (reached == WorkerState::kStopped) return;
+    enter(reached);
+    wakeup_.wait(kTurnMs);
+  }
+}
+
+Orders Supervisor::take_orders() {
+  const auto standing = orders_.lock();
+  Orders taken = *standing;
+  standing->to_write.clear();
+  return taken;
+}
+
+// Asks the schema registry itself, since rejoining to meet the same record again would cost an instance each time.
+void Supervisor::wait_for_registry(const serde::avro::RegistryProblem& first) {
+  WorkerProblem problem{first.reason, first.what()};
+  for (Millis pause = kFirstRetryMs;; pause = std::min(pause * 2, kLongestRetryMs)) {
+    wait_out(problem, pause);
+    if (told_to_stop()) return;
+    try {
+      first.ask_again();
+      return;
+    } catch (const serde::avro::RegistryProblem& error) {
+      problem = {error.reason, error.what()};
+    }
+  }
+}
+
+void Supervisor::wait_out(const WorkerProblem& problem, Millis pause) {
+  const std::shared_ptr<const WorkerReport> before = report();
+  if (!before->problem || before->problem->reason != problem.reason || pause == kFirstRetryMs) {
+    log::warn("{}: {}; trying again", problem.reason, problem.message);
+  }
+  report_.set(between_instances(*before, problem));
+  enter(WorkerState::kWaiting);
+  const Millis end = steady_clock_ms() + pause;
+  while (steady_clock_ms() < end && !told_to_stop()) wakeup_.wait(end - steady_clock_ms());
+}
+
+void Supervisor::enter(WorkerState state) {
+  if (report()->state == state) return;
+  report_.update([&](WorkerReport& report) { report.state = state; });
+  log::info("worker {} is {}", options_.name, to_string(state));
+  if (options_.on_state) options_.on_state(state);
+}
+
+}  // namespace millrace::runtime

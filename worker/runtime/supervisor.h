@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include "common/base/guarded.h"
+#include "common/base/published.h"
+#include "common/base/wakeup.h"
+#include "common/kafka/admin.h"
+#include "state-backup/repository.h"
+#include "worker/engine/task_engine.h"
+#include "worker/runtime/config/settings.h"
+#include "worker/runtime/orders.h"
+#include "worker/runtime/status/worker_status.h"
+#include "worker/serde/avro/registry_client.h"
+#include "worker/state/task_state.h"
+
+namespace millrace::runtime {
+
+class LocalState;
+
+// The worker's main thread. It runs one worker instance after another, and decides whether what ended one is waited
+// out or stops the worker. It keeps what outlives a rejoin: the local state, the orders and the statistics.
+class Supervisor {
+ public:
+  Supervisor(std::shared_ptr<const topology::Topology> topology, WorkerOptions options);
+
+  // Blocks until it is told to stop, or fails, and then says why it failed. Call it once.
+  std::optional<WorkerProblem> run();
+
+  // Any thread may call the rest.
+
+  // Lets `edit` change the orders, and wakes the main thread.
+  template <typename Edit>
+  void order(Edit edit) {
+    edit(*orders_.lock());
+    wakeup_.signal();
+  }
+
+  [[nodiscard]] std::shared_ptr<const WorkerReport> report() const { return report_.get(); }
+  [[nodiscard]] const topology::Topology& topology() const { return *topology_; }
+  [[nodiscard]] const WorkerOptions& options() const { return options_; }
+  [[nodiscard]] const state::Resources& resources() const { return *resources_; }
+
+ private:
+  void run_until_stopped();
+  void run_instance(kafka::Admin& admin, LocalState& state);
+  Orders take_orders();
+  [[nodiscard]] bool told_to_stop() const { return orders_.lock()->stop_by.has_value(); }
+  void wait_for_registry(const serde::avro::RegistryProblem& first);
+  void wait_out(const WorkerProblem& problem, Millis pause);
+  void enter(WorkerState state);
+
+  std::shared_ptr<const topology::Topology> topology_;
+  WorkerOptions options_;
+  MemoryBudget memory_;
+  std::shared_ptr<state::Resources> resources_;
+  Published<WorkerReport> report_;
+  Guarded<Orders> orders_;
+  Wakeup wakeup_;
+  std::unique_ptr<backup::Repository> repository_;
+  assignment::TopologyFingerprint fingerprint_;
+  Millis fingerprint_since_ms_ = 0;
+};
+
+}  // namespace millrace::runtime
