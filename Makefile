@@ -19,7 +19,7 @@ configure = test -f $(1)/build.ninja || { \
     LDFLAGS="-L$(COMPILER)/lib -Wl,-rpath,$(MILLRACE_TOOLCHAIN)/env/lib:$(COMPILER)/lib"; \
   cmake -S . -B $(1) -G Ninja -DCMAKE_PREFIX_PATH=$(MILLRACE_TOOLCHAIN)/env $(2); }
 
-.PHONY: build configure programs package servers test unit integration e2e demo bench parity chaos fuzz sanitize soak lint format clean
+.PHONY: build configure programs package servers test unit integration e2e demo bench parity chaos fuzz sanitize soak lint format generate clean
 .NOTPARALLEL:
 
 build: configure
@@ -97,6 +97,10 @@ lint: configure
 format:
 	@tools/setup python lint
 	tools/lint --format
+
+generate:
+	@tools/setup python
+	$(PYTHON) -m tools.generate
 
 clean:
 	rm -rf build build-*/

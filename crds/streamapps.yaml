@@ -46,174 +46,361 @@ spec:
               fieldPath: .applicationId
               message: is immutable, since it names the app's topics and offsets; create a new StreamApp
             properties:
+              # BEGIN GENERATED spec, from common/api/fields/spec.py by `make generate`
               applicationId:
-                description: >-
-                  Names the consumer group and starts the name of every internal topic. By default <namespace>.<name>.
-                  Immutable.
+                description: 'The name of the consumer group, and the prefix of every internal topic. Immutable:
+                  it cannot be changed, added or removed once the StreamApp exists. By default `<namespace>.<name>`.'
                 type: string
                 maxLength: 180
                 pattern: ^[A-Za-z0-9._-]+$
               kafka:
-                <<: *object
-                description: The Kafka cluster. The namespace's StreamAppPolicy may supply it.
+                description: The Kafka cluster. The namespace's StreamAppPolicy (docs/platform.md) may supply
+                  it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
-                  bootstrapServers: {type: string, description: "Brokers to ask first, as host:port,host:port."}
+                  bootstrapServers:
+                    description: The brokers to connect to first, as `host:port,host:port`. Required, unless
+                      a policy or the command line supplies it.
+                    type: string
                   replicationFactor:
-                    {type: integer, minimum: 1, maximum: 32, description: Of internal topics. By default the broker's.}
+                    description: The replication factor of the app's internal topics. By default the broker's.
+                    type: integer
+                    minimum: 1
+                    maximum: 32
                   topicConfig:
-                    <<: *object
-                    description: >-
-                      Settings for the app's internal topics, such as min.insync.replicas and max.message.bytes, short of
-                      those that the guarantees need.
+                    description: Settings for the app's internal topics (docs/topics.md), such as `min.insync.replicas`
+                      and `max.message.bytes`. Settings that the guarantees depend on are refused.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   config:
-                    <<: *object
-                    description: librdkafka tuning settings from an allow-list, such as compression.type and linger.ms.
+                    description: librdkafka tuning settings from an allow-list, such as `compression.type`
+                      and `linger.ms`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   tls:
-                    <<: *object
-                    description: Connects over TLS.
+                    description: 'Connects over TLS (docs/security.md). `tls: {}` trusts the system''s certificate
+                      authorities.'
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     properties:
-                      secretName: {type: string, description: The Secret that holds the certificates.}
-                      caSecretName: {type: string, description: A Secret whose ca.crt is trusted in place of that one's.}
+                      secretName:
+                        description: Holds the CA certificate to trust and, for mutual TLS, the client's certificate
+                          and key.
+                        type: string
+                      caSecretName:
+                        description: Its `ca.crt` is trusted instead of the one in `secretName`.
+                        type: string
                   sasl:
-                    <<: *object
-                    description: Authenticates by SASL.
+                    description: Authenticates with SASL (docs/security.md).
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     properties:
                       mechanism:
-                        {type: string, enum: [PLAIN, SCRAM-SHA-256, SCRAM-SHA-512], description: The SASL mechanism.}
-                      secretName: {type: string, description: The Secret that holds the credentials.}
+                        description: The SASL mechanism.
+                        type: string
+                        enum: [PLAIN, SCRAM-SHA-256, SCRAM-SHA-512]
+                      secretName:
+                        description: Holds the user name and password.
+                        type: string
               guarantee:
-                description: exactlyOnce (the default), or atLeastOnce, whose outputs show sooner and may repeat.
+                description: The processing guarantee. With `atLeastOnce`, output is visible before the commit,
+                  and may be repeated after a failure. By default `exactlyOnce`.
                 type: string
                 enum: [exactlyOnce, atLeastOnce]
               onError:
-                <<: *object
                 description: What happens to a record that cannot be decoded, evaluated or produced.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
                   action:
-                    description: fail (the default) stops the app, skip counts the record, deadLetter writes it to `topic`.
+                    description: '`fail` stops the app and reports the flow, step, topic, partition and offset.
+                      `skip` drops the record and counts it. `deadLetter` writes the record''s original bytes
+                      to `topic`, with the same details in `error.*` headers. By default `fail`.'
                     type: string
                     enum: [fail, skip, deadLetter]
-                  topic: {type: string, description: Where dead letters go.}
-              image: {type: string, description: An image whose program is built on the C++ library.}
-              commitInterval: {type: string, description: "How often workers commit, from 1ms to 1m. By default 100ms."}
+                  topic:
+                    description: The dead-letter topic. Required with `deadLetter`, and refused with the other
+                      actions.
+                    type: string
+              image:
+                description: An image whose program is built on the C++ library (docs/library.md). The program
+                  provides either the whole topology, or the processors for `process` steps. By default Millrace's
+                  own.
+                type: string
+              commitInterval:
+                description: How often workers commit. A longer interval merges more updates to the same key,
+                  and delays results. A duration, 1ms to 1m. By default `100ms`.
+                type: string
               sessionTimeout:
-                description: >-
-                  How long a worker may be silent before its tasks move, from 1s to 5m and within what the brokers
-                  allow. By default 6s.
+                description: How long a worker may miss heartbeats before its tasks move to other workers.
+                  Brokers refuse a value below their `group.min.session.timeout.ms`, which is 6s by default.
+                  A duration, 1s to 5m. By default `6s`.
                 type: string
               idleAdvance:
-                description: >-
-                  Lets stream time follow the wall clock on a task that has been caught up and silent this long, so
-                  that its last windows close. Off by default.
+                description: Once a task has caught up and has had no input for this long, its stream time
+                  follows the wall clock, so that its last windows close. A duration, at least 1ms. By default
+                  off.
                 type: string
-              replicas: {type: integer, minimum: 0, maximum: 1000, default: 1, description: The number of workers.}
-              threads: {type: integer, minimum: 1, maximum: 64, description: Stream threads per worker. By default 1.}
-              standby:
-                <<: *object
-                description: Copies of each task's state on other workers, which make a failover quick.
+              schemaRegistry:
+                description: The schema registry, for the `avro` format (docs/avro.md).
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
-                  minReplicas: {type: integer, minimum: 0, maximum: 8, description: Copies that are kept. By default 0.}
+                  url:
+                    description: The address of a registry that serves Confluent's REST API. It may have a
+                      path.
+                    type: string
+                  secretName:
+                    description: 'Holds any of: `username` and `password`; `ca.crt`; `tls.crt` and `tls.key`.'
+                    type: string
+              replicas:
+                description: The number of workers. `kubectl scale` sets it. By default `1`.
+                type: integer
+                minimum: 0
+                maximum: 1000
+                default: 1
+              threads:
+                description: Stream threads per worker. By default `1`.
+                type: integer
+                minimum: 1
+                maximum: 64
+              standby:
+                description: 'Standby replicas: copies of each task''s state on other workers, which make
+                  failover fast.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  minReplicas:
+                    description: The standby replicas that each task always has. By default `0`.
+                    type: integer
+                    minimum: 0
+                    maximum: 8
                   maxReplicas:
-                    {type: integer, minimum: 0, maximum: 8, description: The most that recoveryTarget may call for.}
-              suspend: {type: boolean, description: Stops all workers. Topics and offsets stay.}
+                    description: The operator may add standby replicas, up to this number for each task, to
+                      meet `recoveryTarget`. By default `minReplicas`.
+                    type: integer
+                    minimum: 0
+                    maximum: 8
+              suspend:
+                description: Stops all workers. Topics and offsets are kept. By default `false`.
+                type: boolean
               resources:
-                <<: *object
-                description: Of each worker. A worker sizes its caches and buffers from the memory limit.
+                description: The compute resources of each worker, as in a Pod. A worker sizes its caches
+                  and buffers from the memory limit. By default the operator's (docs/operator.md).
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
                   requests:
-                    <<: *object
-                    description: What the scheduler reserves.
-                    properties: &amounts
-                      cpu: {x-kubernetes-preserve-unknown-fields: true, description: "Cores, such as 500m or 2."}
-                      memory: {x-kubernetes-int-or-string: true, description: "Bytes, such as 256Mi."}
-                      ephemeral-storage: {x-kubernetes-int-or-string: true, description: "Bytes, such as 10Gi."}
-                  limits: {<<: *object, description: What a worker may use at most., properties: *amounts}
+                    description: What the scheduler reserves for a worker. A request may not exceed its limit.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      cpu:
+                        description: Cores, such as `500m` or `2`.
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Bytes, such as `256Mi`.
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Bytes, such as `10Gi`.
+                        x-kubernetes-int-or-string: true
+                  limits:
+                    description: The most that a worker may use.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      cpu:
+                        description: Cores, such as `500m` or `2`.
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Bytes, such as `256Mi`.
+                        x-kubernetes-int-or-string: true
+                      ephemeral-storage:
+                        description: Bytes, such as `10Gi`.
+                        x-kubernetes-int-or-string: true
               storage:
-                <<: *object
-                description: Where each worker keeps its state. The changelogs in Kafka can always rebuild it.
+                description: The volume on which each worker keeps its state. Lost state is restored from
+                  the changelogs.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
-                  size: {x-kubernetes-int-or-string: true, description: By default 10Gi.}
+                  size:
+                    description: The size of each worker's state volume. By default `10Gi`.
+                    x-kubernetes-int-or-string: true
                   persistent:
-                    description: A volume claim in place of an emptyDir. By default true only with a storageClassName.
+                    description: Uses a PersistentVolumeClaim instead of an `emptyDir`. By default `true`
+                      with `storageClassName`, otherwise `false`.
                     type: boolean
-                  storageClassName: {type: string, description: Of the volume claim. By default the cluster's.}
+                  storageClassName:
+                    description: 'The storage class of the claim. It cannot be combined with `persistent:
+                      false`. By default the cluster''s.'
+                    type: string
               podTemplate:
-                <<: *object
                 description: The parts of the workers' pods that an app may set. Any other field is refused.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
                   metadata:
-                    <<: *object
-                    description: Keys under millrace.dev/ belong to the operator.
+                    description: Keys under `millrace.dev/` belong to the operator, and are refused.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     properties:
-                      labels: {type: object, additionalProperties: {type: string}, description: Added to each pod.}
-                      annotations: {type: object, additionalProperties: {type: string}, description: Added to each pod.}
+                      labels:
+                        description: Labels to add to each pod.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        description: Annotations to add to each pod.
+                        type: object
+                        additionalProperties:
+                          type: string
                   spec:
-                    <<: *object
-                    description: Each field means what it does in a pod.
+                    description: Each field means what it does in a Pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     properties:
                       nodeSelector:
-                        {type: object, additionalProperties: {type: string}, description: Labels that a node must have.}
-                      tolerations: {type: array, items: *object, description: Taints that workers put up with.}
-                      affinity: {<<: *object, description: Nodes and pods to be near or away from.}
-                      topologySpreadConstraints: {type: array, items: *object, description: How workers spread.}
-                      priorityClassName: {type: string, description: The workers' priority class.}
-                      serviceAccountName: {type: string, description: The workers' account. Its token is not mounted.}
-                      imagePullSecrets: {type: array, items: *object, description: Secrets for pulling the image.}
+                        description: Labels that a worker's node must have.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      tolerations:
+                        description: Taints that workers tolerate.
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      affinity:
+                        description: The workers' node affinity, pod affinity and pod anti-affinity.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      topologySpreadConstraints:
+                        description: How workers are spread over nodes or zones.
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClassName:
+                        description: The workers' priority class.
+                        type: string
+                      serviceAccountName:
+                        description: The workers' service account. Its token is not mounted.
+                        type: string
+                      imagePullSecrets:
+                        description: Secrets for pulling the image.
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       terminationGracePeriodSeconds:
-                        {type: integer, minimum: 0, maximum: 86400, description: How long a worker has to drain.}
+                        description: How long a stopping worker has to hand over its tasks and exit. By default
+                          60.
+                        type: integer
+                        minimum: 0
+                        maximum: 86400
               autoscaling:
-                <<: *object
-                description: Lets the operator choose the number of workers, by rate and lag.
+                description: The operator chooses the number of workers (docs/scaling.md) from the input rate
+                  and the lag, and ignores `replicas`. By default off.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
-                  minReplicas: {type: integer, minimum: 0, maximum: 1000, description: The fewest workers.}
-                  maxReplicas: {type: integer, minimum: 1, maximum: 1000, description: The most workers.}
-                  targetUtilization: {type: integer, minimum: 1, maximum: 100, description: "Busy time, in per cent."}
-                  catchUpTime: {type: string, description: How soon a backlog should be gone.}
-                  scaleInAfter: {type: string, description: How long fewer workers must have been enough. By default 5m.}
-                  sleepAfter:
-                    description: With minReplicas 0, how long the inputs must have been silent. By default 5m.
+                  minReplicas:
+                    description: The fewest workers. With 0, an idle app is scaled to zero until input arrives.
+                      By default `1`.
+                    type: integer
+                    minimum: 0
+                    maximum: 1000
+                  maxReplicas:
+                    description: The most workers.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000
+                  targetUtilization:
+                    description: The percentage of their time that workers should be busy. By default `70`.
+                    type: integer
+                    minimum: 1
+                    maximum: 100
+                  catchUpTime:
+                    description: The time within which a backlog should be processed. A duration, at least
+                      1s. By default `2m`.
                     type: string
-                  recommendOnly: {type: boolean, description: "Says what it would do, and runs `replicas` workers."}
-              reprocess:
-                <<: *object
-                description: Stops the workers, empties the app's state, and reads the inputs again. Once for each new id.
-                required: [id]
-                properties:
-                  id: {type: string, maxLength: 63, description: Any name that differs from the last one.}
-                  from: {type: string, description: "earliest (the default), or a time such as 2026-03-01T00:00:00Z."}
+                  scaleInAfter:
+                    description: The operator removes workers once fewer would have been enough for this long.
+                      A duration, at least 1s. By default `5m`.
+                    type: string
+                  sleepAfter:
+                    description: 'With `minReplicas: 0`, the app is scaled to zero once no input has arrived
+                      for this long. A duration, at least 1s. By default `5m`.'
+                    type: string
+                  recommendOnly:
+                    description: The operator only reports the number of workers that it would choose, and
+                      runs `replicas` workers. By default `false`.
+                    type: boolean
               recoveryTarget:
-                description: How long a restore may take. The operator asks for snapshots and standbys to stay within it.
+                description: How long it may take to recover from the loss of a worker. The operator requests
+                  snapshots and adds standby replicas to stay within it. A duration, at least 1s.
                 type: string
               snapshots:
-                <<: *object
-                description: Snapshots of state in an object store, so that a restore replays only a tail.
+                description: Keeps snapshots (docs/snapshots.md) of state in an object store, so that a restore
+                  replays only the end of each changelog. By default off.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
-                  url: {type: string, description: "Where snapshots go, as s3://bucket/prefix. The operator refuses file://."}
-                  endpoint: {type: string, description: The address of an S3-compatible store.}
-                  secretName:
-                    description: A Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and, for a private CA, ca.crt.
+                  url:
+                    description: 'Where snapshots are stored: `s3://bucket/prefix`, or `file:///folder` on
+                      a volume that all workers share. The operator refuses `file:`.'
                     type: string
-                  keep: {type: integer, minimum: 1, maximum: 1000, description: Snapshots kept per task; 3 by default.}
-                  region: {type: string, description: The bucket's region; us-east-1 by default.}
-                  instanceMetadata: {type: boolean, description: Take credentials from the node's metadata service.}
-                  interval: {type: string, description: The age at which changed state gets a new snapshot; 10m by default.}
+                  endpoint:
+                    description: The address of an S3-compatible store. By default AWS.
+                    type: string
+                  region:
+                    description: The bucket's region. By default `AWS_REGION`, or else `us-east-1`.
+                    type: string
+                  secretName:
+                    description: 'For the operator: holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and,
+                      for a private CA, `ca.crt`.'
+                    type: string
+                  instanceMetadata:
+                    description: Takes credentials from the node's metadata service. By default `false`.
+                    type: boolean
+                  keep:
+                    description: How many snapshots are kept for each task, besides those that were requested
+                      by name. By default `3`.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000
+                  interval:
+                    description: A task whose state has changed gets a new snapshot when its last one is this
+                      old. The first snapshot is taken within a minute, and unchanged state gets one a day.
+                      A duration, at least 1s. By default `10m`.
+                    type: string
                   bandwidth:
-                    description: Bytes a second that one worker may upload; 32Mi by default.
+                    description: The bytes per second that one worker may upload. Downloads are not limited.
+                      By default `32Mi`.
                     x-kubernetes-int-or-string: true
-              schemaRegistry:
-                <<: *object
-                description: The schema registry, for the avro format.
-                properties:
-                  url: {type: string, description: "Of Confluent's REST API, as http://host:port or https://host/path."}
-                  secretName:
-                    description: A Secret with any of username and password, ca.crt, and tls.crt and tls.key.
-                    type: string
               deletionPolicy:
-                description: >-
-                  Retain (the default) keeps topics and offsets when the StreamApp is deleted. Delete removes its
-                  internal topics, offsets and snapshots.
+                description: What happens when the StreamApp is deleted. `Retain` keeps its internal topics,
+                  offsets and snapshots, and `Delete` removes them. By default `Retain`.
                 type: string
                 enum: [Retain, Delete]
+              reprocess:
+                description: For each new `id`, the operator stops the workers, deletes the app's state, and
+                  has the input read again.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                required: [id]
+                properties:
+                  id:
+                    description: Any name that differs from the previous one.
+                    type: string
+                    maxLength: 63
+                  from:
+                    description: 'Where to start reading: `earliest`, or a record timestamp such as `2026-03-01T00:00:00Z`.
+                      By default `earliest`.'
+                    type: string
+              # END GENERATED spec
               topology:
                 description: >-
                   Named flows. Each starts with one of stream, table, globalTable and from, and goes through its steps.

@@ -1,7 +1,11 @@
 // What the command line cannot show. Messages for bad manifests are tested in tests/cli.
 #include <gtest/gtest.h>
 
+#include <map>
 #include <random>
+#include <string>
+#include <tuple>
+#include <vector>
 
 #include "common/api/stream_app.h"
 #include "common/base/units.h"
@@ -63,6 +67,47 @@ TEST(Spec, ReadsEveryFieldAlikeFromYamlAndFromAnApiObject) {
     EXPECT_EQ(app.pod_template.labels, (Texts{{"team", "pay"}}));
     EXPECT_EQ(app.pod_template.spec_json, R"({"nodeSelector":{"disk":"1"},"terminationGracePeriodSeconds":60})");
   }
+}
+
+// The spec is given as the inside of a JSON object.
+Parsed parse_spec(const std::string& fields) {
+  return parse_api_object(R"({"metadata": {"name": "a"}, "spec": {"kafka": {"bootstrapServers": "k"}, )" + fields +
+                          "}}");
+}
+
+// The defaults are released, so a change to the table of fields must not move one unnoticed.
+TEST(Spec, FillsInTheDefaults) {
+  const auto [app, problems] =
+      parse_spec(R"("image": "i", "autoscaling": {"maxReplicas": 2}, "snapshots": {"url": "s3://b"})");
+  ASSERT_EQ(to_string(problems), "");
+  EXPECT_EQ(app.application_id, "default.a");
+  EXPECT_EQ(std::tuple(app.guarantee, app.on_error.action, app.deletion_policy),
+            std::tuple(Guarantee::kExactlyOnce, ErrorAction::kFail, DeletionPolicy::kRetain));
+  EXPECT_EQ(std::tuple(app.commit_interval_ms, app.session_timeout_ms), std::tuple(100, 6000));
+  EXPECT_EQ(std::tuple(app.replicas, app.threads, app.standby.min_replicas, app.standby.max_replicas, app.suspend),
+            std::tuple(1, 1, 0, 0, false));
+  EXPECT_EQ(std::tuple(app.storage.size, app.storage.persistent, app.pod_template.spec_json),
+            std::tuple("10Gi", false, "{}"));
+  EXPECT_FALSE(app.idle_advance_ms || app.recovery_target_ms || app.kafka.replication_factor || app.kafka.tls ||
+               app.kafka.sasl || app.schema_registry || app.reprocess || app.topology);
+  const Autoscaling& scaling = app.autoscaling.value();
+  EXPECT_EQ(std::tuple(scaling.min_replicas, scaling.target_utilization, scaling.catch_up_time_ms,
+                       scaling.scale_in_after_ms, scaling.sleep_after_ms, scaling.recommend_only),
+            std::tuple(1, 70, 120'000, 300'000, 300'000, false));
+  const Snapshots& snapshots = app.snapshots.value();
+  EXPECT_EQ(std::tuple(snapshots.instance_metadata, snapshots.keep, snapshots.interval_ms),
+            std::tuple(false, 3, 600'000));
+  EXPECT_EQ(snapshots.bandwidth_bytes_per_second, 32U << 20U);
+}
+
+TEST(Spec, AnApiObjectsProblemsComeInTheOrderOfReading) {
+  const Parsed parsed = parse_spec(R"("guarantee": "x", "image": "a b", "recoveryTarget": "x", "reprocess": {},
+      "storage": {"size": "x", "storageClassName": "X"}, "snapshots": {"url": "s3://b", "region": "X", "secretName": "X"})");
+  std::vector<std::string> fields;
+  for (const Problem& problem : parsed.problems) fields.push_back(problem.field);
+  EXPECT_EQ(fields, (std::vector<std::string>{"spec.image", "spec.guarantee", "spec.storage.storageClassName",
+                                              "spec.storage.size", "spec.reprocess.id", "spec.recoveryTarget",
+                                              "spec.snapshots.secretName", "spec.snapshots.region"}));
 }
 
 TEST(Spec, AnApiObjectsProblemsHaveNoFileOrLine) {
