@@ -24,7 +24,8 @@ std::optional<std::string> change_in(const Store& stored, const Store& next) {
   if (counts_differ(stored.partitions, next.partitions)) {
     return from_to("number of partitions", stored.partitions, next.partitions);
   }
-  // No offset would say what the state holds already, and the keys may be others, or be placed otherwise.
+  // With no input topic in common, no committed offset says which records the state reflects. The new input may also
+  // have other keys, or partition them differently.
   if (std::ranges::none_of(next.inputs, [&](const std::string& topic) { return stored.inputs.contains(topic); })) {
     return from_to("input", fmt::to_string(fmt::join(stored.inputs, ", ")),
                    fmt::to_string(fmt::join(next.inputs, ", ")));

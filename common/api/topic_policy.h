@@ -8,8 +8,8 @@
 
 #include "common/api/topology_description.h"
 
-// The part of a tenant's policy that needs the app's topology, which for a program of the user's own only its workers
-// have. It catches mistakes; against a program that means harm, only the broker's ACLs hold.
+// The part of a tenant's policy that is checked against the topology description. For an app with its own image, only
+// the workers have that. The check catches mistakes; only the broker's ACLs stop a malicious program.
 namespace millrace::api {
 
 struct TopicPolicy {
@@ -21,7 +21,7 @@ struct TopicPolicy {
 // All of them must hold.
 using Policies = std::vector<TopicPolicy>;
 
-// Names the topics that are not allowed, with the remedy; or nothing. The app's own topics follow its applicationId.
+// Names the topics that are not allowed, with the remedy; or nothing. Internal topics are not checked.
 std::optional<std::string> why_forbidden(const TopologyDescription& description, const Policies& policies);
 
 // The file that `millrace worker --policy` takes.
