@@ -16,13 +16,22 @@ millrace_part(common FOLDERS common
 millrace_part(backup FOLDERS state-backup
   USES millrace_common
   HIDES aws-cpp-sdk-s3 aws-cpp-sdk-core nlohmann_json::nlohmann_json PkgConfig::xxhash)
-millrace_part(expr HOT FOLDERS worker/value worker/expr worker/serde
+millrace_part(value HOT FOLDERS worker/value
   USES millrace_common
-  HIDES simdjson::simdjson re2::re2 absl::time absl::strings absl::inlined_vector PkgConfig::icu avro)
-millrace_part(state HOT FOLDERS worker/state
-  USES millrace_common absl::flat_hash_map absl::btree
-  HIDES RocksDB::rocksdb-shared)
-millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_state millrace_expr)
+  HIDES simdjson::simdjson absl::time absl::strings PkgConfig::icu)
+millrace_part(expr HOT FOLDERS worker/expr
+  USES millrace_value
+  HIDES re2::re2 absl::time absl::strings absl::inlined_vector PkgConfig::icu)
+millrace_part(serde_base HOT FOLDERS worker/serde/base USES millrace_value)
+millrace_part(plain HOT FOLDERS worker/serde/plain USES millrace_serde_base)
+millrace_part(registry HOT FOLDERS worker/serde/registry USES millrace_serde_base HIDES absl::strings)
+millrace_part(avro HOT FOLDERS worker/serde/avro USES millrace_registry HIDES avro absl::strings)
+millrace_part(serde HOT FOLDERS worker/serde USES millrace_plain millrace_registry HIDES millrace_avro absl::strings)
+millrace_part(schema HOT FOLDERS worker/state/schema USES millrace_common)
+millrace_part(store_engines HOT FOLDERS worker/state/engines USES millrace_schema HIDES RocksDB::rocksdb-shared absl::btree)
+millrace_part(store_buffer HOT FOLDERS worker/state/buffer USES millrace_store_engines absl::flat_hash_map absl::btree)
+millrace_part(state HOT FOLDERS worker/state USES millrace_store_buffer)
+millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_state millrace_expr millrace_serde)
 millrace_part(topology HOT FOLDERS worker/plan worker/frontend/manifest worker/engine worker/testkit USES millrace_processors)
 millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_topology)
 millrace_part(assignment FOLDERS worker/assignment USES millrace_common HIDES nlohmann_json::nlohmann_json)

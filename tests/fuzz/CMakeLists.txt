@@ -15,8 +15,7 @@ add_compile_options(-w -gline-tables-only -DNDEBUG_SANITIZER)
 add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
-set(hot worker/value/*.cc worker/expr/*.cc worker/serde/event_time.cc worker/serde/exact_format.cc worker/serde/format.cc
-  worker/serde/avro/*.cc)
+set(hot worker/value/*.cc worker/expr/*.cc worker/serde/*.cc)
 set(others common/api/*.cc common/base/text.cc common/base/units.cc worker/frontend/manifest/*.cc worker/engine/payload.cc
   worker/engine/progress.cc worker/assignment/control_record.cc worker/server/query_wire.cc state-backup/manifest.cc)
 foreach(group hot others)
@@ -27,7 +26,7 @@ set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O1)
 
 # The linker takes a symbol from the first library that has it, so the instrumented code wins.
 add_library(parsers STATIC ${hot} ${others})
-set(ordinary topology processors state expr backup common)
+set(ordinary topology processors state store_buffer store_engines schema backup common)
 list(TRANSFORM ordinary REPLACE ".+" "${MILLRACE_BUILD}/libmillrace_\\0.a")
 list(JOIN ordinary , ordinary)
 set(libraries fmt::fmt spdlog::spdlog yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson re2::re2

@@ -4,7 +4,7 @@
 #include "common/base/text.h"
 #include "common/kafka/security.h"
 #include "worker/frontend/manifest/compile.h"
-#include "worker/serde/avro/registry.h"
+#include "worker/serde/registry/registry.h"
 
 namespace millrace::cli {
 namespace {
@@ -12,13 +12,13 @@ namespace {
 // Editors and `echo` end a file with a line break.
 std::string without_line_break(const std::string& text) { return text.substr(0, text.find_last_not_of("\r\n") + 1); }
 
-serde::avro::RegistryAccess access_to(const spec::SchemaRegistry& registry, const std::string& secret_dir) {
+serde::RegistryAccess access_to(const spec::SchemaRegistry& registry, const std::string& secret_dir) {
   kafka::SecretData secret;
   if (!secret_dir.empty()) secret = kafka::read_secret_folder(secret_dir);
-  serde::avro::RegistryAccess access{.url = registry.url,
-                                     .username = without_line_break(secret["username"]),
-                                     .password = without_line_break(secret["password"]),
-                                     .tls = {secret["ca.crt"], secret["tls.crt"], secret["tls.key"]}};
+  serde::RegistryAccess access{.url = registry.url,
+                               .username = without_line_break(secret["username"]),
+                               .password = without_line_break(secret["password"]),
+                               .tls = {secret["ca.crt"], secret["tls.crt"], secret["tls.key"]}};
   if (access.username.empty() && access.password.empty()) {
     access.username = environment_variable("MILLRACE_SCHEMA_REGISTRY_USERNAME");
     access.password = environment_variable("MILLRACE_SCHEMA_REGISTRY_PASSWORD");
@@ -34,13 +34,12 @@ serde::avro::RegistryAccess access_to(const spec::SchemaRegistry& registry, cons
   return access;
 }
 
-std::shared_ptr<serde::avro::Registry> open_registry(const spec::SchemaRegistry& registry,
-                                                     const std::string& secret_dir) {
+std::shared_ptr<serde::Registry> open_registry(const spec::SchemaRegistry& registry, const std::string& secret_dir) {
   const auto refusal = [](const std::exception& error) {
     return UsageError("spec.schemaRegistry: " + spec::printable(error.what()));
   };
   try {
-    return std::make_shared<serde::avro::Registry>(access_to(registry, secret_dir));
+    return std::make_shared<serde::Registry>(access_to(registry, secret_dir));
   } catch (const std::invalid_argument& error) {
     throw refusal(error);
   } catch (const http::ClientError& error) {

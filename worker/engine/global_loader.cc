@@ -45,9 +45,9 @@ class GlobalLoader final : public GlobalTableLoader {
   }
 
  private:
-  // An Avro key may have come under another schema's id than the one that it is looked up with.
+  // A key may have come under another schema's id than the one that it is looked up with.
   std::string_view stored_key(std::string_view arrived, const Value& key) {
-    if (!serde::is_avro(*store_.key_format)) return arrived;
+    if (store_.key_format->key_equality() == serde::KeyEquality::kAsRead) return arrived;
     key_.clear();
     store_.key_format->encode(key, key_);
     return key_;

@@ -1,39 +1,19 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <initializer_list>
-#include <map>
 #include <memory>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "worker/expr/cel/compile_error.h"
+#include "worker/expr/eval/field_watcher.h"
+#include "worker/expr/eval/limits.h"
 #include "worker/value/value.h"
 
 namespace millrace::expr {
-
-inline constexpr std::size_t kMaxExpressionBytes = 100'000;
-inline constexpr int kMaxExpressionDepth = 250;
-// Of one evaluation. A turn of a loop costs about one unit, and so does each element or 16 bytes that is built.
-inline constexpr std::int64_t kMaxEvaluationCost = 10'000'000;
-
-// `what()` reads "column 7: <problem>; <remedy>", with the line too when the expression has several.
-class CompileError : public std::runtime_error {
- public:
-  CompileError(std::string_view source, std::size_t offset, std::string problem, std::string remedy);
-  [[nodiscard]] const std::string& problem() const { return problem_; }  // Starts with the column.
-  [[nodiscard]] const std::string& remedy() const { return remedy_; }
-
- private:
-  std::string problem_;
-  std::string remedy_;
-};
-
-// When an unknown variable or function is an error.
-enum class UnknownNames : std::uint8_t { kRefuse, kFailWhenEvaluated };
 
 // A compiled CEL expression. It never changes, copies are cheap, and threads may share it.
 class Expression {
@@ -65,29 +45,6 @@ class Expression {
   struct Program;
   explicit Expression(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
   std::shared_ptr<const Program> program_;
-};
-
-// While one lives, it notes which records' fields the expressions on its thread looked for and which they found.
-class FieldWatcher {
- public:
-  FieldWatcher();
-  ~FieldWatcher();
-  FieldWatcher(const FieldWatcher&) = delete;
-  FieldWatcher& operator=(const FieldWatcher&) = delete;
-
-  // One line for each field that was read but that no record had, with a likely spelling where there is one.
-  [[nodiscard]] std::vector<std::string> warnings() const;
-
-  // For the evaluator. `path` reads like `value.amount`, and `object` is where `name` was looked for.
-  void note(const std::string& path, std::string_view name, const Value& object, bool found);
-
- private:
-  struct Use {
-    bool found = false;
-    std::string similar;
-  };
-  std::map<std::string, Use> uses_;
-  FieldWatcher* outer_;
 };
 
 // `millrace eval`: the result as one line of JSON. `value_json` is bound to `value`; null leaves that name unbound.

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "worker/frontend/dsl/access.h"
-#include "worker/state/store_reader.h"
+#include "worker/state/buffer/store_reader.h"
 #include "worker/testkit/driver.h"
 
 namespace millrace {
@@ -33,9 +33,8 @@ detail::Datum decoded(const serde::FormatPtr& format, NullableBytes bytes) {
 }
 
 std::optional<Window> window_of(const state::StoreDefinition& store, const state::RowId& row) {
-  if (store.kind == state::StoreKind::kKeyValue) return std::nullopt;
-  if (store.kind == state::StoreKind::kSession) return Window{row.tail, row.time};
-  return Window{row.time, row.time + store.window_size_ms};
+  const std::optional<state::WindowBounds> window = store.window_of(row.view());
+  return window ? std::optional(Window{window->start, window->end}) : std::nullopt;
 }
 
 }  // namespace

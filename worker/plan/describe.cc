@@ -32,10 +32,9 @@ std::vector<std::size_t> successors(const Node& node) {
 }
 
 std::string store_line(const state::StoreDefinition& store) {
-  constexpr std::array<std::string_view, 3> kKinds = {"key-value", "window", "session"};
-  std::string line = fmt::format("{} ({}, {} -> {}", store.name, kKinds.at(static_cast<std::size_t>(store.kind)),
-                                 store.key_format, store.value_format);
-  if (store.kind != state::StoreKind::kKeyValue) line += ", kept for " + spec::format_duration(store.retention_ms);
+  std::string line =
+      fmt::format("{} ({}, {} -> {}", store.name, store.schema().name, store.key_format, store.value_format);
+  if (store.schema().timed()) line += ", kept for " + spec::format_duration(store.retention_ms);
   if (store.open_engine) {
     line += ", own engine";
   } else if (store.engine == state::StoreEngine::kMemory) {

@@ -31,11 +31,12 @@ void check_topics(const Origin& at, const Source& source) {
   }
 }
 
-// Keys match by their bytes, and those of an Avro key change with its schema.
+// Keys match by their bytes, and those of some formats change with the schema.
 void require_fixed_keys(const Origin& at, const serde::Format& key_format) {
-  if (key_format.name() != serde::kAvro) return;
-  throw BuildError(at, "keeps or repartitions records by Avro keys whose schema is not fixed",
-                   "give their source the `keySchema` that its producer uses, or re-key them first");
+  if (key_format.key_equality() != serde::KeyEquality::kNeedsSchema) return;
+  throw BuildError(
+      at, fmt::format("keeps or repartitions records by {} keys whose schema is not fixed", key_format.traits().title),
+      "give their source the `keySchema` that its producer uses, or re-key them first");
 }
 
 // Whether all that comes after a node in its own task is stateless stream steps, which nothing else feeds. It then does

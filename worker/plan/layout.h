@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/state/store_definition.h"
+#include "worker/state/schema/store_definition.h"
 
 namespace millrace::topology {
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 #include "worker/plan/names.h"
 
 namespace millrace::topology {
@@ -11,11 +9,10 @@ namespace {
 
 // Retention, grace and the engine may change: none of them gives stored bytes another meaning.
 api::Store description_of(const state::StoreDefinition& store) {
-  constexpr std::array kKinds{"keyValue", "window", "session"};
   std::string windows = store.windows;
-  if (windows.empty() && store.kind == state::StoreKind::kWindow) windows = fmt::format("{}ms", store.window_size_ms);
+  if (windows.empty() && store.schema().has_window_size()) windows = fmt::format("{}ms", store.window_size_ms);
   if (store.keeps_duplicates) windows += " with duplicates";
-  return {.kind = kKinds.at(static_cast<std::size_t>(store.kind)),
+  return {.kind = std::string(store.schema().stored_name),
           .windows = std::move(windows),
           .key_format = store.key_format,
           .value_format = store.value_format,

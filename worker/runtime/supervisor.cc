@@ -11,7 +11,7 @@
 #include "worker/runtime/restore/state_stamps.h"
 #include "worker/runtime/topics/topic_setup.h"
 #include "worker/runtime/worker_instance.h"
-#include "worker/state/damage.h"
+#include "worker/state/engines/damage.h"
 
 namespace millrace::runtime {
 namespace {
@@ -82,7 +82,7 @@ void Supervisor::run_until_stopped() {
       // A damaged copy is removed as it closes, and the next instance restores it. Opening the others checks them too.
       state.close_idle();
       problem = {"StateDamaged", error.what()};
-    } catch (const serde::avro::RegistryProblem& error) {
+    } catch (const serde::RegistryError& error) {
       wait_for_registry(error);
       continue;
     } catch (const kafka::Error& error) {
@@ -134,7 +134,7 @@ Orders Supervisor::take_orders() {
 }
 
 // Asks the schema registry itself, since rejoining to meet the same record again would cost an instance each time.
-void Supervisor::wait_for_registry(const serde::avro::RegistryProblem& first) {
+void Supervisor::wait_for_registry(const serde::RegistryError& first) {
   WorkerProblem problem{first.reason, first.what()};
   for (Millis pause = kFirstRetryMs;; pause = std::min(pause * 2, kLongestRetryMs)) {
     wait_out(problem, pause);
@@ -142,7 +142,7 @@ void Supervisor::wait_for_registry(const serde::avro::RegistryProblem& first) {
     try {
       first.ask_again();
       return;
-    } catch (const serde::avro::RegistryProblem& error) {
+    } catch (const serde::RegistryError& error) {
       problem = {error.reason, error.what()};
     }
   }

@@ -11,7 +11,7 @@
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/orders.h"
 #include "worker/runtime/status/worker_status.h"
-#include "worker/serde/avro/registry_client.h"
+#include "worker/serde/registry/error.h"
 #include "worker/state/task_state.h"
 
 namespace millrace::runtime {
@@ -46,7 +46,7 @@ class Supervisor {
   void run_instance(kafka::Admin& admin, LocalState& state);
   Orders take_orders();
   [[nodiscard]] bool told_to_stop() const { return orders_.lock()->stop_by.has_value(); }
-  void wait_for_registry(const serde::avro::RegistryProblem& first);
+  void wait_for_registry(const serde::RegistryError& first);
   void wait_out(const WorkerProblem& problem, Millis pause);
   void enter(WorkerState state);
 

@@ -12,8 +12,8 @@
 #include "worker/runtime/config/status.h"
 #include "worker/runtime/status/statistics.h"
 #include "worker/runtime/status/store_route.h"
-#include "worker/state/store_definition.h"
-#include "worker/state/usage.h"
+#include "worker/state/engines/usage.h"
+#include "worker/state/schema/store_definition.h"
 
 namespace millrace::topology {
 class Topology;

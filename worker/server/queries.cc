@@ -23,7 +23,7 @@ state::RowRange range_of(const Query& query, const state::StoreDefinition& store
   if (query.limit < 1 || query.limit > Query::kMaxLimit) {
     throw BadQuery(fmt::format("'limit' must be from 1 to {}; use 'after' for further pages", Query::kMaxLimit));
   }
-  if (store.kind == state::StoreKind::kKeyValue && (query.from_time || query.to_time)) {
+  if (!store.schema().timed() && (query.from_time || query.to_time)) {
     throw BadQuery(fmt::format(
         "store '{}' has no windows, and 'from' and 'to' are times; for a range of keys use 'fromKey' and 'toKey'",
         store.name));
@@ -43,10 +43,8 @@ state::RowId resume_after(const PageToken& page_token, int partition) {
 }
 
 std::optional<std::pair<Millis, Millis>> window_of(const state::RowId& id, const state::StoreDefinition& store) {
-  if (store.kind == state::StoreKind::kKeyValue) return std::nullopt;
-  if (store.kind == state::StoreKind::kSession) return std::pair(id.tail, id.time);
-  const bool overflows = id.time > state::kLatest - store.window_size_ms;
-  return std::pair(id.time, overflows ? state::kLatest : id.time + store.window_size_ms);
+  const std::optional<state::WindowBounds> window = store.window_of(id.view());
+  return window ? std::optional(std::pair(window->start, window->end)) : std::nullopt;
 }
 
 // Keeps the first page of the partitions' pages. It cuts by the same limits as they do, so it never passes the end of

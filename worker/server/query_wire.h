@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/state/store_reader.h"
+#include "worker/state/buffer/store_reader.h"
 
 // What workers send each other to answer a query, and the tokens that continue a range. Each starts with a version.
 namespace millrace::server {

@@ -8,7 +8,7 @@
 #include "common/base/metrics.h"
 #include "common/base/text.h"
 #include "worker/plan/graph.h"
-#include "worker/serde/avro/registry_client.h"
+#include "worker/serde/registry/error.h"
 #include "worker/server/metrics_view.h"
 #include "worker/server/views.h"
 
@@ -110,7 +110,7 @@ http::Response WorkerServer::handle(const http::Request& request) {
     return error(400, bad.what());
   } catch (const QueryUnavailable& unavailable) {
     return error(503, unavailable.what(), {"Retry-After", "1"});
-  } catch (const serde::avro::RegistryProblem& problem) {
+  } catch (const serde::RegistryError& problem) {
     return error(503, problem.what(), {"Retry-After", "1"});
   }
 }
@@ -194,7 +194,7 @@ http::Response WorkerServer::query(const http::Request& request, std::optional<s
   if (store == nullptr) throw UnknownStore(name, offer_stores(name, *graph_));
   const QueryPage page = queries_.run(parse_query(*store, key, request.query));
   try {
-    if (!key || store->definition.kind != state::StoreKind::kKeyValue) return json(200, page_json(*store, page));
+    if (!key || store->definition.schema().timed()) return json(200, page_json(*store, page));
     return page.rows.empty() ? json(404, missing_key_json(page)) : json(200, row_json(*store, page));
   } catch (const expr::ValueError& unreadable) {
     return error(500, fmt::format("a row of store '{}' cannot be shown as JSON: {}", name, unreadable.what()));

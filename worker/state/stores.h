@@ -7,7 +7,8 @@
 #include <string_view>
 #include <utility>
 
-#include "worker/state/store.h"
+#include "worker/state/buffer/store.h"
+#include "worker/state/schema/store_encoding.h"
 #include "worker/state/task_state.h"
 
 // Stores as processors see them: decoded values of type T, the write buffer over committed data. T must be copyable

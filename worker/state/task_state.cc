@@ -3,11 +3,11 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "worker/state/buffered_store.h"
+#include "worker/state/buffer/buffered_store.h"
 #include "worker/state/checkpointer.h"
-#include "worker/state/damage.h"
-#include "worker/state/memory_engine.h"
-#include "worker/state/rocksdb_engine.h"
+#include "worker/state/engines/damage.h"
+#include "worker/state/engines/memory_engine.h"
+#include "worker/state/engines/rocksdb_engine.h"
 
 namespace millrace::state {
 namespace {
@@ -39,7 +39,8 @@ class TaskCheckpointer final : public Checkpointer {
     for (std::size_t i = 0; i < stores_.size(); ++i) {
       if (!in_rocksdb(stores_[i]->definition())) continue;
       if (const std::string& bytes = *next++; !bytes.empty()) {
-        positions[i] = stores_[i]->format().decode_summary(bytes).value_or(Summary()).position;
+        const std::string& name = stores_[i]->definition().name;
+        positions[i] = decode_summary(stores_[i]->encoding(), bytes, name).value_or(Summary()).position;
       }
     }
     return positions;
@@ -118,8 +119,8 @@ class Task final : public TaskState {
 
   [[nodiscard]] std::optional<Horizon> horizon(std::size_t store) const override {
     const CommittedStore& data = committed(store);
-    if (!data.format().timed()) return std::nullopt;
-    return Horizon{data.summary().newest, data.format().expired_before(data.summary().newest)};
+    if (!data.encoding().timed()) return std::nullopt;
+    return Horizon{data.summary().newest, data.encoding().expired_before(data.summary().newest)};
   }
 
   [[nodiscard]] Store& store(std::size_t store) override { return *stores_.at(store); }
@@ -139,8 +140,8 @@ class Task final : public TaskState {
   std::shared_ptr<const Checkpointer> checkpointer_;
 };
 
-// A user's engine has no way to say that its files are damaged, so all but the system's errors count as that. But
-// such a guess must not cost a store that has no changelog.
+// A user's engine cannot report damage, so every error but a std::system_error counts as damage. That guess drops the
+// task's state, so it is made only if every store can be restored from a changelog.
 std::unique_ptr<ByteStore> open_own(const StoreDefinition& store, const std::filesystem::path& folder,
                                     bool restorable) {
   try {
@@ -178,7 +179,7 @@ std::unique_ptr<TaskState> TaskState::open(std::shared_ptr<Resources> resources,
   for (const auto& store : stores) {
     if (in_rocksdb(store)) names.push_back(store.name);
   }
-  // A database left there would miss the commits to come, and later pass for current in a store without a changelog.
+  // A leftover database would miss later commits, and a store without a changelog could then mistake it for current.
   if (names.empty()) destroy_rocksdb(folder.string());
   std::filesystem::create_directories(folder);
   RocksDbEngines database = names.empty() ? RocksDbEngines() : open_rocksdb(*resources, folder.string(), names);

@@ -9,43 +9,18 @@
 #include <string>
 #include <vector>
 
-#include "common/base/bytes.h"
-#include "worker/state/store_definition.h"
+#include "worker/state/engines/resources.h"
+#include "worker/state/schema/changelog.h"
+#include "worker/state/schema/store_definition.h"
 
 namespace millrace::state {
-
-// The block cache and the memory budgets that all of a process's stores share.
-class Resources;
-std::shared_ptr<Resources> make_resources(std::size_t memory_bytes);
 
 class Checkpointer;
 class Store;
 class StoreReader;
 
-struct ChangelogRecord {
-  std::string_view key;
-  NullableBytes value;  // Null deletes.
-  Millis timestamp = 0;
-};
-
-class ChangelogWriter {
- public:
-  virtual ~ChangelogWriter() = default;
-  // The record's bytes are valid only during the call.
-  virtual void write(std::size_t store, const ChangelogRecord& record) = 0;
-};
-
-// How much of its changelog a store holds. It is stored atomically with the data.
-struct StorePosition {
-  std::int64_t offset = 0;     // The next changelog record to apply.
-  std::string topic_id;        // Empty for a store that has applied nothing.
-  Millis caught_up_at_ms = 0;  // The wall clock when the store last held all of its changelog.
-  std::string partitions;      // A global table's position in each partition: opaque here, versioned by its writer.
-  bool operator==(const StorePosition&) const = default;
-};
-
-// Tells how much of a window or session store's changelog is dead: once `expired_before` passes what `newest` was at
-// some commit, every record up to that commit has expired.
+// Tells how much of a timed store's changelog can be deleted. Note `newest` at a commit: once `expired_before` has
+// passed that time, every record up to that commit has expired.
 struct Horizon {
   Millis newest = 0;          // The latest window start or session end ever written.
   Millis expired_before = 0;  // Entries before this time can no longer be read.
@@ -56,7 +31,7 @@ struct Horizon {
 // handed from one thread to another. Disk faults throw std::runtime_error.
 class TaskState {
  public:
-  // Creates `folder` or takes up what it holds. A store that is new, or kept in memory, starts empty at offset 0.
+  // Creates `folder` or reopens the state in it. A store that is new, or kept in memory, starts empty at offset 0.
   static std::unique_ptr<TaskState> open(std::shared_ptr<Resources> resources, const std::filesystem::path& folder,
                                          std::vector<StoreDefinition> stores);
   // Keeps every store in memory, whatever its definition says, but for those with an engine of their own.
@@ -87,7 +62,7 @@ class TaskState {
   // Starts to write what was applied to disk, so that a restart replays less. With `wait`, returns when it is there.
   virtual void persist(bool wait) = 0;
 
-  // As of the last `apply` or `restore`. Empty for a key-value store.
+  // As of the last `apply` or `restore`. Empty unless the store is timed.
   [[nodiscard]] virtual std::optional<Horizon> horizon(std::size_t store) const = 0;
 
   // For the typed views in stores.h.

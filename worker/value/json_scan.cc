@@ -91,7 +91,7 @@ class StringEnds {
   std::uint64_t passed_bits_ = 0;
 };
 
-// Checks a text in one pass, where it lies. On records of a few hundred bytes that takes a third of the time of
+// Validates JSON text in one pass, in place. On records of a few hundred bytes that takes a third of the time of
 // simdjson, which needs a padded copy and two passes.
 class Scanner {
  public:
@@ -156,7 +156,7 @@ class Scanner {
 
   [[nodiscard, gnu::always_inline]] const char* past_digits(const char* at, const char* number) const {
     if (!is_digit(peek(at))) fail_on_word(number);
-    // Eight at a time, since a loop over a number of unforeseen length ends in a wrong guess by the processor.
+    // Eight at a time, since a loop over a number of unknown length ends in a branch misprediction.
     for (std::uint64_t word = 0; end_ - at >= 8; at += 8) {
       std::memcpy(&word, at, sizeof(word));
       const std::uint64_t from_zero = word ^ 0x3030'3030'3030'3030U;

@@ -163,7 +163,7 @@ TEST(QueryText, KeysAreReadInTheStoresFormat) {
       {"bytes", "?", std::nullopt},
   };
   for (const auto& [format, text, bytes] : cases) {
-    const processors::StoreSpec store{.key_format = serde::format_named(format)};
+    const processors::StoreSpec store{.key_format = serde::find_format(format)->make({})};
     if (bytes) {
       EXPECT_EQ(parse_query(store, text, {}).key, bytes) << text;
     } else {

@@ -2,20 +2,20 @@
 #include <gtest/gtest.h>
 
 #include "worker/frontend/dsl/access.h"
-#include "worker/serde/avro/registry_client.h"
-#include "worker/state/damage.h"
+#include "worker/serde/registry/error.h"
+#include "worker/state/engines/damage.h"
 #include "worker/testkit/driver.h"
 
 namespace millrace {
 namespace {
 
-using serde::avro::RegistryProblem;
+using serde::RegistryError;
 
 // As Avro, it asks a registry in order to read.
 struct RegisteredText final : serde::Format {
   [[nodiscard]] std::string_view name() const override { return "registered"; }
   [[nodiscard]] expr::Value decode(std::string_view bytes) const override {
-    if (registry_is_away) throw RegistryProblem("RegistryUnreachable", "no answer");
+    if (registry_is_away) throw RegistryError("RegistryUnreachable", "no answer");
     return expr::Value::string(bytes);
   }
   void encode(const expr::Value& value, std::string& out) const override { out += value.text(); }
@@ -43,7 +43,7 @@ TEST(UserStore, ARegistryOutageDuringAScanIsNotBlamedOnTheRecord) {
   driver.pipe({"in", std::nullopt, "scan"});
   EXPECT_EQ(rows_seen, 1);
   keys->registry_is_away = true;
-  EXPECT_THROW(driver.pipe({"in", std::nullopt, "scan"}), RegistryProblem);
+  EXPECT_THROW(driver.pipe({"in", std::nullopt, "scan"}), RegistryError);
 }
 
 struct DamagedEngine final : StoreEngine {

@@ -1,11 +1,11 @@
 // Runs the cases of cel-spec's conformance suite, whose results are in protobuf's JSON form.
+#include <absl/strings/escaping.h>
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 #include <fstream>
 
 #include "worker/expr/expression.h"
-#include "worker/serde/format.h"
 #include "worker/value/json.h"
 
 namespace millrace::expr {
@@ -26,8 +26,11 @@ Value from_protobuf(const Value& json) {
   if (kind == "uint64Value") return Value::unsigned_integer(std::stoull(text));
   if (kind == "doubleValue") return Value::real(text.empty() ? content.resolved().to_double() : std::stod(text));
   if (kind == "typeValue") return Value::type(text);
-  if (kind == "bytesValue")
-    return Value::bytes(serde::bytes_from_natural_json(*serde::bytes_format(), to_json(content)));
+  if (kind == "bytesValue") {
+    std::string bytes;
+    if (!absl::Base64Unescape(text, &bytes)) throw ValueError(text + " is not base64");
+    return Value::bytes(bytes);
+  }
   if (kind == "listValue") {
     std::vector<Value> items;
     for (const Value& item : listed(content.field("values"))) items.push_back(from_protobuf(item));

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "worker/state/store_reader.h"
+#include "worker/state/buffer/store_reader.h"
 
 namespace millrace::processors {
 namespace {

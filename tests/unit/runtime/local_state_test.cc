@@ -10,7 +10,7 @@
 
 #include "worker/runtime/restore/state_stamps.h"
 #include "worker/state/checkpointer.h"
-#include "worker/state/damage.h"
+#include "worker/state/engines/damage.h"
 #include "worker/state/stores.h"
 
 namespace millrace::runtime {

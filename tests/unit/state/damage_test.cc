@@ -1,4 +1,4 @@
-#include "worker/state/damage.h"
+#include "worker/state/engines/damage.h"
 
 #include <sys/resource.h>
 

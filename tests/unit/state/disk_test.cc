@@ -4,9 +4,9 @@
 
 #include "tests/unit/state/fixture.h"
 #include "worker/state/checkpointer.h"
-#include "worker/state/damage.h"
-#include "worker/state/formats.h"
-#include "worker/state/rocksdb_engine.h"
+#include "worker/state/engines/damage.h"
+#include "worker/state/engines/rocksdb_engine.h"
+#include "worker/state/schema/store_encoding.h"
 
 namespace millrace::state {
 namespace {

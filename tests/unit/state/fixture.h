@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "worker/state/memory_engine.h"
-#include "worker/state/store_reader.h"
+#include "worker/state/buffer/store_reader.h"
+#include "worker/state/engines/memory_engine.h"
 #include "worker/state/stores.h"
 
 namespace millrace::state {

@@ -1,4 +1,4 @@
-#include "worker/state/usage.h"
+#include "worker/state/engines/usage.h"
 
 #include "tests/unit/state/fixture.h"
 

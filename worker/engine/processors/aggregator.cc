@@ -28,7 +28,7 @@ void Aggregator::process(const Record& record) {
   const std::string_view key = store_.encode_key(record.key);
   const bool in_time = stage_updates(record, key);
 
-  if (store_.definition().kind != state::StoreKind::kKeyValue) {
+  if (store_.timed()) {
     if (!takes_early_records_) times_.observed = time_with(record);
     times_.latest = std::max(times_.latest, record.timestamp);
   }
@@ -58,7 +58,7 @@ bool Aggregator::stage_updates(const Record& record, std::string_view key) {
 }
 
 void Aggregator::advance_time(Millis stream_time) {
-  if (store_.definition().kind != state::StoreKind::kKeyValue) times_.observed = std::max(times_.observed, stream_time);
+  if (store_.timed()) times_.observed = std::max(times_.observed, stream_time);
 }
 
 Aggregator::Update& Aggregator::stage(std::string_view key, const std::optional<Window>& window, Millis timestamp) {

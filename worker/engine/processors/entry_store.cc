@@ -70,7 +70,7 @@ EntryStore::EntryStore(const StoreLocation& location, const StoreSpec& spec)
     : StoreView(*location.state, location.index, std::make_shared<EntryCodec>(spec.value_format)),
       shared_(attached_to<Shared>(store())),
       max_entry_bytes_(location.max_entry_bytes),
-      kind_(spec.definition.kind),
+      schema_(&spec.definition.schema()),
       key_format_(spec.key_format),
       value_format_(spec.value_format),
       keeps_any_value_(value_format_ == serde::exact_format()),
@@ -80,8 +80,7 @@ std::string_view EntryStore::encode_key(const Value& key) { return key_bytes(*ke
 
 state::EntryId EntryStore::id_of(std::string_view key, const std::optional<Window>& window) {
   if (!window) return {key};
-  if (kind_ == state::StoreKind::kWindow) return {key, window->start};
-  if (kind_ == state::StoreKind::kSession) return {key, window->end, window->start};
+  if (timed()) return schema_->id_of(key, {window->start, window->end});
   windowed_key_scratch_ = key;
   append_big_endian(windowed_key_scratch_, window->end);
   append_big_endian(windowed_key_scratch_, window->start);
@@ -121,7 +120,7 @@ void EntryStore::set_note(std::string_view name, const std::optional<Window>& wi
 }
 
 bool EntryStore::may_have_notes() const {
-  return kind_ != state::StoreKind::kKeyValue || scan(state::kNotePrefix, state::kNotePrefix).next() != nullptr;
+  return timed() || scan(state::kNotePrefix, state::kNotePrefix).next() != nullptr;
 }
 
 void EntryStore::put(std::string_view key, const std::optional<Window>& window, Value value, Millis timestamp) {

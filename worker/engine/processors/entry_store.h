@@ -73,6 +73,8 @@ class EntryStore : public state::StoreView<CacheEntry> {
 
   EntryStore(Context& context, const StoreSpec& spec);
 
+  [[nodiscard]] bool timed() const { return schema_->timed(); }
+
   // Valid until the next call, and while `key` lives.
   [[nodiscard]] std::string_view encode_key(const Value& key);
 
@@ -127,7 +129,7 @@ class EntryStore : public state::StoreView<CacheEntry> {
 
   Shared* shared_;
   std::size_t max_entry_bytes_;
-  state::StoreKind kind_;
+  const state::StoreSchema* schema_;
   serde::FormatPtr key_format_;
   serde::FormatPtr value_format_;
   bool keeps_any_value_;

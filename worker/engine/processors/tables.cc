@@ -7,7 +7,7 @@
 
 #include "worker/engine/processors/entry_store.h"
 #include "worker/engine/processors/support.h"
-#include "worker/state/store_reader.h"
+#include "worker/state/buffer/store_reader.h"
 
 namespace millrace::processors {
 namespace {
@@ -25,9 +25,7 @@ class StoredReader final : public TableReader {
   void keep_rows_before() override { store_.keep_rows_before(); }
 
  private:
-  [[nodiscard]] bool lacks_window(const Record& probe) const {
-    return store_.definition().kind != state::StoreKind::kKeyValue && !probe.window;
-  }
+  [[nodiscard]] bool lacks_window(const Record& probe) const { return store_.timed() && !probe.window; }
 
   EntryStore store_;
 };

@@ -7,7 +7,7 @@
 
 #include "worker/engine/processors/processor.h"
 #include "worker/serde/format.h"
-#include "worker/state/store_definition.h"
+#include "worker/state/schema/store_definition.h"
 
 namespace millrace::processors {
 

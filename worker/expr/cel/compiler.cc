@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "worker/expr/cel/macros.h"
 #include "worker/expr/cel/parser.h"
 #include "worker/expr/functions/function.h"
 #include "worker/value/text.h"
@@ -147,7 +148,7 @@ class Compiler {
     throw CompileError(source_, syntax.offset, std::move(problem), std::move(remedy));
   }
 
-  // A fault that CEL leaves until evaluation, but that a manifest should hear of at once.
+  // A fault that CEL leaves until evaluation, but that validating a manifest should report.
   Compiled refuse(const Syntax& syntax, const std::string& problem, const std::string& remedy) {
     if (unknown_names_ == UnknownNames::kRefuse) fail(syntax, problem, remedy);
     return constant(Value::error(problem + "; " + remedy));

@@ -4,7 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/expr/cel/operation.h"
+#include "worker/expr/cel/compile_error.h"
+#include "worker/expr/eval/operation.h"
 
 namespace millrace::expr {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/base/utf8.h"
-#include "worker/expr/expression.h"
+#include "worker/expr/cel/compile_error.h"
 #include "worker/value/json.h"
 #include "worker/value/text.h"
 

@@ -1,5 +1,6 @@
+#include "worker/expr/cel/macros.h"
+
 // The operations that bind variables, or that leave an argument unevaluated.
-#include "worker/expr/cel/operation.h"
 #include "worker/expr/functions/function.h"
 #include "worker/value/json_document.h"
 

@@ -4,8 +4,9 @@
 #include <array>
 #include <string>
 
+#include "worker/expr/cel/compile_error.h"
 #include "worker/expr/cel/lexer.h"
-#include "worker/expr/expression.h"
+#include "worker/expr/eval/limits.h"
 #include "worker/value/json.h"
 #include "worker/value/json_scan.h"
 

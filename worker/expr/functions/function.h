@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/expr/cel/operation.h"
+#include "worker/expr/eval/operation.h"
 
 // CEL's library. Each file lists its overloads in one table.
 namespace millrace::expr {
@@ -60,8 +60,7 @@ std::string check_constants(std::span<const Function* const> overloads,
 // `promotes` lets an int stand for a double.
 OperationPtr make_call(std::vector<const Function*> overloads, std::vector<OperationPtr> arguments, bool promotes);
 
-// What operators, macros and other tables share.
-Value checked_timestamp(Timestamp time);
+// What macros and other tables share.
 Value sorted_by(std::span<const Value> items, const Value& keys, Budget& budget);
 Value extreme_of(std::string_view function, const Value& list, int direction);
 Value format_string(const Call& call);

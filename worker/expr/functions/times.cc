@@ -99,11 +99,4 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 std::span<const Function> time_functions() { return kFunctions; }
 
-Value checked_timestamp(Timestamp time) {
-  constexpr std::int64_t kFirstSecond = -62'135'596'800;
-  constexpr std::int64_t kLastSecond = 253'402'300'799;
-  if (time.seconds >= kFirstSecond && time.seconds <= kLastSecond) return Value::timestamp(time);
-  return Value::error("the timestamp is outside the years 1 to 9999; timestamp() counts seconds, not milliseconds");
-}
-
 }  // namespace millrace::expr

@@ -82,8 +82,9 @@ class TaskStore final : public AnyStore {
     const std::string bytes = encode(key);
     run(
         [&] {
-          return holds_sessions() ? entries_.scan_sessions(bytes, from, to)
-                                  : entries_.scan_windows(bytes, from, to, direction_of(direction));
+          return use_.spec.definition.schema().has_window_size()
+                     ? entries_.scan_windows(bytes, from, to, direction_of(direction))
+                     : entries_.scan_sessions(bytes, from, to);
         },
         visit);
   }
@@ -98,8 +99,6 @@ class TaskStore final : public AnyStore {
     }
   };
 
-  [[nodiscard]] bool holds_sessions() const { return use_.spec.definition.kind == state::StoreKind::kSession; }
-
   std::string encode(const Datum& key) {
     if (key.is_null()) throw expr::ValueError("a store's key cannot be null");
     return use_.faults.in_engine([&] { return std::string(entries_.encode_key(Access::value(key))); });
@@ -109,12 +108,11 @@ class TaskStore final : public AnyStore {
   void run(const Open& open, const Visitor& visit) {
     processors::EntryScan scan = use_.faults.in_engine(open);
     while (const processors::EntryItem* item = use_.faults.in_engine([&] { return scan.next(); })) {
-      const Window window = holds_sessions() ? Window{item->tail, item->time}
-                                             : Window{item->time, item->time + use_.spec.definition.window_size_ms};
-      // Reading an Avro key may need the schema registry.
+      const auto [start, end] = use_.spec.definition.window_of(item->id()).value_or(state::WindowBounds());
+      // Decoding a key may need the schema registry.
       const Datum key =
           use_.faults.in_engine([&] { return Access::datum(use_.spec.key_format->decode(item->key).owned()); });
-      if (!visit(key, window, Access::datum(item->value.visible()))) return;
+      if (!visit(key, Window{start, end}, Access::datum(item->value.visible()))) return;
     }
   }
 

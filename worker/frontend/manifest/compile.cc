@@ -249,7 +249,7 @@ AppOptions app_options(const spec::StreamApp& app) {
 }
 
 CompiledManifest compile_manifest(const spec::StreamApp& app, const ProcessorRegistry& processors,
-                                  std::shared_ptr<serde::avro::Registry> registry) {
+                                  std::shared_ptr<serde::Registry> registry) {
   CompiledManifest result;
   manifest::Compiler compiler(app, processors, result);
   compiler.schema_registry = std::move(registry);

@@ -7,9 +7,9 @@
 #include "common/api/stream_app.h"
 #include "worker/plan/graph.h"
 
-namespace millrace::serde::avro {
+namespace millrace::serde {
 class Registry;
-}  // namespace millrace::serde::avro
+}  // namespace millrace::serde
 
 namespace millrace::topology {
 
@@ -26,9 +26,9 @@ struct CompiledManifest {
 };
 
 // Checks spec.topology and builds its graph. Bad input never throws, and `registry` is asked nothing. Without one, JSON
-// stands in for `avro`: the graph then has the same layout, but is not fit for a worker.
+// stands in for the formats that need one: the graph then has the same layout, but is not fit for a worker.
 CompiledManifest compile_manifest(const spec::StreamApp& app, const ProcessorRegistry& processors = {},
-                                  std::shared_ptr<serde::avro::Registry> registry = nullptr);
+                                  std::shared_ptr<serde::Registry> registry = nullptr);
 
 // What the rest of the spec says to a graph.
 AppOptions app_options(const spec::StreamApp& app);

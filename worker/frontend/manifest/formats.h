@@ -5,7 +5,7 @@
 
 #include "worker/frontend/manifest/step.h"
 
-// The fields that name formats and Avro schemas.
+// The fields that name formats and their schemas.
 namespace millrace::topology::manifest {
 
 // A source or a sink.
@@ -19,7 +19,7 @@ struct TopicUse {
 serde::FormatPtr topic_format(Compilation& compilation, const TopicUse& use, std::string_view part,
                               serde::FormatPtr fallback);
 
-// Reports a schema for that part, whose format is not avro.
+// Reports a schema for that part, whose format takes none.
 void forbid_schema(spec::Reader& reader, const spec::Node& fields, std::string_view part);
 
 // Null if the field is absent.

@@ -52,10 +52,9 @@ Source read_source(const Step& step, bool has_store) {
   return source;
 }
 
-// Avro rows are stored as they were read, so that they outlast their schema, and a lookup needs no registry.
 StoreOptions read_store(const Step& step, const Source& source) {
   StoreOptions store = step.store();
-  if (!store.value_format && serde::is_avro(*source.value_format)) store.value_format = serde::exact_format();
+  if (!store.value_format && !source.value_format->traits().storable) store.value_format = serde::exact_format();
   return store;
 }
 

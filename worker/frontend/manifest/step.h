@@ -39,7 +39,7 @@ class Compilation {
   CompiledManifest& result;
   spec::Reader reader;
   Builder builder;
-  std::shared_ptr<serde::avro::Registry> schema_registry;  // Null offline.
+  std::shared_ptr<serde::Registry> schema_registry;  // Null offline.
 };
 
 // One source or step, while it is being compiled. The readers take a null pointer for an absent field, and give an

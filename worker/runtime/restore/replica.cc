@@ -4,7 +4,7 @@
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/state/checkpointer.h"
-#include "worker/state/damage.h"
+#include "worker/state/engines/damage.h"
 
 namespace millrace::runtime {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "state-backup/repository.h"
 #include "worker/runtime/restore/restore_rules.h"
-#include "worker/state/store_definition.h"
+#include "worker/state/schema/store_definition.h"
 
 // Which snapshots are worth a download, compared with the state that a worker has.
 namespace millrace::runtime {

@@ -7,7 +7,7 @@
 #include "worker/runtime/restore/follower.h"
 #include "worker/runtime/restore/handover.h"
 #include "worker/runtime/restore/snapshot_fetch.h"
-#include "worker/state/damage.h"
+#include "worker/state/engines/damage.h"
 
 namespace millrace::runtime {
 

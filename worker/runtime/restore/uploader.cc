@@ -8,7 +8,7 @@
 #include "worker/runtime/restore/snapshot_choice.h"
 #include "worker/runtime/topics/topic_setup.h"
 #include "worker/state/checkpointer.h"
-#include "worker/state/damage.h"
+#include "worker/state/engines/damage.h"
 
 namespace millrace::runtime {
 namespace {

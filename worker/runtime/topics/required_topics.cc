@@ -118,8 +118,9 @@ std::map<std::string, TopicKind> own_topics(const topology::Layout& layout, cons
   for (const topology::Subtopology& part : layout.subtopologies) {
     for (const state::StoreDefinition& store : part.stores) {
       if (!store.logged) continue;
-      topics[changelog_topic(application_id, store)] =
-          store.kind == state::StoreKind::kKeyValue ? TopicKind::kKeyValueChangelog : TopicKind::kWindowChangelog;
+      topics[changelog_topic(application_id, store)] = store.schema().cleanup == state::ChangelogCleanup::kCompact
+                                                           ? TopicKind::kKeyValueChangelog
+                                                           : TopicKind::kWindowChangelog;
     }
   }
   return topics;

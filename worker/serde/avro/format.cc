@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
+#include <utility>
+#include <vector>
 
 #include "common/kafka/murmur2.h"
 #include "worker/serde/avro/codec.h"
+#include "worker/serde/registry/wire_header.h"
 #include "worker/value/json.h"
 
 namespace millrace::serde::avro {
@@ -13,59 +15,70 @@ namespace {
 
 using expr::Value;
 
-constexpr std::size_t kHeaderBytes = 5;
-
-// Stored, in the record of an app's stores: never change it.
-std::string name_for(const Schema* schema) {
-  if (schema == nullptr) return std::string(kAvro);
-  return fmt::format("{}:{:08x}", kAvro, static_cast<std::uint32_t>(kafka::murmur2(schema->canonical())));
+std::shared_ptr<const ParsedSchema> parse(const SchemaText& schema) {
+  std::vector<std::string> references;
+  references.reserve(schema.references.size());
+  for (const SchemaReference& reference : schema.references) references.push_back(reference.text);
+  return std::make_shared<const Schema>(schema.text, references);
 }
 
-// As in JSON, a null that was written out is no tombstone.
+constexpr SchemaType kSchemaType{.name = "AVRO", .title = "Avro", .is_default = true, .parse = parse};
+
+// Stored, in the topology description: never change it.
+std::string name_for(const Schema* schema) {
+  if (schema == nullptr) return std::string(kTraits.name);
+  return fmt::format("{}:{:08x}", kTraits.name, static_cast<std::uint32_t>(kafka::murmur2(schema->canonical())));
+}
+
+// As in JSON, a null that was written out is not a tombstone.
 Value not_tombstone(Value value) { return value.is_null() ? Value::borrowed_json("null") : std::move(value); }
 
-class WireFormat final : public Format {
+class AvroFormat : public Format {
  public:
-  WireFormat(std::shared_ptr<Registry> registry, Subject subject)
-      : registry_(std::move(registry)), subject_(std::move(subject)), name_(name_for(subject_.schema.get())) {}
+  explicit AvroFormat(std::shared_ptr<const Schema> schema)
+      : schema_(std::move(schema)), name_(name_for(schema_.get())) {}
 
-  [[nodiscard]] std::string_view name() const override { return name_; }
+  [[nodiscard]] std::string_view name() const final { return name_; }
+  [[nodiscard]] const FormatTraits& traits() const final { return kTraits; }
+  [[nodiscard]] KeyEquality key_equality() const final {
+    return schema_ ? KeyEquality::kOnceEncoded : KeyEquality::kNeedsSchema;
+  }
+
+ protected:
+  // The manifest's. Null if it has none.
+  [[nodiscard]] const Schema* schema() const { return schema_.get(); }
+
+ private:
+  std::shared_ptr<const Schema> schema_;
+  std::string name_;
+};
+
+class WireFormat final : public AvroFormat {
+ public:
+  WireFormat(std::shared_ptr<const Schema> schema, std::shared_ptr<Registry> registry, Subject subject)
+      : AvroFormat(std::move(schema)), header_(kTraits.name, std::move(registry), std::move(subject)) {}
 
   [[nodiscard]] Value decode(std::string_view bytes) const override {
-    if (bytes.size() < kHeaderBytes || bytes.front() != '\0') {
-      throw expr::ValueError(
-          "it does not start with a zero and a schema id, as the format `avro` needs; check which format the topic "
-          "has");
-    }
-    const Schema& written = registry_->schema(read_big_endian<std::int32_t>(bytes.substr(1)));
-    Value value = read(written, bytes.substr(kHeaderBytes));
-    if (subject_.schema && subject_.schema->canonical() != written.canonical()) {
-      value = conform(*subject_.schema, value, Origin::kAnotherSchema);
+    const auto& written = static_cast<const Schema&>(header_.read(bytes));
+    Value value = read(written, bytes);
+    if (schema() != nullptr && schema()->canonical() != written.canonical()) {
+      value = conform(*schema(), value, Origin::kAnotherSchema);
     }
     return not_tombstone(std::move(value));
   }
 
   void encode(const Value& value, std::string& out) const override {
-    const RegisteredSchema* registered = registered_;
-    if (registered == nullptr) registered_ = registered = &registry_->resolve(subject_);
-    out += '\0';
-    append_big_endian(out, registered->id);
-    write(*registered->schema, value, Origin::kFlow, out);
+    write(static_cast<const Schema&>(header_.write(out)), value, Origin::kFlow, out);
   }
 
  private:
-  std::shared_ptr<Registry> registry_;
-  Subject subject_;
-  std::string name_;
-  mutable std::atomic<const RegisteredSchema*> registered_ = nullptr;
+  WireHeader header_;
 };
 
-class OfflineFormat final : public Format {
+class OfflineFormat final : public AvroFormat {
  public:
-  explicit OfflineFormat(std::shared_ptr<const Schema> schema)
-      : schema_(std::move(schema)), name_(name_for(schema_.get())) {}
+  using AvroFormat::AvroFormat;
 
-  [[nodiscard]] std::string_view name() const override { return name_; }
   [[nodiscard]] Value decode(std::string_view bytes) const override {
     return not_tombstone(fitted(Value::borrowed_json(bytes)));
   }
@@ -73,18 +86,35 @@ class OfflineFormat final : public Format {
 
  private:
   [[nodiscard]] Value fitted(const Value& value) const {
-    return schema_ ? conform(*schema_, value, Origin::kFlow) : value;
+    return schema() != nullptr ? conform(*schema(), value, Origin::kFlow) : value;
   }
-
-  std::shared_ptr<const Schema> schema_;
-  std::string name_;
 };
+
+// YAML takes the quotes off a schema such as "string".
+std::string as_json(const std::string& text) {
+  const bool is_word = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string::npos;
+  return is_word ? '"' + text + '"' : text;
+}
+
+FormatPtr make(const FormatOptions& options) {
+  const std::string json = options.schema ? as_json(*options.schema) : "";
+  const std::shared_ptr<const Schema> schema = options.schema ? std::make_shared<const Schema>(json) : nullptr;
+  if (!options.registry) return std::make_shared<const OfflineFormat>(schema);
+  return std::make_shared<const WireFormat>(schema, options.registry,
+                                            Subject{&kSchemaType, options.subject, json, schema, options.may_register});
+}
 
 }  // namespace
 
-FormatPtr make_format(std::shared_ptr<Registry> registry, Subject subject) {
-  if (!registry) return std::make_shared<const OfflineFormat>(std::move(subject.schema));
-  return std::make_shared<const WireFormat>(std::move(registry), std::move(subject));
-}
+constinit const FormatTraits kTraits{
+    .name = "avro",
+    .title = kSchemaType.title,
+    .shown_as_base64 = false,
+    .needs_registry = true,
+    .storable = false,
+    .takes_schema = true,
+    .schema_remedy = "write it as in an .avsc file",
+    .make = make,
+};
 
 }  // namespace millrace::serde::avro

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "worker/serde/avro/decimal.h"
-#include "worker/serde/conversions.h"
+#include "worker/serde/base/conversions.h"
 #include "worker/value/json.h"
 #include "worker/value/json_scan.h"
 #include "worker/value/time.h"

@@ -10,7 +10,7 @@
 #include <set>
 #include <utility>
 
-#include "worker/serde/avro/attribute.h"
+#include "worker/serde/base/attribute.h"
 #include "worker/value/json.h"
 
 namespace millrace::serde::avro {
@@ -231,8 +231,8 @@ class Parser {
 
 bool is_any(std::string_view /*attribute*/) { return true; }
 
-// The library is shown no others, since its parser refuses some, such as a default with a zero byte.
-bool shapes_the_bytes(std::string_view attribute) {
+// Only these attributes reach Apache's library, whose parser refuses some others, such as a default with a zero byte.
+bool affects_encoding(std::string_view attribute) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"type", "name", "namespace", "fields", "symbols", "items", "values", "size"});
   return std::find(kNames.begin(), kNames.end(), attribute) != kNames.end();
@@ -295,7 +295,7 @@ Schema::Schema(std::string_view json, std::span<const std::string> references)
       root_ = parser.parse(parsed, "").type;
       append_sorted(canonical_, parsed, is_any);
       all += all.empty() ? '[' : ',';
-      append_sorted(all, parsed, shapes_the_bytes);
+      append_sorted(all, parsed, affects_encoding);
     }
   } catch (const expr::ValueError& error) {
     throw InvalidSchema(error.what());

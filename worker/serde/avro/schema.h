@@ -6,16 +6,16 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "worker/serde/base/format.h"
+#include "worker/serde/registry/schema_type.h"
+
 struct avro_value_iface;
 
 namespace millrace::serde::avro {
-
-inline constexpr std::size_t kMaxSchemaBytes = std::size_t{2} << 20U;  // With the schemas that it refers to.
 
 enum class Base : std::uint8_t {
   kNull,
@@ -61,13 +61,9 @@ struct Type {
   std::size_t footprint = 0;
 };
 
-class InvalidSchema : public std::invalid_argument {
-  using std::invalid_argument::invalid_argument;
-};
-
 // A schema as Apache's library knows it, and beside that what the library drops: logical types, defaults and aliases.
 // Threads may share it.
-class Schema {
+class Schema final : public ParsedSchema {
  public:
   // `references` define names that `json` uses, each after those that it uses itself. Throws InvalidSchema.
   explicit Schema(std::string_view json, std::span<const std::string> references = {});
@@ -77,6 +73,7 @@ class Schema {
   [[nodiscard]] const Type& root() const { return *root_; }
   // The same for texts that differ only in spacing and in the order of attributes.
   [[nodiscard]] const std::string& canonical() const { return canonical_; }
+  [[nodiscard]] std::size_t text_bytes() const override { return canonical_.size(); }
 
  private:
   friend class Datum;

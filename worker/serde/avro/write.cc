@@ -7,7 +7,7 @@
 
 #include "worker/serde/avro/codec.h"
 #include "worker/serde/avro/datum.h"
-#include "worker/serde/conversions.h"
+#include "worker/serde/base/conversions.h"
 #include "worker/value/json.h"
 #include "worker/value/json_scan.h"
 
@@ -144,7 +144,7 @@ Choice choose_branch(const Type& type, const Value& value, const Place& at) {
     }
   }
   if (best_fit == Fit::kNone) {
-    // The one record is what was meant, and it can say which field is amiss.
+    // Assume the union's only record, so that the error can name the field that is wrong.
     const auto is_record = [](const Type* branch) { return branch->base == Base::kRecord; };
     if (!plain.is(Kind::kMap) || std::count_if(branches.begin(), branches.end(), is_record) != 1)
       refuse(type, value, at);

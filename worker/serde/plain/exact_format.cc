@@ -1,0 +1,249 @@
+// One version byte, then one value: a tag byte and what that tag calls for. Counts are unsigned LEB128 varints, and
+// signed numbers are zigzag varints. docs/formats.md has the table.
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "worker/serde/plain/formats.h"
+
+namespace millrace::serde {
+namespace {
+
+using expr::Kind;
+using expr::MapEntry;
+using expr::Value;
+using expr::ValueError;
+
+constexpr std::uint8_t kVersion = 1;
+// Versions stay below the first printable character, which tells text that was written by mistake from newer data.
+constexpr std::uint8_t kLastPossibleVersion = 31;
+
+// Stored: never renumber.
+enum class Tag : std::uint8_t {
+  kNull = 0,
+  kFalse = 1,
+  kTrue = 2,
+  kInt = 3,
+  kUint = 4,
+  kDouble = 5,
+  kString = 6,
+  kBytes = 7,
+  kList = 8,
+  kMap = 9,
+  kTimestamp = 10,
+  kDuration = 11,
+  kType = 12,
+  kEmptyOptional = 13,
+  kOptional = 14,
+  kJson = 15,
+};
+
+std::uint64_t zigzag(std::int64_t number) {
+  const std::uint64_t doubled = static_cast<std::uint64_t>(number) << 1U;
+  return number < 0 ? ~doubled : doubled;
+}
+
+void write_tag(std::string& out, Tag tag) { out += static_cast<char>(tag); }
+
+void write_varint(std::string& out, std::uint64_t number) {
+  for (; number >= 0x80; number >>= 7U) out += static_cast<char>(number | 0x80U);
+  out += static_cast<char>(number);
+}
+
+void write_number(std::string& out, Tag tag, std::uint64_t number) {
+  write_tag(out, tag);
+  write_varint(out, number);
+}
+
+void write_text(std::string& out, Tag tag, std::string_view text) {
+  write_number(out, tag, text.size());
+  out += text;
+}
+
+void write(std::string& out, const Value& value) {
+  switch (value.kind()) {
+    case Kind::kNull:
+      write_tag(out, Tag::kNull);
+      break;
+    case Kind::kBool:
+      write_tag(out, value.as_bool() ? Tag::kTrue : Tag::kFalse);
+      break;
+    case Kind::kInt:
+      write_number(out, Tag::kInt, zigzag(value.as_int()));
+      break;
+    case Kind::kUint:
+      write_number(out, Tag::kUint, value.as_uint());
+      break;
+    case Kind::kDuration:
+      write_number(out, Tag::kDuration, zigzag(value.as_duration()));
+      break;
+    case Kind::kString:
+      write_text(out, Tag::kString, value.text());
+      break;
+    case Kind::kBytes:
+      write_text(out, Tag::kBytes, value.text());
+      break;
+    case Kind::kType:
+      write_text(out, Tag::kType, value.text());
+      break;
+    case Kind::kJson:
+      write_text(out, Tag::kJson, value.json_bytes());
+      break;
+    case Kind::kOpaque:
+      write(out, value.as_opaque().to_value());
+      break;
+    case Kind::kDouble:
+      write_tag(out, Tag::kDouble);
+      append_big_endian(out, std::bit_cast<std::uint64_t>(value.as_double()));
+      break;
+    case Kind::kTimestamp:
+      write_number(out, Tag::kTimestamp, zigzag(value.as_timestamp().seconds));
+      write_varint(out, static_cast<std::uint64_t>(value.as_timestamp().nanos));
+      break;
+    case Kind::kOptional:
+      write_tag(out, value.items().empty() ? Tag::kEmptyOptional : Tag::kOptional);
+      for (const Value& item : value.items()) write(out, item);
+      break;
+    case Kind::kList:
+      write_number(out, Tag::kList, value.items().size());
+      for (const Value& item : value.items()) write(out, item);
+      break;
+    case Kind::kMap:
+      write_number(out, Tag::kMap, value.entries().size());
+      for (const MapEntry& entry : value.entries()) {
+        write(out, entry.key);
+        write(out, entry.value);
+      }
+      break;
+    case Kind::kError:
+      throw ValueError(std::string(value.text()));
+  }
+}
+
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  Value whole() {
+    const std::uint8_t version = byte();
+    if (version > kVersion && version <= kLastPossibleVersion) {
+      throw NewerFormat(fmt::format(
+          "a stored value has format version {}, and this Millrace reads up to {}; upgrade it", version, kVersion));
+    }
+    if (version != kVersion) fail();
+    Value result = value(0);
+    if (!rest_.empty()) fail();
+    return result;
+  }
+
+ private:
+  [[noreturn]] static void fail() {
+    throw ValueError("a value in a store or repartition topic is damaged, or was written in another format");
+  }
+
+  std::string_view take(std::uint64_t size) {
+    if (size > rest_.size()) fail();
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(size);
+    return taken;
+  }
+
+  std::uint8_t byte() { return static_cast<std::uint8_t>(take(1)[0]); }
+
+  std::uint64_t varint() {
+    std::uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+      const std::uint64_t next = byte();
+      number |= (next & 0x7FU) << shift;
+      if (next < 0x80) return number;
+    }
+    fail();
+  }
+
+  std::int64_t signed_varint() {
+    const std::uint64_t number = varint();
+    return static_cast<std::int64_t>((number & 1U) != 0 ? ~(number >> 1U) : number >> 1U);
+  }
+
+  Value timestamp() {
+    const std::int64_t seconds = signed_varint();
+    const std::uint64_t nanos = varint();
+    if (nanos >= 1'000'000'000) fail();
+    return Value::timestamp({seconds, static_cast<std::int32_t>(nanos)});
+  }
+
+  // A count may be damaged, so it is not trusted with more than a little memory.
+  template <typename Part, typename Read>
+  std::vector<Part> parts(const Read& read) {
+    const std::uint64_t count = varint();
+    std::vector<Part> all;
+    all.reserve(std::min<std::uint64_t>(count, 64));
+    while (all.size() < count) all.push_back(read());
+    return all;
+  }
+
+  Value value(int depth) {
+    if (depth > expr::kMaxValueDepth) fail();
+    const auto part = [&] { return value(depth + 1); };
+    switch (static_cast<Tag>(byte())) {
+      case Tag::kNull:
+        return {};
+      case Tag::kFalse:
+        return Value::boolean(false);
+      case Tag::kTrue:
+        return Value::boolean(true);
+      case Tag::kInt:
+        return Value::integer(signed_varint());
+      case Tag::kUint:
+        return Value::unsigned_integer(varint());
+      case Tag::kDouble:
+        return Value::real(std::bit_cast<double>(read_big_endian<std::uint64_t>(take(8))));
+      case Tag::kString:
+        return Value::borrowed_string(take(varint()));
+      case Tag::kBytes:
+        return Value::borrowed_bytes(take(varint()));
+      case Tag::kType:
+        return Value::type(take(varint()));
+      case Tag::kJson:
+        return Value::borrowed_json(take(varint()));
+      case Tag::kTimestamp:
+        return timestamp();
+      case Tag::kDuration:
+        return Value::duration(signed_varint());
+      case Tag::kEmptyOptional:
+        return Value::empty_optional();
+      case Tag::kOptional:
+        return Value::optional(part());
+      case Tag::kList:
+        return Value::list(parts<Value>(part));
+      case Tag::kMap:
+        return Value::map(parts<MapEntry>([&] { return MapEntry{part(), part()}; }));
+    }
+    fail();
+  }
+
+  std::string_view rest_;
+};
+
+class ExactFormat final : public Format {
+ public:
+  [[nodiscard]] std::string_view name() const override { return traits().name; }
+  [[nodiscard]] const FormatTraits& traits() const override {
+    static constexpr FormatTraits kTraits{.name = "exact", .title = "exact", .shown_as_base64 = false};
+    return kTraits;
+  }
+  [[nodiscard]] Value decode(std::string_view bytes) const override { return Reader(bytes).whole(); }
+  void encode(const Value& value, std::string& out) const override {
+    out += static_cast<char>(kVersion);
+    write(out, value);
+  }
+};
+
+}  // namespace
+
+const FormatPtr& exact_format() {
+  static const FormatPtr format = std::make_shared<const ExactFormat>();
+  return format;
+}
+
+}  // namespace millrace::serde

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "worker/state/buffer/store.h"
+
+namespace millrace::state {
+
+// Owns a store's decoded entries, written or not, and knows which were used longest ago. Entries keep their addresses.
+class EntryCache {
+ public:
+  [[nodiscard]] Entry* find(const EntryId& id) const {
+    const auto found = entries_.find(Wanted{id, hash_of(id)});
+    return found == entries_.end() ? nullptr : found->get();
+  }
+
+  // Only the first use in a commit reorders anything.
+  void touch(Entry& entry) {
+    if (entry.used_in != commit_) move_to_newest(entry);
+  }
+
+  Entry& add(std::unique_ptr<Entry> entry);
+  void erase(Entry& entry);
+  // `bytes` is the entry's size without its key. Returns by how much the cache grew.
+  std::size_t set_bytes(Entry& entry, std::size_t bytes);
+
+  // Ends a commit: drops entries until the rest fit in `max_bytes`, and the oldest while they are expired.
+  // Returns the latest time among those that it dropped, or kEarliest.
+  Millis trim(std::size_t max_bytes, Millis expired_before);
+  void clear() { *this = EntryCache(); }
+
+ private:
+  using Owned = std::unique_ptr<Entry>;
+  struct Wanted {
+    const EntryId& id;
+    std::size_t hash;
+  };
+  static std::size_t hash_of(const EntryId& id) { return absl::HashOf(id.key, id.time, id.tail); }
+
+  // An entry that is in hand is found by its address, which spares a look at the others.
+  struct Hash {
+    using is_transparent = void;
+    std::size_t operator()(const Wanted& wanted) const { return wanted.hash; }
+    std::size_t operator()(const Owned& entry) const { return entry->hash; }
+    std::size_t operator()(const Entry* entry) const { return entry->hash; }
+  };
+  struct Equal {
+    using is_transparent = void;
+    bool operator()(const Owned& entry, const Wanted& wanted) const { return entry->id() == wanted.id; }
+    bool operator()(const Owned& entry, const Owned& other) const { return entry == other; }
+    bool operator()(const Owned& entry, const Entry* other) const { return entry.get() == other; }
+  };
+
+  void move_to_newest(Entry& entry);
+  void link(Entry& entry);
+  void unlink(Entry& entry);
+
+  absl::flat_hash_set<Owned, Hash, Equal> entries_;
+  Entry* oldest_ = nullptr;
+  Entry* newest_ = nullptr;
+  std::size_t bytes_ = 0;
+  std::uint32_t commit_ = 0;
+};
+
+}  // namespace millrace::state
