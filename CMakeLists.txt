@@ -40,7 +40,14 @@ millrace_part(runtime HOT FOLDERS worker/runtime worker/admin
 millrace_part(cli FOLDERS worker/server worker/cli worker/library worker/frontend/dsl
   USES millrace_runtime
   HIDES CLI11::CLI11 nlohmann_json::nlohmann_json)
-millrace_part(operator FOLDERS operator USES millrace_topology HIDES nlohmann_json::nlohmann_json CLI11::CLI11)
+millrace_part(operator_model FOLDERS operator/model
+  USES millrace_common nlohmann_json::nlohmann_json
+  HIDES OpenSSL::Crypto)
+millrace_part(operator_resources FOLDERS operator/resources USES millrace_operator_model)
+millrace_part(operator_decide FOLDERS operator/decide USES millrace_operator_resources HIDES millrace_topology)
+millrace_part(operator_kube FOLDERS operator/kube USES millrace_operator_model millrace_common)
+millrace_part(operator_observe FOLDERS operator/observe USES millrace_operator_kube millrace_operator_resources)
+millrace_part(operator FOLDERS operator/controller USES millrace_operator_decide millrace_operator_observe)
 
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Records pass through these too.
@@ -72,7 +79,7 @@ millrace_program(millrace worker/cli/main.cc millrace_allocator millrace_cli)
 # Under this name the program is kubectl's plugin.
 add_custom_command(TARGET millrace POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink millrace $<TARGET_FILE_DIR:millrace>/kubectl-millrace)
-millrace_program(millrace-operator operator/main.cc millrace_operator)
+millrace_program(millrace-operator operator/main.cc millrace_operator CLI11::CLI11)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Package.cmake)

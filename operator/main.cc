@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "common/base/log.h"
-#include "operator/program.h"
+#include "operator/controller/program.h"
 
 namespace {
 

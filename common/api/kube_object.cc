@@ -1,5 +1,8 @@
 #include "common/api/kube_object.h"
 
+#include <fmt/format.h>
+
+#include <ctime>
 #include <nlohmann/json.hpp>
 
 namespace millrace::kube {
@@ -28,9 +31,18 @@ const Json& at(const Json& object, std::string_view path) {
 std::string text_at(const Json& object, std::string_view path) { return text_of(at(object, path)); }
 
 std::optional<std::int64_t> integer_at(const Json& object, std::string_view path) {
-  const Json& value = at(object, path);
+  return as_integer(at(object, path));
+}
+
+std::optional<std::int64_t> as_integer(const Json& value) {
   if (!value.is_number_integer()) return std::nullopt;
   return value.get<std::int64_t>();
+}
+
+std::optional<std::int64_t> as_count(const Json& value) {
+  constexpr std::int64_t kMaxCount = std::int64_t{1} << 48U;
+  const std::optional<std::int64_t> count = as_integer(value);
+  return count >= 0 && count <= kMaxCount ? count : std::nullopt;
 }
 
 std::string annotation(const Json& object, std::string_view name) {
@@ -46,6 +58,14 @@ const Json& condition(const Json& object, std::string_view type) {
     if (text_at(entry, "type") == type) return entry;
   }
   return null();
+}
+
+std::string format_time(Millis since_epoch) {
+  const std::time_t seconds = since_epoch / 1000;
+  std::tm utc{};
+  gmtime_r(&seconds, &utc);
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z", utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday,
+                     utc.tm_hour, utc.tm_min, utc.tm_sec);
 }
 
 }  // namespace millrace::kube

@@ -9,8 +9,8 @@
 
 #include "common/http/client.h"
 #include "operator/kube/credentials.h"
-#include "operator/kube/json.h"
-#include "operator/kube/resource.h"
+#include "operator/model/json.h"
+#include "operator/model/resource.h"
 
 namespace millrace::op {
 

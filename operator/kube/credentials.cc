@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "common/api/node.h"
-#include "operator/kube/encoding.h"
+#include "operator/model/encoding.h"
 
 namespace millrace::op {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "common/base/clock.h"
-#include "operator/kube/resource.h"
+#include "operator/model/resource.h"
 
 namespace millrace::op {
 

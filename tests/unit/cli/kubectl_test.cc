@@ -13,14 +13,14 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Stage = Progress::Stage;
+using Stage = RequestState::Stage;
 
-Json app_that_is(const std::string& reason, const char* changes = "{}") {
+App app_that_is(const std::string& reason, const char* changes = "{}") {
   Json app = Json::parse(R"({"metadata": {"name": "orders", "namespace": "shop", "generation": 2}, "spec": {},
     "status": {"observedGeneration": 2, "conditions": [{"type": "Valid"}, {"type": "Ready", "message": "why"}]}})");
   app["status"]["conditions"][1]["reason"] = reason;
   app.merge_patch(Json::parse(changes));
-  return app;
+  return App(app);
 }
 
 Json pods() {
@@ -51,7 +51,7 @@ TEST(Plugin, ShowsTheOperatorsVerdictAndPodsThatShareNoTasks) {
 }
 
 TEST(Plugin, ShowsDropsThatTheWorkersHaveForgotten) {
-  const Json app = app_that_is("Running", R"({"status": {"dropped": [
+  const App app = app_that_is("Running", R"({"status": {"dropped": [
     {"flow": "f", "step": "count", "reason": "late", "records": 7},
     {"flow": "f", "step": "count", "reason": "null_key", "records": 1}]}})");
   const std::string status = R"({"applicationId": "id", "workers": [], "tasks": [],
@@ -62,7 +62,7 @@ TEST(Plugin, ShowsDropsThatTheWorkersHaveForgotten) {
 }
 
 TEST(Plugin, SaysWhyAnAppHasNoWorkers) {
-  const std::pair<Json, const char*> cases[] = {
+  const std::pair<App, const char*> cases[] = {
       {app_that_is("Asleep"), "orders is asleep, so it has no workers; its next record wakes it"},
       {app_that_is("Scaling", R"({"spec": {"suspend": true}})"), "set spec.suspend to false"},
       {app_that_is("ScaledToZero"), "raise spec.replicas"},
@@ -84,10 +84,10 @@ TEST(Plugin, AsksForASnapshotOnlyWhereOneCanCome) {
 TEST(Plugin, LeavesNoResetLyingInWait) {
   const char* const asked = R"({"spec": {"reprocess": {"id": "x"}}})";
   const char* const done = R"({"spec": {"reprocess": {"id": "x"}}, "status": {"rollout": {"reprocessed": ["x"]}}})";
-  for (const Json& app : {app_that_is("Running", done), app_that_is("IncompatibleState"), app_that_is("Suspended")}) {
+  for (const App& app : {app_that_is("Running", done), app_that_is("IncompatibleState"), app_that_is("Suspended")}) {
     EXPECT_EQ(why_no_reset(app), std::nullopt);
   }
-  const std::pair<Json, const char*> cases[] = {
+  const std::pair<App, const char*> cases[] = {
       {app_that_is("Reprocessing", asked), "yet to finish the reset x"},
       {app_that_is("InvalidManifest"), "InvalidManifest: why"},
       {app_that_is("ApplicationIdTaken"), "until the operator accepts"},
@@ -96,20 +96,20 @@ TEST(Plugin, LeavesNoResetLyingInWait) {
   };
   for (const auto& [app, words] : cases) EXPECT_THAT(why_no_reset(app).value_or(""), HasSubstr(words));
 
-  EXPECT_EQ(reset_progress(app_that_is("Running", asked), "x").stage, Stage::kWaiting);
-  EXPECT_EQ(reset_progress(app_that_is("Starting", done), "x").stage, Stage::kDone);
-  EXPECT_EQ(reset_progress(app_that_is("ReprocessFailed", asked), "x").stage, Stage::kFailed);
-  EXPECT_EQ(reset_progress(app_that_is("Running", done), "y").stage, Stage::kFailed);
+  EXPECT_EQ(reset_state(app_that_is("Running", asked), "x").stage, Stage::kWaiting);
+  EXPECT_EQ(reset_state(app_that_is("Starting", done), "x").stage, Stage::kDone);
+  EXPECT_EQ(reset_state(app_that_is("ReprocessFailed", asked), "x").stage, Stage::kFailed);
+  EXPECT_EQ(reset_state(app_that_is("Running", done), "y").stage, Stage::kFailed);
 }
 
 TEST(Plugin, FollowsASnapshotToItsEnd) {
-  EXPECT_EQ(snapshot_progress(Json::object()).stage, Stage::kWaiting);
+  EXPECT_EQ(snapshot_state(Json::object()).stage, Stage::kWaiting);
   const std::pair<const char*, Stage> cases[] = {
       {"InProgress", Stage::kWaiting}, {"Failing", Stage::kFailed}, {"Completed", Stage::kDone}};
   for (const auto& [phase, stage] : cases) {
     Json snapshot;
     snapshot["status"]["phase"] = phase;
-    EXPECT_EQ(snapshot_progress(snapshot).stage, stage) << phase;
+    EXPECT_EQ(snapshot_state(snapshot).stage, stage) << phase;
   }
 }
 

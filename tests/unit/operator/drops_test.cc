@@ -1,4 +1,4 @@
-#include "operator/reconcile/drops.h"
+#include "operator/decide/status/drops.h"
 
 #include "tests/unit/operator/reconcile_fixture.h"
 
@@ -55,7 +55,7 @@ TEST_F(Drops, CountsThatKeepGrowingAreWrittenOnceAMinuteAndEndExact) {
   for (int second = 1; second <= 150; ++second) {
     report("pod1", {drop("count", "late", second), drop("a", "duplicate", second * second)});
     step();
-    writes += plan_.status ? 1 : 0;
+    writes += actions_.status ? 1 : 0;
   }
   EXPECT_EQ(writes, 3);
 
@@ -64,7 +64,7 @@ TEST_F(Drops, CountsThatKeepGrowingAreWrittenOnceAMinuteAndEndExact) {
   EXPECT_THAT(shown(), ElementsAre("count late 300", "a duplicate 45000"));
   seen_.now += 2 * kDropsKeptMs;
   step();
-  EXPECT_FALSE(plan_.status.has_value());
+  EXPECT_FALSE(actions_.status.has_value());
 }
 
 TEST_F(Drops, ANewCauseShowsAtOnce) {
@@ -97,13 +97,13 @@ TEST_F(Drops, TheListIsBoundedWhateverWorkersSay) {
   drops.push_back(drop(long_name, "late", 1));
   report("pod2", drops);
   step();
-  ASSERT_EQ(shown().size(), kMaxDropCauses);
+  ASSERT_EQ(shown().size(), api::kMaxDropCauses);
   EXPECT_THAT(shown().front(), AllOf(testing::StartsWith("\"{{x}}\n€"), testing::EndsWith("... late 2")));
   EXPECT_LT(shown().front().size(), 300U);
 
   seen_.app = Json::parse(seen_.app.dump());  // As the server would hand it back.
   step();
-  EXPECT_FALSE(plan_.status.has_value());
+  EXPECT_FALSE(actions_.status.has_value());
 }
 
 }  // namespace

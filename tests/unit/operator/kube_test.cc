@@ -5,8 +5,8 @@
 
 #include "operator/kube/credentials.h"
 #include "operator/kube/election.h"
-#include "operator/kube/encoding.h"
 #include "operator/kube/work_queue.h"
+#include "operator/model/encoding.h"
 
 namespace millrace::op {
 namespace {

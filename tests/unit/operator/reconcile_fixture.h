@@ -2,8 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "operator/reconcile/children.h"
-#include "operator/reconcile/reconcile.h"
+#include "operator/decide/reconcile.h"
+#include "operator/observe/reports.h"
+#include "operator/resources/children.h"
+#include "operator/resources/compare.h"
 
 namespace millrace::op {
 
@@ -16,13 +18,13 @@ inline constexpr const char* kApp = R"({
 inline constexpr const char* kFilter = "/topology/0/steps/0/filter";
 inline constexpr const char* kStore = "/topology/0/steps/1/count/store";
 
-// Feeds each plan back in as observations. The tests say what pods do.
+// Feeds the actions back in as observations. The tests say what pods do.
 class Reconcile : public ::testing::Test {
  protected:
   Reconcile() {
     seen_.app = Json::parse(kApp);
     seen_.default_image = "millrace:1";
-    seen_.has_turn = true;
+    seen_.has_rollout_slot = true;
     step();
     start_pod(0);
     start_pod(1);
@@ -33,9 +35,13 @@ class Reconcile : public ::testing::Test {
   std::vector<std::string> step() {
     seen_.now += 1000;
     seen_.fresh_token = std::to_string(seen_.now);
-    plan_ = reconcile(seen_);
+    // As the controller does it: the status goes through its stored form, and decisions see only the typed one.
+    Observed observed = seen_;
+    observed.status = api::read_status(observed.app);
+    observed.app.erase("status");
+    actions_ = reconcile(observed);
     std::vector<std::string> writes;
-    for (const Write& write : plan_.writes) {
+    for (const Write& write : actions_.writes) {
       const std::string name = text_at(write.object, "metadata.name");
       const bool deletes = write.verb == Write::Verb::kDelete;
       std::vector<Json>& objects = objects_of(write.resource);
@@ -43,8 +49,12 @@ class Reconcile : public ::testing::Test {
       if (!deletes) objects.push_back(write.object);
       writes.push_back((deletes ? "delete " : "write ") + std::string(write.resource.kind) + " " + name);
     }
-    if (plan_.status) seen_.app["status"] = *plan_.status;
-    if (plan_.finalizers) seen_.app["metadata"]["finalizers"] = *plan_.finalizers;
+    if (actions_.status) {
+      seen_.app["status"] = Json::parse(to_text(api::to_json(*actions_.status)));
+      EXPECT_TRUE(api::read_status(seen_.app) == *actions_.status)
+          << "it would be written for ever: " << seen_.app["status"];
+    }
+    if (actions_.finalizers) seen_.app["metadata"]["finalizers"] = *actions_.finalizers;
     return writes;
   }
 
@@ -53,6 +63,7 @@ class Reconcile : public ::testing::Test {
     if (resource == kConfigMaps) return seen_.config_maps;
     if (resource == kServices) return seen_.services;
     if (resource == kDisruptionBudgets) return seen_.disruption_budgets;
+    if (resource == kNetworkPolicies) return seen_.network_policies;
     if (resource == kJobs) return seen_.jobs;
     return resource == kPods ? seen_.pods : seen_.stateful_sets;
   }
@@ -71,8 +82,8 @@ class Reconcile : public ::testing::Test {
 
   // The worker that was told to drain has done so.
   void drain() {
-    ASSERT_EQ(plan_.orders->drain.size(), 1U);
-    seen_.reports.at(*plan_.orders->drain.begin()) = WorkerReport{.total_tasks = 4};
+    ASSERT_EQ(actions_.orders->drain.size(), 1U);
+    seen_.reports.at(*actions_.orders->drain.begin()) = WorkerReport{.total_tasks = 4};
   }
 
   static void stop_container(Json& pod, const char* status) {
@@ -90,7 +101,7 @@ class Reconcile : public ::testing::Test {
   std::string ready(std::string_view field = "reason") { return text_at(condition(seen_.app, "Ready"), field); }
 
   Observed seen_;
-  Plan plan_;
+  Actions actions_;
   int pods_started_ = 0;
 };
 

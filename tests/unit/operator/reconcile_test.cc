@@ -13,7 +13,7 @@ TEST_F(Reconcile, CreatesWhatPodsNeedBeforeThePods) {
   seen_ = {.app = Json::parse(kApp)};
   EXPECT_THAT(step(), ElementsAre("write Secret app-token", StartsWith("write ConfigMap app-"), "write Service app",
                                   "write PodDisruptionBudget app", "write StatefulSet app"));
-  for (const Write& write : plan_.writes) EXPECT_TRUE(is_owned_by(write.object, seen_.app));
+  for (const Write& write : actions_.writes) EXPECT_TRUE(is_owned_by(write.object, seen_.app));
   EXPECT_EQ(ready(), "Starting");
 }
 
@@ -32,12 +32,67 @@ TEST_F(Reconcile, WritesNothingWhenNothingChanged) {
   container["resources"]["requests"]["cpu"] = "0.1";
   seen_.reports["pod1"]->lag = 53;
   EXPECT_THAT(step(), IsEmpty());
-  EXPECT_FALSE(plan_.status.has_value());
-  EXPECT_TRUE(plan_.events.empty());
+  EXPECT_FALSE(actions_.status.has_value());
+  EXPECT_TRUE(actions_.events.empty());
 
   seen_.reports.clear();  // A new leader.
   EXPECT_THAT(step(), IsEmpty());
-  EXPECT_FALSE(plan_.status.has_value());
+  EXPECT_FALSE(actions_.status.has_value());
+}
+
+TEST_F(Reconcile, WritesNothingAgainWhenTimesAreFinerThanAStatusStoresThem) {
+  seen_.now += 123;
+  edit("/snapshots", {{"url", "s3://state"}});
+  step();
+  seen_.pods.clear();
+  start_pod(0);
+  start_pod(1);
+  seen_.reports["pod3"]->dropped[{"counts", "count", "late"}] = 1;
+  seen_.snapshot_report = SnapshotReport{.tasks = 4, .last_taken_at_ms = 60'456};
+  step();
+  EXPECT_TRUE(actions_.status.has_value());
+  step();
+  EXPECT_FALSE(actions_.status.has_value());
+}
+
+TEST_F(Reconcile, MendsADamagedStatusWithOneWriteAndKeepsItsResets) {
+  edit("/reprocess/id", "first");
+  seen_.app["status"] = Json::parse(R"({"lag": "many", "conditions": [{"type": "Ready", "status": "True"}],
+                                        "scaling": 1, "rollout": {"format": 2, "reprocessed": ["first"]}})");
+  EXPECT_THAT(step(), IsEmpty());
+  EXPECT_EQ(ready(), "Running");
+  EXPECT_EQ(ready("lastTransitionTime"), format_time(seen_.now));
+  step();
+  EXPECT_FALSE(actions_.status.has_value());
+}
+
+TEST_F(Reconcile, WritesTheNetworkPolicyFirstAndRemovesItWithItsPolicy) {
+  seen_.admission.policy.emplace().network_policy = Json::object();
+  seen_.operator_namespace = "millrace-system";
+  seen_.services.clear();
+  EXPECT_THAT(step(), ElementsAre("write NetworkPolicy app", "write Service app"));
+  EXPECT_THAT(to_text(seen_.network_policies.at(0)), HasSubstr("millrace-system"));
+  EXPECT_THAT(step(), IsEmpty());
+  seen_.admission.policy.reset();
+  EXPECT_THAT(step(), ElementsAre("delete NetworkPolicy app"));
+}
+
+// The revision is a hash of the pod template, its layout included. If it changes, an upgrade replaces every pod.
+TEST_F(Reconcile, WritesNothingForAnAppAsTheFirstReleaseLeftIt) {
+  seen_.app["status"] = Json::parse(R"({"applicationId": "shop.app", "lag": 100, "observedGeneration": 1,
+    "readyReplicas": 2, "replicas": 2, "selector": "millrace.dev/app=app,millrace.dev/role=worker",
+    "tasks": {"active": 4, "standby": 0, "total": 4}, "version": "470760313b",
+    "rollout": {"format": 1, "stable": {"failing": false, "image": "millrace:1", "retry": "e3b0c44298",
+                                        "revision": "8309721f7b", "sinceMs": 2000, "version": "470760313b"}},
+    "conditions": [
+      {"lastTransitionTime": "1970-01-01T00:00:02Z", "message": "2 of 2 workers are ready",
+       "observedGeneration": 1, "reason": "Running", "status": "True", "type": "Ready"},
+      {"lastTransitionTime": "1970-01-01T00:00:01Z", "message": "",
+       "observedGeneration": 1, "reason": "Accepted", "status": "True", "type": "Valid"},
+      {"lastTransitionTime": "1970-01-01T00:00:02Z", "message": "",
+       "observedGeneration": 1, "reason": "Settled", "status": "False", "type": "Progressing"}]})");
+  EXPECT_THAT(step(), IsEmpty());
+  EXPECT_FALSE(actions_.status.has_value()) << seen_.app["status"];
 }
 
 TEST_F(Reconcile, UndoesChangesToItsChildren) {
@@ -85,8 +140,8 @@ TEST_F(Reconcile, KeepsTheLastValidManifestRunningAndScalable) {
   EXPECT_THAT(step(), IsEmpty());
   EXPECT_EQ(ready(), "InvalidManifest");
   EXPECT_THAT(text_at(condition(seen_.app, "Valid"), "message"), StartsWith("spec.topology[0].steps[0].filter: "));
-  ASSERT_EQ(plan_.events.size(), 1U);
-  EXPECT_EQ(text_at(plan_.events[0], "type"), "Warning");
+  ASSERT_EQ(actions_.events.size(), 1U);
+  EXPECT_EQ(text_at(actions_.events[0], "type"), "Warning");
 
   const Json before = at(set(), "spec.template");
   edit("/replicas", 1);
@@ -167,7 +222,7 @@ TEST_F(Reconcile, ShowsAWorkersProblemInAFormThatTheServerTakes) {
 
 TEST_F(Reconcile, ShowsARefusalAndWritesNothingElse) {
   edit(kFilter, "true");
-  seen_.refusal = Fault{"WriteRefused", "exceeded quota"};
+  seen_.write_failure = Fault{"WriteRefused", "exceeded quota"};
   EXPECT_THAT(step(), IsEmpty());
   EXPECT_EQ(ready("message"), "exceeded quota");
 }
@@ -230,23 +285,23 @@ TEST_F(Reconcile, ShowsSnapshotsAndWritesOnlyWhatMatters) {
   report.failure = "task counts_0: cannot write uploads/17-a.json: access denied";
   step();
   EXPECT_EQ(text_at(condition(seen_.app, "SnapshotsHealthy"), "message"), report.failure);
-  ASSERT_EQ(plan_.events.size(), 1U);
-  EXPECT_EQ(text_at(plan_.events[0], "reason"), "SnapshotFailed");
+  ASSERT_EQ(actions_.events.size(), 1U);
+  EXPECT_EQ(text_at(actions_.events[0], "reason"), "SnapshotFailed");
 
   report.failure = "task counts_0: cannot write uploads/18-b.json: access denied";
   report.estimated_restore_ms = 21'000;
   step();
-  EXPECT_FALSE(plan_.status.has_value());
+  EXPECT_FALSE(actions_.status.has_value());
   report.failure = "task counts_0: cannot write uploads/19-c.json: no such bucket";
   step();
-  EXPECT_TRUE(plan_.status.has_value());
+  EXPECT_TRUE(actions_.status.has_value());
   seen_.snapshot_report.reset();
   step();
-  EXPECT_FALSE(plan_.status.has_value());
+  EXPECT_FALSE(actions_.status.has_value());
 
   edit(kFilter, "value.n >");
   step();
-  EXPECT_TRUE(plan_.snapshot_wishes.has_value()) << "the last valid manifest still holds";
+  EXPECT_TRUE(actions_.desired_snapshots.has_value()) << "the last valid manifest still holds";
 }
 
 TEST_F(Reconcile, ShowsARestoresFallback) {

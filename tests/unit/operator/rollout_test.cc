@@ -1,6 +1,6 @@
 // How changes reach an app's two workers.
-#include "operator/rollout/jobs.h"
-#include "operator/rollout/trial.h"
+#include "operator/decide/rollout/jobs.h"
+#include "operator/decide/rollout/rollback.h"
 #include "tests/unit/operator/reconcile_fixture.h"
 
 namespace millrace::op {
@@ -66,7 +66,7 @@ TEST_F(Rollout, ReplacesOnePodAtATimeAndEachOnlyOnceItHasDrained) {
   EXPECT_THAT(step(), ElementsAre(StartsWith("write ConfigMap"), "write StatefulSet app"));
   set()["metadata"]["generation"] = 2;
   EXPECT_THAT(step(), IsEmpty());
-  EXPECT_THAT(plan_.orders->drain, IsEmpty());
+  EXPECT_THAT(actions_.orders->drain, IsEmpty());
   set()["status"]["observedGeneration"] = 2;
   EXPECT_THAT(step(), IsEmpty());
   drain();
@@ -74,7 +74,7 @@ TEST_F(Rollout, ReplacesOnePodAtATimeAndEachOnlyOnceItHasDrained) {
   EXPECT_THAT(step(), IsEmpty());
   Json& replacement = start_pod(1, false);
   EXPECT_THAT(step(), IsEmpty());
-  EXPECT_THAT(plan_.orders->drain, IsEmpty());
+  EXPECT_THAT(actions_.orders->drain, IsEmpty());
   EXPECT_EQ(ready(), "Updating");
   replacement["status"]["conditions"][0]["status"] = "True";
   EXPECT_THAT(step(), IsEmpty());
@@ -104,12 +104,12 @@ TEST_F(Rollout, GivesALoneWorkerASecondPodToHandOverTo) {
   EXPECT_EQ(replicas(), 1);
 }
 
-TEST_F(Rollout, WaitsForItsTurn) {
+TEST_F(Rollout, WaitsForARolloutSlot) {
   const std::string before = running_version();
-  seen_.has_turn = false;
+  seen_.has_rollout_slot = false;
   edit(kFilter, "true");
   step();
-  EXPECT_EQ(plan_.turn, TurnDemand::kWaiting);
+  EXPECT_EQ(actions_.rollout_demand, RolloutDemand::kWaiting);
   EXPECT_EQ(running_version(), before);
 }
 
@@ -135,7 +135,7 @@ TEST_F(Rollout, TakesASnapshotBeforeARestartOrASuspensionUnlessThatFails) {
     step();
     step();
     EXPECT_EQ(replicas(), 2);
-    auto& request = seen_.snapshot_report->requests[plan_.snapshot_wishes->ahead];
+    auto& request = seen_.snapshot_report->requests[actions_.desired_snapshots->ahead];
     request.done = !suspend;
     request.error = suspend ? "access denied" : "";
     step();
@@ -233,7 +233,7 @@ TEST_F(Rollout, TakesASnapshotBeforeOthersScaleItOutOrToZero) {
     step();
     step();
     EXPECT_EQ(replicas(), before);
-    seen_.snapshot_report->requests[plan_.snapshot_wishes->ahead].done = true;
+    seen_.snapshot_report->requests[actions_.desired_snapshots->ahead].done = true;
     step();
     EXPECT_EQ(replicas(), count);
     step();
@@ -297,10 +297,10 @@ TEST_F(Rollout, LetsAnAppGoWhoseCleanupNeverEnds) {
   delete_with_cleanup();
   step();
   EXPECT_FALSE(is_let_go());
-  seen_.now += plan_.recheck_ms.value();
+  seen_.now += actions_.recheck_ms.value();
   step();
   EXPECT_TRUE(is_let_go());
-  EXPECT_EQ(text_at(plan_.events.at(0), "reason"), "CleanupFailed");
+  EXPECT_EQ(text_at(actions_.events.at(0), "reason"), "CleanupFailed");
 }
 
 TEST_F(Rollout, NeverCleansUpInTheNameOfAnAppThatWasRefused) {

@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "operator/autoscale/workload.h"
+#include "operator/decide/scaling/workload.h"
+#include "operator/observe/reports.h"
 #include "tests/unit/operator/simulated_app.h"
 
 namespace millrace::op {
@@ -16,8 +17,8 @@ using ::testing::IsEmpty;
 constexpr Millis kMinute = 60'000;
 
 std::string message_of(const SimulatedApp& sim, std::string_view reason) {
-  const auto found = std::find_if(sim.events.begin(), sim.events.end(),
-                                  [&](const ScalingEvent& each) { return each.reason == reason; });
+  const auto found =
+      std::find_if(sim.events.begin(), sim.events.end(), [&](const Event& each) { return each.reason == reason; });
   return found == sim.events.end() ? "" : found->message;
 }
 
@@ -55,7 +56,7 @@ TEST(Scaling, AddsNobodyForOneHotPartition) {
   sim.run(30 * kMinute, 20'000);
   EXPECT_THAT(sim.changes, IsEmpty());
   EXPECT_EQ(sim.reason(), "HotPartition");
-  EXPECT_THAT(sim.plan.status.message, HasSubstr("task a_0 gets 1.9 times"));
+  EXPECT_THAT(sim.actions.status.message, HasSubstr("task a_0 gets 1.9 times"));
 }
 
 TEST(Scaling, AddsNobodyForASlowSink) {
@@ -97,7 +98,7 @@ TEST(Scaling, DrainsTheHighestOrdinalsBeforeTheyGoWhoeverSetsTheCount) {
   sim.holds_tasks = true;
   sim.run(5 * kMinute, 1000);
   EXPECT_EQ(sim.workers(), 4);
-  EXPECT_EQ(sim.plan.orders.drain, (std::set<std::string>{"app-2", "app-3"}));
+  EXPECT_EQ(sim.actions.orders.drain, (std::set<std::string>{"app-2", "app-3"}));
   sim.holds_tasks = false;
   sim.run(5000, 1000);
   EXPECT_EQ(sim.workers(), 2);
@@ -113,7 +114,7 @@ TEST(Scaling, AsksForASnapshotBeforeAScaleOutButIsNotBlockedByIt) {
   SimulatedApp sim(12, 1);
   sim.snapshot_settled = false;
   sim.run(25'000, 20'000);
-  EXPECT_TRUE(sim.plan.wants_snapshot);
+  EXPECT_TRUE(sim.actions.wants_snapshot);
   EXPECT_EQ(sim.workers(), 1);
   sim.run(kMinute, 20'000);
   EXPECT_GT(sim.workers(), 1);
@@ -124,7 +125,7 @@ TEST(Scaling, OnlyRecommendsWhenToldTo) {
   sim.app.autoscaling->recommend_only = true;
   sim.run(20'000, 18'000);
   EXPECT_THAT(sim.changes, IsEmpty());
-  EXPECT_EQ(sim.plan.status.recommended, 3);
+  EXPECT_EQ(sim.actions.status.recommended, 3);
   EXPECT_THAT(message_of(sim, "Recommended"), HasSubstr("from 1 worker to 3"));
 }
 
@@ -152,7 +153,7 @@ TEST(Scaling, SleepsOnceNoTimerIsPendingAndWakesOnARecord) {
   sim.timer_pending = false;
   sim.snapshot_settled = false;
   sim.run(kMinute, 0);
-  EXPECT_TRUE(sim.plan.wants_snapshot);
+  EXPECT_TRUE(sim.actions.wants_snapshot);
   EXPECT_EQ(sim.workers(), 1);
   sim.snapshot_settled = true;
   sim.run(30 * kMinute, 0);
@@ -185,19 +186,19 @@ TEST(Scaling, KeepsAStandbyForAsLongAsTheRecoveryTargetNeedsOne) {
   sim.app.standby.max_replicas = 2;
   sim.restore_ms = 20'000;
   sim.run(kMinute, 100);
-  EXPECT_EQ(sim.plan.orders.standbys, 0);
+  EXPECT_EQ(sim.actions.orders.standbys, 0);
 
   sim.restore_ms = 25'000;
   sim.run(2 * kMinute, 100);
-  EXPECT_EQ(sim.plan.orders.standbys, 1);
+  EXPECT_EQ(sim.actions.orders.standbys, 1);
   EXPECT_EQ(sim.workers(), 2) << "a standby needs a worker of its own";
   sim.restore_ms = 12'500;
   sim.run(60 * kMinute, 100);
-  EXPECT_EQ(sim.plan.orders.standbys, 1) << "it is the second worker that has halved the time";
+  EXPECT_EQ(sim.actions.orders.standbys, 1) << "it is the second worker that has halved the time";
 
   sim.restore_ms = 1000;
   sim.run(40 * kMinute, 100);
-  EXPECT_EQ(sim.plan.orders.standbys, 0);
+  EXPECT_EQ(sim.actions.orders.standbys, 0);
   EXPECT_EQ(sim.workers(), 1);
 }
 
@@ -217,7 +218,7 @@ TEST(Scaling, SaysWhyTheRecoveryTargetCannotBeMet) {
     sim.app.autoscaling->max_replicas = each.workers;
     sim.restore_ms = 60'000;
     sim.run(kMinute, 100);
-    EXPECT_FALSE(sim.plan.status.standbys->target_met);
+    EXPECT_FALSE(sim.actions.status.standbys->target_met);
     EXPECT_THAT(message_of(sim, "RecoveryTargetMissed"), HasSubstr(each.remedy));
   }
 }
@@ -231,7 +232,7 @@ TEST(Workload, ChargesATaskBehindARepartitionWithWhatIsStillToCome) {
            {.id = "b_0", .subtopology = "b", .arrival_rate = 500, .repartitioned_rate = 500, .rate = 500, .busy = 0.4}},
       .upstream = {{"b", {"a"}}}};
   const WorkerLoad* workers[] = {&worker};
-  const Workload load = weigh(workers, kMinute);
+  const Workload load = estimate_workload(workers, kMinute);
   EXPECT_NEAR(load.tasks.at(0).steady, 0.5, 1e-9);
   EXPECT_NEAR(load.tasks.at(1).steady, 0.8, 1e-9);
 }

@@ -114,7 +114,7 @@ void SimulatedApp::process(double rate) {
     WorkerLoad& load = loads[ordinal];
     load.moving = serving_ != replicas_;
     load.total_tasks = static_cast<int>(partitions_.size());
-    load.draining = plan.orders.drain.contains(pods_[ordinal].uid);
+    load.draining = actions.orders.drain.contains(pods_[ordinal].uid);
     load.owned_tasks = load.draining && !holds_tasks ? 0 : static_cast<int>(load.tasks.size());
     load.restore_ms = restore_ms;
     load.seen_at = now_;
@@ -128,28 +128,28 @@ void SimulatedApp::process(double rate) {
 
 int SimulatedApp::ask_scaler() {
   std::optional<InputEnds> ends;
-  if (!plan.watch.empty() && (broker_away || watch_refused)) {
+  if (!actions.watch.empty() && (broker_away || watch_refused)) {
     ends = {.error = "no answer", .refused = watch_refused};
-  } else if (!plan.watch.empty()) {
+  } else if (!actions.watch.empty()) {
     ends.emplace();
     for (const Partition& partition : partitions_) ends->ends["in"] += std::llround(partition.end);
   }
   // Only what the status holds reaches the next decision, as if each were a new leader's.
-  const Json stored = to_json(plan.status);
-  plan = plan_scaling({.app = app,
-                       .workers = pods_,
-                       .loads = loads_,
-                       .status = read_scaling_status(stored),
-                       .input_ends = ends,
-                       .version = "v1",
-                       .asked = app.replicas,
-                       .replicas = replicas_,
-                       .worker_limit = worker_limit,
-                       .snapshot_settled = snapshot_settled,
-                       .now = now_});
-  status_writes += to_json(plan.status) == stored ? 0 : 1;
-  events.insert(events.end(), plan.events.begin(), plan.events.end());
-  return plan.replicas;
+  const Status stored = api::read_status({{"status", api::to_json(Status{.scaling = actions.status})}});
+  actions = decide_scaling({.app = app,
+                            .workers = pods_,
+                            .loads = loads_,
+                            .status = stored.scaling,
+                            .input_ends = ends,
+                            .version = "v1",
+                            .asked = app.replicas,
+                            .replicas = replicas_,
+                            .worker_limit = worker_limit,
+                            .snapshot_settled = snapshot_settled,
+                            .now = now_});
+  status_writes += actions.status == stored.scaling ? 0 : 1;
+  events.insert(events.end(), actions.events.begin(), actions.events.end());
+  return actions.replicas;
 }
 
 }  // namespace millrace::op

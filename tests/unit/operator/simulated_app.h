@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "operator/autoscale/scaling.h"
+#include "operator/decide/scaling/scaling.h"
 
 namespace millrace::op {
 
@@ -35,7 +35,7 @@ class SimulatedApp {
   [[nodiscard]] int workers() const { return replicas_; }
   [[nodiscard]] double lag() const;
   [[nodiscard]] Millis now() const { return now_; }
-  [[nodiscard]] const std::string& reason() const { return plan.status.reason; }
+  [[nodiscard]] const std::string& reason() const { return actions.status.reason; }
 
   // How often the count went back to where it had just been, or beyond, within that time of having fallen.
   // It is no flap if the input has doubled meanwhile.
@@ -54,8 +54,8 @@ class SimulatedApp {
   std::optional<int> worker_limit;
 
   // What has happened.
-  ScalingPlan plan;
-  std::vector<ScalingEvent> events;
+  ScalingActions actions;
+  std::vector<Event> events;
   std::vector<Change> changes;
   int status_writes = 0;
   double worker_hours = 0;

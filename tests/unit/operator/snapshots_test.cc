@@ -1,12 +1,17 @@
 #include <gmock/gmock.h>
 
-#include "operator/snapshots/pacing.h"
-#include "operator/snapshots/resources.h"
+#include "operator/decide/snapshots/requests.h"
+#include "operator/decide/snapshots/slots.h"
+#include "operator/decide/snapshots/stream_snapshots.h"
+#include "operator/observe/reports.h"
+#include "worker/assignment/snapshot_duty.h"
 
 namespace millrace::op {
 namespace {
 
-using enum Demand;
+using enum SnapshotDemand;
+
+static_assert(kMaxSnapshotRequests == assignment::kMaxSnapshotRequests, "the operator must know the workers' limit");
 
 TEST(SnapshotReport, AddsUpTasksAndTrustsNothing) {
   for (const char* body : {"", "[]", "{}", R"({"tasks": 1, "requests": []})"}) {
@@ -18,7 +23,7 @@ TEST(SnapshotReport, AddsUpTasksAndTrustsNothing) {
             (SnapshotReport{4, 0, 9, 5, 5, "task a_1: no", {{"x", {true, ""}}, {"y", {false, "no"}}}}));
 }
 
-TEST(PlanRequests, AsksAndWithdraws) {
+TEST(DecideRequests, AsksAndWithdraws) {
   const std::string paced(kPacedRequest);
   const std::string kept = std::string(kKeptPrefix) + "a";
   const SnapshotReport::Request done{true, ""};
@@ -28,7 +33,7 @@ TEST(PlanRequests, AsksAndWithdraws) {
   while (crowd.size() < 63) crowd[std::to_string(crowd.size())] = done;
   const struct {
     const char* name;
-    SnapshotWishes wishes;
+    DesiredSnapshots desired;
     std::map<std::string, SnapshotReport::Request> requests;
     RequestChanges want;
   } cases[] = {
@@ -46,8 +51,8 @@ TEST(PlanRequests, AsksAndWithdraws) {
       {"its resource was deleted", {}, {{kept, done}, {"by-hand", open}}, {kNone, {}, {kept}}},
       {"the last place is the target's", {1000, {{kept, false}}}, crowd, {kWaiting, {paced}}},
   };
-  for (const auto& [name, wishes, requests, want] : cases) {
-    EXPECT_EQ(plan_requests(wishes, {.tasks = 1, .tail_replay_ms = 2000, .requests = requests}), want) << name;
+  for (const auto& [name, desired, requests, want] : cases) {
+    EXPECT_EQ(decide_requests(desired, {.tasks = 1, .tail_replay_ms = 2000, .requests = requests}), want) << name;
   }
 }
 
@@ -57,7 +62,7 @@ class Pacing : public ::testing::Test {
   static ObjectName name(const std::string& app) { return {app.substr(0, 1), app}; }
 
   void start(int limit, const std::vector<std::string>& apps) {
-    slots_ = Slots(limit);
+    slots_ = SnapshotSlots(limit);
     for (const std::string& app : apps) slots_.add(name(app), now_);
   }
 
@@ -65,12 +70,12 @@ class Pacing : public ::testing::Test {
   void queue_up(int limit, const std::vector<std::string>& apps) {
     start(limit, apps);
     for (const std::string& app : apps) EXPECT_FALSE(holds(app, kWaiting));
-    now_ += Slots::kMostSurveyMs;
+    now_ += SnapshotSlots::kMostSurveyMs;
   }
 
-  bool holds(const std::string& app, Demand demand) { return slots_.update(name(app), demand, ++now_); }
+  bool holds(const std::string& app, SnapshotDemand demand) { return slots_.update(name(app), demand, ++now_); }
 
-  Slots slots_{1};
+  SnapshotSlots slots_{1};
   Millis now_ = 1;
 };
 
@@ -94,11 +99,11 @@ TEST_F(Pacing, NamespacesAndTheirAppsTakeTurnsAtOneSlot) {
 }
 
 TEST_F(Pacing, AStuckAppLosesItsSlot) {
-  for (const Demand stuck : {kWaiting, kUnderWay, kUnknown}) {
+  for (const SnapshotDemand stuck : {kWaiting, kUnderWay, kUnknown}) {
     queue_up(1, {"a1", "a2"});
     EXPECT_TRUE(holds("a1", kWaiting));
     EXPECT_TRUE(holds("a1", stuck));
-    now_ += (stuck == kUnderWay ? Slots::kUploadLeaseMs : Slots::kAskLeaseMs) - 100;
+    now_ += (stuck == kUnderWay ? SnapshotSlots::kUploadLeaseMs : SnapshotSlots::kAskLeaseMs) - 100;
     EXPECT_TRUE(holds("a1", stuck));
     EXPECT_FALSE(holds("a2", kWaiting));
     now_ += 100;
@@ -109,25 +114,26 @@ TEST_F(Pacing, AStuckAppLosesItsSlot) {
 
 TEST_F(Pacing, ANewLeaderCountsTheUploadsThatAreUnderWay) {
   start(1, {"a1", "b1"});
-  now_ += Slots::kLeastSurveyMs;
+  now_ += SnapshotSlots::kLeastSurveyMs;
   EXPECT_FALSE(holds("a1", kWaiting));
   EXPECT_TRUE(holds("b1", kUnderWay));
-  now_ += Slots::kMostSurveyMs;
+  now_ += SnapshotSlots::kMostSurveyMs;
   EXPECT_FALSE(holds("a1", kWaiting));
   slots_.remove(name("b1"));
   EXPECT_TRUE(holds("a1", kWaiting));
 }
 
 TEST(StreamSnapshot, FollowsItsRequest) {
-  std::vector<Json> snapshots(1, Json::parse(R"({"metadata": {"name": "before-upgrade", "uid": "u1"}})"));
-  const std::string request = snapshot_wishes(snapshots, {}).kept.begin()->first;
+  std::vector<StreamSnapshot> snapshots(1);
+  snapshots[0].object = Json::parse(R"({"metadata": {"name": "before-upgrade", "uid": "u1"}})");
+  const std::string request = desired_snapshots(snapshots, {}).kept.begin()->first;
   const auto shown = [&](bool done, const char* error) {
-    return SnapshotOutlook{.report = SnapshotReport{.tasks = 1, .requests = {{request, {done, error}}}}};
+    return SnapshotFacts{.report = SnapshotReport{.tasks = 1, .requests = {{request, {done, error}}}}, .now = 1500};
   };
-  const SnapshotOutlook absent{.report = SnapshotReport{.tasks = 1}};
-  const SnapshotOutlook stopped{.obstacle = "the app has no workers"};
+  const SnapshotFacts absent{.report = SnapshotReport{.tasks = 1}};
+  const SnapshotFacts stopped{.obstacle = "the app has no workers"};
   const struct {
-    SnapshotOutlook outlook;
+    SnapshotFacts facts;
     const char* want;  // Empty for no write.
   } steps[] = {
       {stopped, "Pending: the app has no workers"},
@@ -142,15 +148,16 @@ TEST(StreamSnapshot, FollowsItsRequest) {
       {stopped, ""},
       {absent, "Lost: the workers no longer hold the request, so retention may remove the snapshot"},
   };
-  for (const auto& [outlook, want] : steps) {
-    const std::vector<Json> updated = updated_snapshots(snapshots, outlook);
+  for (const auto& [facts, want] : steps) {
+    const std::vector<StreamSnapshot> updated = updated_snapshots(snapshots, facts);
     if (!updated.empty()) snapshots = updated;
-    const Json& status = at(snapshots[0], "status");
+    const Json status = api::to_json(snapshots[0].status);
+    EXPECT_EQ(api::read_stream_snapshot_status({{"status", status}}), snapshots[0].status);
     EXPECT_EQ(updated.empty() ? "" : text_at(status, "phase") + ": " + text_at(status, "message"), want);
   }
-  EXPECT_TRUE(snapshot_wishes(snapshots, {}).kept.at(request));
-  snapshots[0]["metadata"]["uid"] = "u2";
-  EXPECT_FALSE(snapshot_wishes(snapshots, {}).kept.contains(request));
+  EXPECT_TRUE(desired_snapshots(snapshots, {}).kept.at(request));
+  snapshots[0].object["metadata"]["uid"] = "u2";
+  EXPECT_FALSE(desired_snapshots(snapshots, {}).kept.contains(request));
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "operator/autoscale/waker.h"
-#include "operator/rollout/turns.h"
-#include "operator/tenancy/ledger.h"
-#include "operator/tenancy/secret_reader.h"
+#include "operator/controller/ledger.h"
+#include "operator/controller/rollout_slots.h"
+#include "operator/decide/tenancy/policy.h"
+#include "operator/observe/secret_reader.h"
+#include "operator/observe/waker.h"
 
 namespace millrace::op {
 namespace {
@@ -102,7 +103,8 @@ class Tenants : public ::testing::Test {
   }
 
   std::string verdict(const Json& object, const std::string& cluster_id = "") {
-    const std::optional<Admission> admission = ledger_.admit(object, screen(object, std::nullopt, false), cluster_id);
+    const std::optional<Admission> admission =
+        ledger_.admit(object, api::read_status(object).tenancy, screen(object, std::nullopt, false), cluster_id);
     return !admission ? "waits" : admission->refusal ? admission->refusal->reason : "runs";
   }
 
@@ -111,7 +113,7 @@ class Tenants : public ::testing::Test {
     Policy policy = policy_of("shop");
     policy.max_workers = quota;
     const Json full = with_defaults(object, policy);
-    const int granted = std::min(wanted, *ledger_.admit(full, screen(full, policy, true), "")->worker_limit);
+    const int granted = std::min(wanted, *ledger_.admit(full, {}, screen(full, policy, true), "")->worker_limit);
     ledger_.set_workers({"shop", text_at(object, "metadata.name")}, granted);
     return granted;
   }
@@ -122,20 +124,20 @@ class Tenants : public ::testing::Test {
 TEST_F(Tenants, TheOldestClaimWinsInWhateverOrderTheyAreSeen) {
   const Json first = claimant("shop", 1);
   const Json copy = claimant("bank", 2);
-  ledger_.enter(copy);
-  ledger_.enter(first);
+  ledger_.enter(copy, {});
+  ledger_.enter(first, {});
   EXPECT_EQ(verdict(copy), "waits");
   EXPECT_EQ(verdict(first), "runs");
   EXPECT_EQ(verdict(copy), "ApplicationIdTaken");
   EXPECT_EQ(verdict(first), "runs");
-  ledger_.strike({"shop", "a"});
+  ledger_.release({"shop", "a"});
   EXPECT_EQ(verdict(copy), "runs");
 }
 
 TEST_F(Tenants, AnOlderAppCannotTakeAClaimByMovingToItsBrokers) {
   Json holder = claimant("shop", 2);
   holder["status"]["tenancy"]["claimedBrokers"] = Json::array({"kafka.test:9092"});
-  ledger_.enter(holder);
+  ledger_.enter(holder, api::read_status(holder).tenancy);
   EXPECT_EQ(verdict(claimant("bank", 1)), "ApplicationIdTaken");
   EXPECT_EQ(verdict(holder), "runs");
 }
@@ -161,19 +163,19 @@ TEST_F(Tenants, AQuotaIsSharedAndTheNewestAppGivesUpFirst) {
   EXPECT_EQ(take(newer, 9, 3), 1);
 }
 
-TEST(Turns, AreFewAndGoRoundTheNamespaces) {
-  Turns turns(2, [](const ObjectName&, Millis) {});
+TEST(RolloutSlots, AreFewAndGoRoundTheNamespaces) {
+  RolloutSlots slots(2, [](const ObjectName&, Millis) {});
   const ObjectName apps[] = {{"big", "a"}, {"big", "b"}, {"big", "c"}, {"small", "a"}};
-  for (const ObjectName& each : apps) turns.update(each, TurnDemand::kWaiting, 0);
+  for (const ObjectName& each : apps) slots.update(each, RolloutDemand::kWaiting, 0);
   const auto holders = [&] {
     std::string names;
-    for (const ObjectName& each : apps) names += turns.holds(each) ? each.to_string() + " " : "";
+    for (const ObjectName& each : apps) names += slots.holds(each) ? each.to_string() + " " : "";
     return names;
   };
   EXPECT_EQ(holders(), "") << "a new leader first learns what is under way";
-  turns.update(apps[0], TurnDemand::kWaiting, Turns::kSurveyMs);
+  slots.update(apps[0], RolloutDemand::kWaiting, RolloutSlots::kSurveyMs);
   EXPECT_EQ(holders(), "big/a small/a ");
-  turns.update(apps[3], TurnDemand::kNone, Turns::kSurveyMs);
+  slots.update(apps[3], RolloutDemand::kNone, RolloutSlots::kSurveyMs);
   EXPECT_EQ(holders(), "big/a big/b ");
 }
 

@@ -15,7 +15,7 @@
 namespace millrace::cli::kubectl {
 namespace {
 
-using Stage = Progress::Stage;
+using Stage = RequestState::Stage;
 
 constexpr const char* kApps = "streamapps.millrace.dev";
 constexpr const char* kSnapshots = "streamsnapshots.millrace.dev";
@@ -36,9 +36,9 @@ Json get(const Kubectl& kubectl, const std::string& kind, const std::string& nam
   return text.empty() ? Json() : Json::parse(text);
 }
 
-Json find_app(const Kubectl& kubectl, const std::string& name) {
+App find_app(const Kubectl& kubectl, const std::string& name) {
   check_name("APP", name);
-  if (Json app = get(kubectl, kApps, name); !app.is_null()) return app;
+  if (const Json app = get(kubectl, kApps, name); !app.is_null()) return App(app);
   std::vector<std::string> names;
   try {
     std::istringstream listed(kubectl.run({"get", kApps, "--output=jsonpath={.items[*].metadata.name}"}));
@@ -53,8 +53,8 @@ Json find_app(const Kubectl& kubectl, const std::string& name) {
                       : spec::offer(name, choices, "apps there")));
 }
 
-Json pods_of(const Kubectl& kubectl, const Json& app) {
-  const std::string selector = kube::text_at(app, "status.selector");
+Json pods_of(const Kubectl& kubectl, const App& app) {
+  const std::string& selector = app.status.selector;
   if (selector.empty()) return Json::object();
   return Json::parse(kubectl.run({"get", "pods", "--selector=" + selector, "--output=json"}));
 }
@@ -102,29 +102,29 @@ std::unique_ptr<Tunnel> open_tunnel(const Kubectl& kubectl, const std::string& a
   }
 }
 
-// Tells of each step on the way, and returns the last.
-Progress follow(Millis timeout_ms, const std::function<Progress()>& look) {
+// Polls until the request has ended or time is up, printing each new message.
+RequestState follow(Millis timeout_ms, const std::function<RequestState()>& look) {
   const Millis deadline = steady_clock_ms() + timeout_ms;
   for (std::string shown;; std::this_thread::sleep_for(kPollInterval)) {
-    Progress progress;
+    RequestState state;
     try {
-      progress = look();
+      state = look();
     } catch (const Unavailable& error) {
-      progress.message = error.what();
+      state.message = error.what();
     }
-    if (progress.stage != Stage::kWaiting || steady_clock_ms() > deadline) return progress;
-    if (progress.message != shown) print_line(progress.message);
+    if (state.stage != Stage::kWaiting || steady_clock_ms() > deadline) return state;
+    if (state.message != shown) print_line(state.message);
     flush_output();
-    shown = progress.message;
+    shown = state.message;
   }
 }
 
-std::string reset_warning(const Kubectl& kubectl, const Json& app, const std::string& from) {
+std::string reset_warning(const Kubectl& kubectl, const App& app, const std::string& from) {
   std::string context = kubectl.flags().context;
   if (context.empty()) context = kubectl.run({"config", "view", "--output=jsonpath={.current-context}"});
   return fmt::format(
       "This deletes all state of {}/{}{}. The app then reads its inputs again from {}, and repeats its outputs.",
-      kube::text_at(app, "metadata.namespace"), kube::text_at(app, "metadata.name"),
+      kube::text_at(app.object, "metadata.namespace"), kube::text_at(app.object, "metadata.name"),
       context.empty() ? "" : " in context " + context, from == "earliest" ? "their start" : from);
 }
 
@@ -135,7 +135,7 @@ void status(const AppFlags& app, const StatusFlags& flags) {
   if (flags.watch) find_app(kubectl, app.name);  // A wrong context is not worth waiting out.
   std::unique_ptr<Tunnel> tunnel;
   show_status(flags, [&] {
-    const Json resource = find_app(kubectl, app.name);
+    const App resource = find_app(kubectl, app.name);
     const Json pods = pods_of(kubectl, resource);
     const std::vector<std::string> workers = running_workers(pods);
     // The next look gets the tunnel back only if it has worked.
@@ -151,7 +151,7 @@ void status(const AppFlags& app, const StatusFlags& flags) {
 void query(const AppFlags& app, const QueryFlags& flags) {
   const std::string path = query_path(flags);
   const Kubectl kubectl(app.cluster);
-  const Json resource = find_app(kubectl, app.name);
+  const App resource = find_app(kubectl, app.name);
   const std::vector<std::string> workers = running_workers(pods_of(kubectl, resource));
   if (workers.empty()) throw std::runtime_error(why_no_workers(resource));
   print_rows(open_tunnel(kubectl, app.name, workers)->worker(), path, flags.limit);
@@ -171,10 +171,10 @@ void snapshot(const AppFlags& app, const TakeFlags& flags) {
                         {"spec", {{"appName", app.name}}}};
   kubectl.run({"create", "--filename=-"}, request.dump());
   print_line("created StreamSnapshot " + name);
-  const Progress outcome = follow(timeout_ms, [&]() -> Progress {
+  const RequestState outcome = follow(timeout_ms, [&]() -> RequestState {
     const Json found = get(kubectl, kSnapshots, name);
     if (found.is_null()) throw std::runtime_error("someone has deleted the StreamSnapshot " + name);
-    return snapshot_progress(found);
+    return snapshot_state(found);
   });
   if (!keep) kubectl.run({"delete", kSnapshots, name, "--ignore-not-found"});
   if (outcome.stage != Stage::kDone) {
@@ -191,7 +191,7 @@ void reset(const AppFlags& app, const ResetFlags& flags) {
   const Millis timeout_ms = duration_flag("--timeout", flags.timeout);
   start_flag("--from", flags.from);
   const Kubectl kubectl(app.cluster);
-  const Json resource = find_app(kubectl, app.name);
+  const App resource = find_app(kubectl, app.name);
   if (const auto why = why_no_reset(resource)) throw std::runtime_error(*why);
   if (!flags.yes) {
     const std::string warning = reset_warning(kubectl, resource, flags.from);
@@ -202,7 +202,7 @@ void reset(const AppFlags& app, const ResetFlags& flags) {
   const std::string id = fmt::format("reset-{}", wall_clock_ms());
   kubectl.run({"patch", kApps, app.name, "--type=json", "--patch=" + reset_patch(resource, id, flags.from)});
   print_line("set spec.reprocess.id to " + id);
-  const Progress outcome = follow(timeout_ms, [&] { return reset_progress(find_app(kubectl, app.name), id); });
+  const RequestState outcome = follow(timeout_ms, [&] { return reset_state(find_app(kubectl, app.name), id); });
   if (outcome.stage == Stage::kFailed) throw std::runtime_error("the reset failed: " + outcome.message);
   if (outcome.stage == Stage::kWaiting) {
     throw std::runtime_error("the reset is not done within --timeout, and the operator goes on with it: " +

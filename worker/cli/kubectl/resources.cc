@@ -10,7 +10,7 @@ namespace {
 
 using kube::at;
 using kube::text_at;
-using Stage = Progress::Stage;
+using Stage = RequestState::Stage;
 
 constexpr const char* kUnseen = "the operator has yet to see it; if this lasts, check that it runs and watches here";
 
@@ -31,19 +31,20 @@ struct Verdict {
   std::string message;
 };
 
-Verdict verdict_on(const Json& app) {
-  const Json& ready = kube::condition(app, "Ready");
-  if (ready.is_null() || at(app, "status.observedGeneration") != at(app, "metadata.generation")) {
+Verdict verdict_on(const App& app) {
+  const api::Condition& ready = app.status.condition(api::kReady);
+  if (ready.type.empty() || app.status.observed_generation != kube::integer_at(app.object, "metadata.generation")) {
     return {"Pending", kUnseen};
   }
-  return {text_at(ready, "reason"), text_at(ready, "message")};
+  return {ready.reason, ready.message};
 }
 
 // Empty unless the app has no workers on purpose.
-std::optional<std::string> why_at_rest(const Json& app) {
-  const std::string name = name_of(app);
+std::optional<std::string> why_at_rest(const App& app) {
+  const std::string name = name_of(app.object);
   const std::string reason = verdict_on(app).reason;
-  if (at(app, "spec.suspend") == true) return name + " is suspended, so it has no workers; set spec.suspend to false";
+  if (at(app.object, "spec.suspend") == true)
+    return name + " is suspended, so it has no workers; set spec.suspend to false";
   if (reason == "Asleep") {
     return name + " is asleep, so it has no workers; its next record wakes it, as does spec.autoscaling.minReplicas: 1";
   }
@@ -58,20 +59,20 @@ Json outsider(const Json& pod) {
   return {{"name", name_of(pod)}, {"state", "unknown"}, {"problem", {{"reason", reason}, {"message", message}}}};
 }
 
-bool was_reset(const Json& app, const std::string& id) {
-  const Json& done = at(app, "status.rollout.reprocessed");
-  return std::any_of(done.begin(), done.end(), [&](const Json& each) { return each == id; });
+bool was_reset(const App& app, const std::string& id) {
+  const std::vector<std::string>& done = app.status.rollout.reprocessed;
+  return std::ranges::find(done, id) != done.end();
 }
 
 // Workers forget a task's drops when it moves or the app sleeps, and the operator does not.
-void add_earlier_drops(Json& view, const Json& kept) {
-  for (const Json& drop : kept) {
+void add_earlier_drops(Json& view, const std::vector<api::DroppedRecords>& kept) {
+  for (const api::DroppedRecords& drop : kept) {
     const auto same_cause = [&](const Json& other) {
-      return at(drop, "flow") == at(other, "flow") && at(drop, "step") == at(other, "step") &&
-             at(drop, "reason") == at(other, "reason");
+      return drop.flow == text_at(other, "flow") && drop.step == text_at(other, "step") &&
+             drop.reason == text_at(other, "reason");
     };
     Json& shown = view["dropped"];
-    if (std::none_of(shown.begin(), shown.end(), same_cause)) shown.push_back(drop);
+    if (std::none_of(shown.begin(), shown.end(), same_cause)) shown.push_back(api::to_json(drop));
   }
 }
 
@@ -89,20 +90,19 @@ std::vector<std::string> running_workers(const Json& pods) {
   return names;
 }
 
-std::string why_no_workers(const Json& app) {
+std::string why_no_workers(const App& app) {
   const Verdict verdict = verdict_on(app);
   return why_at_rest(app).value_or(
-      fmt::format("{} has no running worker; {}: {}", name_of(app), verdict.reason, verdict.message));
+      fmt::format("{} has no running worker; {}: {}", name_of(app.object), verdict.reason, verdict.message));
 }
 
-std::string with_cluster_view(const std::string& status, const Json& app, const Json& pods) {
-  Json view = {
-      {"applicationId", text_at(app, "status.applicationId")}, {"workers", Json::array()}, {"tasks", Json::array()}};
+std::string with_cluster_view(const std::string& status, const App& app, const Json& pods) {
+  Json view = {{"applicationId", app.status.application_id}, {"workers", Json::array()}, {"tasks", Json::array()}};
   if (!status.empty()) view = Json::parse(status);
-  if (const Json& kept = at(app, "status.dropped"); kept.is_array()) add_earlier_drops(view, kept);
+  add_earlier_drops(view, app.status.dropped);
   const Verdict verdict = verdict_on(app);
-  view["streamApp"] = {{"name", name_of(app)},
-                       {"namespace", text_at(app, "metadata.namespace")},
+  view["streamApp"] = {{"name", name_of(app.object)},
+                       {"namespace", text_at(app.object, "metadata.namespace")},
                        {"reason", verdict.reason},
                        {"message", verdict.message}};
   for (const Json& pod : at(pods, "items")) {
@@ -111,19 +111,19 @@ std::string with_cluster_view(const std::string& status, const Json& app, const 
   return view.dump();
 }
 
-std::optional<std::string> why_no_snapshot(const Json& app) {
+std::optional<std::string> why_no_snapshot(const App& app) {
   // A policy may have them among its defaults, which only the operator can tell.
-  if (at(app, "spec.snapshots").is_null() && text_at(app, "status.tenancy.policy").empty()) {
-    return name_of(app) + " takes no snapshots; set its spec.snapshots";
+  if (at(app.object, "spec.snapshots").is_null() && app.status.tenancy.policy.empty()) {
+    return name_of(app.object) + " takes no snapshots; set its spec.snapshots";
   }
   return why_at_rest(app);
 }
 
-std::optional<std::string> why_no_reset(const Json& app) {
-  const std::string name = name_of(app);
-  if (is_being_deleted(app)) return name + " is being deleted";
+std::optional<std::string> why_no_reset(const App& app) {
+  const std::string name = name_of(app.object);
+  if (is_being_deleted(app.object)) return name + " is being deleted";
   // Were that request replaced, the next `kubectl apply` of its manifest would bring it back.
-  if (const std::string id = text_at(app, "spec.reprocess.id"); !id.empty() && !was_reset(app, id)) {
+  if (const std::string id = text_at(app.object, "spec.reprocess.id"); !id.empty() && !was_reset(app, id)) {
     return fmt::format("{} has yet to finish the reset {}; see `kubectl millrace status {}`", name, id, name);
   }
   const Verdict verdict = verdict_on(app);
@@ -135,23 +135,24 @@ std::optional<std::string> why_no_reset(const Json& app) {
   return std::nullopt;
 }
 
-std::string reset_patch(const Json& app, const std::string& id, const std::string& from) {
-  const Json same_app = {{"op", "test"}, {"path", "/metadata/uid"}, {"value", text_at(app, "metadata.uid")}};
+std::string reset_patch(const App& app, const std::string& id, const std::string& from) {
+  const Json same_app = {{"op", "test"}, {"path", "/metadata/uid"}, {"value", text_at(app.object, "metadata.uid")}};
   const Json request = {{"op", "add"}, {"path", "/spec/reprocess"}, {"value", {{"id", id}, {"from", from}}}};
   return Json::array({same_app, request}).dump();
 }
 
-Progress snapshot_progress(const Json& snapshot) {
-  const std::string phase = text_at(snapshot, "status.phase");
-  const std::string message = text_at(snapshot, "status.message");
+RequestState snapshot_state(const Json& snapshot) {
+  const api::StreamSnapshotStatus status = api::read_stream_snapshot_status(snapshot);
+  const std::string& phase = status.phase;
   if (phase == "Completed") return {Stage::kDone};
-  if (phase == "Failing" || phase == "Lost") return {Stage::kFailed, message};
-  return {Stage::kWaiting, phase.empty() ? "waiting for the operator" : message};
+  if (phase == "Failing" || phase == "Lost") return {Stage::kFailed, status.message};
+  return {Stage::kWaiting, phase.empty() ? "waiting for the operator" : status.message};
 }
 
-Progress reset_progress(const Json& app, const std::string& id) {
+RequestState reset_state(const App& app, const std::string& id) {
   if (was_reset(app, id)) return {Stage::kDone};
-  if (text_at(app, "spec.reprocess.id") != id) return {Stage::kFailed, "someone has changed spec.reprocess meanwhile"};
+  if (text_at(app.object, "spec.reprocess.id") != id)
+    return {Stage::kFailed, "someone has changed spec.reprocess meanwhile"};
   const Verdict verdict = verdict_on(app);
   if (verdict.reason == "Pending") return {Stage::kWaiting, "waiting for the operator"};
   return {verdict.reason == "ReprocessFailed" ? Stage::kFailed : Stage::kWaiting, verdict.message};

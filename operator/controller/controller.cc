@@ -1,0 +1,60 @@
+#include "operator/controller/controller.h"
+
+#include <exception>
+#include <optional>
+#include <utility>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+
+namespace millrace::op {
+namespace {
+
+constexpr int kReconcileThreads = 8;
+constexpr Millis kRecheckMs = 1000;
+
+}  // namespace
+
+Controller::Controller(const Credentials& credentials, ControllerOptions options, Counters& counters)
+    : counters_(counters),
+      api_(credentials, stop_.get_token()),
+      reconciler_(api_, queue_, counters, std::move(options), credentials.namespace_name) {
+  reconciler_.start(stop_.get_token(), threads_);
+  for (int i = 0; i < kReconcileThreads; ++i) threads_.emplace_back([this] { work(stop_.get_token()); });
+}
+
+Controller::~Controller() {
+  stop_.request_stop();
+  threads_.clear();
+  const std::scoped_lock lock(counters_.mutex);
+  counters_.reasons.clear();
+}
+
+void Controller::work(const std::stop_token& stop) {
+  reconciler_.wait_until_ready(stop);
+  while (const std::optional<ObjectName> app = queue_.take(stop)) {
+    const Millis started = steady_clock_ms();
+    const bool succeeded = try_reconcile(*app);
+    queue_.finish(*app, succeeded);
+    ++counters_.reconciles;
+    counters_.failed_reconciles += succeeded ? 0 : 1;
+    counters_.reconcile_ms += steady_clock_ms() - started;
+  }
+}
+
+bool Controller::try_reconcile(const ObjectName& app) {
+  const log::Scope scope({.app = app.to_string()});
+  try {
+    return reconciler_.run(app);
+  } catch (const std::exception& error) {
+    const auto* refusal = dynamic_cast<const ApiError*>(&error);
+    if (refusal != nullptr && refusal->status() == ApiError::kConflict) {
+      queue_.add(app, kRecheckMs);  // The cache was behind. The change that it lacked usually queues the app sooner.
+      return true;
+    }
+    if (!stop_.stop_requested()) log::warn("{}", error.what());
+    return false;
+  }
+}
+
+}  // namespace millrace::op

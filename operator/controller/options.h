@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace millrace::op {
+
+struct ControllerOptions {
+  std::string worker_image;             // For apps that name none.
+  std::vector<std::string> namespaces;  // With none, all are watched.
+  bool keep_worker_images = false;      // Apps take up `worker_image` only when their manifest changes.
+  bool require_policy = false;
+  int snapshot_slots = 4;
+  int rollout_slots = 4;
+};
+
+}  // namespace millrace::op

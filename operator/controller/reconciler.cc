@@ -1,0 +1,173 @@
+#include "operator/controller/reconciler.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "operator/decide/owned/workers.h"
+#include "operator/decide/reconcile.h"
+#include "operator/decide/snapshots/stream_snapshots.h"
+#include "operator/decide/tenancy/policy.h"
+#include "operator/model/encoding.h"
+#include "operator/resources/children.h"
+#include "operator/resources/pods.h"
+
+namespace millrace::op {
+namespace {
+
+constexpr std::size_t kTokenBytes = 32;
+
+std::vector<Prober::Target> probe_targets(const Observed& observed) {
+  std::vector<Prober::Target> targets;
+  const std::string token = app_token(observed.app, observed.secrets).value_or("");
+  for (const Worker& worker : find_workers(name_of(observed.app).name, observed.pods, {})) {
+    if (worker.address.empty()) continue;
+    targets.push_back({worker.uid, fmt::format("{}:{}", worker.address, kWorkerPort), token, worker.ready});
+  }
+  return targets;
+}
+
+}  // namespace
+
+Reconciler::Reconciler(Api& api, WorkQueue& queue, Counters& counters, ControllerOptions options,
+                       std::string own_namespace)
+    : api_(api),
+      queue_(queue),
+      counters_(counters),
+      options_(std::move(options)),
+      own_namespace_(std::move(own_namespace)),
+      writer_(api, counters.writes),
+      cache_(options_.namespaces, listeners()),
+      secret_reader_(api, enqueue()),
+      ledger_(enqueue(), [this](const ObjectName& app) { return cache_.replicas(app); }),
+      cluster_ids_(enqueue()),
+      rollout_slots_(options_.rollout_slots,
+                     [this](const ObjectName& app, Millis delay_ms) { queue_.add(app, delay_ms); }),
+      prober_(enqueue()),
+      pacer_(options_.snapshot_slots, enqueue()),
+      waker_(enqueue()) {}
+
+void Reconciler::start(const std::stop_token& stop, std::vector<std::jthread>& threads) {
+  cache_.start(api_, stop, threads);
+  secret_reader_.start(options_.namespaces, stop, threads);
+}
+
+bool Reconciler::run(const ObjectName& name) {
+  if (!cache_.synced(name.namespace_name)) return false;
+  if (std::optional<StoredApp> app = cache_.app(name)) return reconcile_app(name, *std::move(app));
+  forget(name);
+  return true;
+}
+
+std::function<void(const ObjectName&)> Reconciler::enqueue() {
+  return [this](const ObjectName& app) { queue_.add(app); };
+}
+
+ClusterCache::Listeners Reconciler::listeners() {
+  const auto on_app = [this](const ObjectName& name) {
+    if (const std::optional<StoredApp> app = cache_.app(name)) ledger_.enter(app->object, app->status.tenancy);
+    queue_.add(name);
+  };
+  const auto on_policy = [this](const std::string& namespace_name) {
+    for (const ObjectName& app : ledger_.apps(namespace_name)) queue_.add(app);
+  };
+  return {.on_app = on_app, .on_child = enqueue(), .on_policy = on_policy};
+}
+
+// It returns early when something has yet to be looked up. The app is queued again when that arrives.
+bool Reconciler::reconcile_app(const ObjectName& name, StoredApp app) {
+  std::optional<Policy> policy;
+  if (const auto policies = cache_.policies(); !policies->empty()) {
+    const std::optional<Json> space = cache_.find_namespace(name.namespace_name);
+    if (!space) return true;
+    policy = governing_policy(*policies, *space);
+  }
+  Observed observed = observe(name, policy ? with_defaults(app.object, *policy) : app.object, std::move(app.status));
+  const std::optional<SecretCopies> secrets = secret_reader_.read(name, needed_secrets(observed));
+  if (!secrets) return true;
+  observed.secret_digests = secret_digests(observed, *secrets);
+  std::optional<Admission> admission = admit(observed, std::move(policy), *secrets);
+  if (!admission) return true;
+  observed.admission = std::move(*admission);
+
+  Actions actions = reconcile(observed);
+  direct_background_work(observed, actions, *secrets);
+  observed.write_failure = writer_.write_children(app.object, actions.writes);
+  if (observed.write_failure) actions = reconcile(observed);  // For a status that shows the failure.
+  {
+    const std::scoped_lock lock(counters_.mutex);
+    counters_.reasons[name] = (actions.status ? *actions.status : observed.status).condition(api::kReady).reason;
+  }
+  writer_.publish(std::move(app.object), actions);
+  return !observed.write_failure;
+}
+
+Observed Reconciler::observe(const ObjectName& name, Json app, Status status) const {
+  Observed observed;
+  observed.app = std::move(app);
+  observed.status = std::move(status);
+  cache_.read_children(name, observed);
+  observed.reports = prober_.reports(name);
+  observed.loads = prober_.loads(name);
+  observed.input_ends = waker_.ends(name);
+  observed.snapshot_report = pacer_.report(name);
+  observed.has_rollout_slot = rollout_slots_.holds(name);
+  observed.operator_namespace = own_namespace_;
+  observed.default_image = options_.worker_image;
+  for (const Json& stateful_set : observed.stateful_sets) {
+    if (options_.keep_worker_images && name_of(stateful_set) == name) {
+      observed.kept_template = at(stateful_set, "spec.template");
+    }
+  }
+  observed.fresh_token = random_hex(kTokenBytes);
+  observed.now = wall_clock_ms();
+  return observed;
+}
+
+std::optional<Admission> Reconciler::admit(const Observed& observed, std::optional<Policy> policy,
+                                           const SecretCopies& secrets) {
+  const ObjectName name = name_of(observed.app);
+  const Screening screening = screen(observed.app, std::move(policy), options_.require_policy);
+  const std::string cluster_id = screening.app ? cluster_ids_.id(name, screening.app->kafka.bootstrap_servers) : "";
+  std::optional<Admission> admission = ledger_.admit(observed.app, observed.status.tenancy, screening, cluster_id);
+  std::optional<ClusterIds::Brokers> to_ask;
+  if (screening.app && ledger_.needs_cluster_id(name)) {
+    to_ask = ClusterIds::Brokers{screening.app->kafka.bootstrap_servers, kafka_security(screening.app->kafka, secrets)};
+  }
+  cluster_ids_.track(name, to_ask);
+  return admission;
+}
+
+void Reconciler::direct_background_work(const Observed& observed, const Actions& actions, const SecretCopies& secrets) {
+  const ObjectName name = name_of(observed.app);
+  const std::vector<Prober::Target> workers = probe_targets(observed);
+  prober_.track(name, workers);
+  if (actions.orders) prober_.order(name, *actions.orders);
+  pacer_.track(name, workers, actions.desired_snapshots);
+  waker_.track(name, {.bootstrap_servers = actions.kafka.bootstrap_servers,
+                      .security = kafka_security(actions.kafka, secrets),
+                      .topics = actions.watch,
+                      .obstacle = missing_secret(actions.kafka, secrets)});
+  rollout_slots_.update(name, actions.rollout_demand, steady_clock_ms());
+  ledger_.set_workers(name, actions.workers);
+  if (actions.recheck_ms) queue_.add(name, *actions.recheck_ms);
+}
+
+void Reconciler::forget(const ObjectName& name) {
+  prober_.track(name, {});
+  pacer_.track(name, {}, std::nullopt);
+  waker_.track(name, {});
+  rollout_slots_.update(name, RolloutDemand::kNone, steady_clock_ms());
+  cluster_ids_.track(name, std::nullopt);
+  secret_reader_.read(name, {});
+  // A deleted app's workers run on until they have drained, and keep its claim meanwhile.
+  if (!cache_.has_pods(name)) ledger_.release(name);
+  {
+    const std::scoped_lock lock(counters_.mutex);
+    counters_.reasons.erase(name);
+  }
+  const SnapshotFacts facts{.obstacle = "this namespace has no StreamApp " + name.name};
+  writer_.publish_snapshots(updated_snapshots(cache_.snapshots(name), facts));
+}
+
+}  // namespace millrace::op

@@ -1,0 +1,132 @@
+#include "operator/decide/reconcile.h"
+
+#include <set>
+#include <utility>
+
+#include "operator/decide/fleet.h"
+#include "operator/decide/manifest/check.h"
+#include "operator/decide/owned/children.h"
+#include "operator/decide/owned/network_policy.h"
+#include "operator/decide/owned/workers.h"
+#include "operator/decide/rollout/choice.h"
+#include "operator/decide/rollout/jobs.h"
+#include "operator/decide/snapshots/stream_snapshots.h"
+#include "operator/decide/snapshots/wait.h"
+#include "operator/decide/status/status.h"
+#include "operator/resources/children.h"
+#include "operator/resources/compare.h"
+#include "operator/resources/labels.h"
+
+namespace millrace::op {
+namespace {
+
+// What must exist before the pods do.
+void write_prerequisites(const Observed& observed, const Choice& choice, Actions& actions) {
+  const Json& app = observed.app;
+  create_once(actions, app, kSecrets, observed.secrets, token_secret(app, choice.inputs.token));
+  create_once(actions, app, kConfigMaps, observed.config_maps, manifest_config_map(app, choice.version));
+  keep_up_to_date(actions, app, kServices, observed.services, service(app));
+  keep_up_to_date(actions, app, kDisruptionBudgets, observed.disruption_budgets, disruption_budget(app));
+}
+
+void delete_unused_manifests(const Observed& observed, const Situation& situation, Actions& actions) {
+  std::set<std::string> in_use = {situation.version, version_in_use(observed)};
+  // The stored status counts too, since the new one may never be stored.
+  for (const RolloutStatus* rollout : {&situation.rollout, &observed.status.rollout}) {
+    if (rollout->stable) in_use.insert(rollout->stable->release.version);
+    if (rollout->previous) in_use.insert(rollout->previous->version);
+  }
+  for (const Worker& worker : situation.workers) in_use.insert(worker.version);
+  for (const Json& job : observed.jobs) in_use.insert(annotation(job, kVersion));
+  for (const Json& config_map : observed.config_maps) {
+    if (is_owned_by(config_map, observed.app) && !is_being_deleted(config_map) &&
+        !in_use.contains(annotation(config_map, kVersion))) {
+      actions.writes.push_back({Write::Verb::kDelete, kConfigMaps, config_map});
+    }
+  }
+}
+
+// `serving` is the version that the workers run, or null.
+void decide_snapshots(const Observed& observed, const Version* serving, Situation& situation, Actions& actions) {
+  SnapshotFacts facts{.report = observed.snapshot_report, .now = observed.now};
+  if (serving == nullptr) {
+    facts.obstacle = "the app has no valid manifest";
+  } else if (!serving->app.snapshots) {
+    facts.obstacle = "the app takes no snapshots; set its spec.snapshots";
+  } else {
+    situation.takes_snapshots = true;
+    actions.desired_snapshots = desired_snapshots(observed.snapshots, serving->app.recovery_target_ms);
+    actions.desired_snapshots->ahead = awaited_request(observed.status.rollout);
+    if (situation.workers.empty()) facts.obstacle = "the app has no workers";
+  }
+  actions.snapshots = updated_snapshots(observed.snapshots, facts);
+}
+
+void reconcile_live_app(const Observed& observed, Situation& situation, Actions& actions) {
+  CheckedApp checked = check_app(observed.app);
+  situation.problems = checked.problems;
+  situation.obstacle = observed.admission.refusal;
+  if (observed.admission.refusal) checked.version.reset();
+  const bool accepted = checked.version.has_value();
+  const auto reprocess = accepted ? pending_reprocess(*checked.version, situation.rollout) : std::nullopt;
+  const std::optional<Choice> choice =
+      choose_version(observed, std::move(checked.version), reprocess.has_value(), situation.rollout);
+  if (choice) {
+    situation.version = choice->version.id;
+    situation.application_id = choice->version.app.application_id;
+    situation.revision = annotation(choice->pod, kRevision);
+    write_prerequisites(observed, *choice, actions);
+  }
+
+  const std::optional<Maintenance> maintenance =
+      decide_reprocessing(observed, reprocess, choice ? &*choice : nullptr, situation.rollout, actions);
+  if (maintenance) situation.activity = maintenance->activity;
+  if (choice) {
+    if (!situation.obstacle) situation.obstacle = maintenance ? maintenance->fault : choice->held_back;
+    const std::optional<Version> outgoing = outgoing_version(observed, *choice);
+    decide_fleet(observed, {*choice, outgoing, maintenance.has_value()}, situation, actions);
+    decide_snapshots(observed, outgoing ? &*outgoing : &choice->version, situation, actions);
+  } else {
+    decide_fleet_without_version(observed, situation, actions);
+    decide_snapshots(observed, nullptr, situation, actions);
+  }
+  // Only for an accepted manifest: a stale StatefulSet could otherwise cost us the only copy of the last valid one.
+  if (accepted) delete_unused_manifests(observed, situation, actions);
+
+  actions.finalizers = changed_finalizers(observed.app, choice.has_value());
+  if (actions.finalizers) {
+    actions.events.clear();
+  } else {
+    decide_status(observed, situation, actions);
+  }
+}
+
+void reconcile_deleted_app(const Observed& observed, Situation& situation, Actions& actions) {
+  const std::optional<Maintenance> cleanup = decide_deletion(observed, actions);
+  if (!cleanup) return;
+  situation.activity = cleanup->activity;
+  situation.version = version_in_use(observed);
+  situation.application_id = observed.status.application_id;
+  decide_status(observed, situation, actions);
+}
+
+}  // namespace
+
+Actions reconcile(const Observed& observed) {
+  Situation situation{.write_failure = observed.write_failure,
+                      .suspended = at(observed.app, "spec.suspend") == true,
+                      .workers = find_workers(app_name(observed.app), observed.pods, observed.reports),
+                      .scaling = observed.status.scaling,
+                      .rollout = observed.status.rollout};
+  Actions actions;
+  if (is_being_deleted(observed.app)) {
+    reconcile_deleted_app(observed, situation, actions);
+  } else {
+    reconcile_live_app(observed, situation, actions);
+  }
+  if (observed.write_failure || actions.finalizers) actions.writes.clear();
+  if (!observed.write_failure) add_network_policy(observed, actions.writes);
+  return actions;
+}
+
+}  // namespace millrace::op

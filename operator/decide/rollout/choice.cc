@@ -1,0 +1,79 @@
+#include "operator/decide/rollout/choice.h"
+
+#include <fmt/format.h>
+
+#include "common/api/compatibility.h"
+#include "operator/decide/owned/children.h"
+#include "operator/model/encoding.h"
+#include "operator/resources/children.h"
+#include "operator/resources/labels.h"
+
+namespace millrace::op {
+namespace {
+
+Choice choice_of(const Observed& observed, Version version, const std::string& default_image) {
+  Choice choice{.version = std::move(version),
+                .inputs = {.token = app_token(observed.app, observed.secrets).value_or(observed.fresh_token),
+                           .default_image = default_image,
+                           .worker_policy = observed.admission.worker_policy,
+                           .secret_digests = observed.secret_digests}};
+  choice.pod = pod_template(observed.app, choice.version, choice.inputs);
+  choice.release = {choice.version.id, choice.version.app.image.empty() ? default_image : ""};
+  choice.retry = short_hash(annotation(observed.app, kRetry));
+  choice.attempt = short_hash(annotation(choice.pod, kRevision) + choice.retry);
+  return choice;
+}
+
+std::string image_for(const Observed& observed, const Version& version, const RolloutStatus& rollout) {
+  // A new operator is no reason to try a version again.
+  const bool is_held = rollout.held && rollout.held->release.version == version.id;
+  if (is_held && !observed.kept_template.is_null()) return rollout.held->release.image;
+  const Json& kept = at(observed.kept_template, "spec.containers");
+  const bool keeps = annotation(observed.kept_template, kVersion) == version.id && kept.is_array() && !kept.empty();
+  return keeps ? text_at(kept.front(), "image") : observed.default_image;
+}
+
+// Empty also when the operator cannot tell. The workers check for themselves, and refuse to start.
+std::optional<std::string> why_incompatible_state(const Version& stored, const Version& next) {
+  if (!stored.description || !next.description ||
+      stored.app.kafka.bootstrap_servers != next.app.kafka.bootstrap_servers) {
+    return std::nullopt;
+  }
+  return api::why_incompatible(*stored.description, *next.description);
+}
+
+}  // namespace
+
+std::optional<Choice> choose_version(const Observed& observed, std::optional<Version> present, bool discards_state,
+                                     RolloutStatus& rollout) {
+  if (!present) present = stored_version(observed, version_in_use(observed));
+  if (!present) return std::nullopt;
+  const std::string image = image_for(observed, *present, rollout);
+  Choice asked = choice_of(observed, *std::move(present), image);
+  if (rollout.held && (discards_state || rollout.held->attempt != asked.attempt)) rollout.held.reset();
+  if (discards_state || !rollout.stable || rollout.stable->release == asked.release) return asked;
+
+  const Release& release = rollout.stable->release;
+  std::optional<Version> stable = stored_version(observed, release.version);
+  if (!stable) return asked;
+  std::optional<Fault> held_back;
+  if (rollout.held) {
+    held_back = {
+        rollout.held->reason == "IncompatibleState" ? "IncompatibleState" : "RolledBack",
+        fmt::format(
+            "version {} could not start ({}): {}\nWorkers keep the last version that ran. Correct the manifest, "
+            "or give the annotation {} a new value to try again.",
+            asked.version.id, rollout.held->reason, rollout.held->message, kRetry)};
+  } else if (const auto why =
+                 asked.retry == rollout.stable->retry ? why_incompatible_state(*stable, asked.version) : std::nullopt) {
+    held_back = {"IncompatibleState", *why +
+                                          "\nWorkers keep the last version that ran. With a new spec.reprocess.id, "
+                                          "the change is made and the state is built anew."};
+  }
+  if (!held_back) return asked;
+  Choice kept = choice_of(observed, *std::move(stable), release.image);
+  kept.held_back = std::move(held_back);
+  return kept;
+}
+
+}  // namespace millrace::op

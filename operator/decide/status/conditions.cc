@@ -1,0 +1,78 @@
+#include "operator/decide/status/conditions.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace millrace::op {
+
+Verdict validity(const Situation& situation) {
+  if (!situation.problems.empty()) return {false, "InvalidManifest", situation.problems};
+  return {true, "Accepted", ""};
+}
+
+Verdict progress(const Situation& situation, const Totals& totals) {
+  const auto pods = std::ssize(situation.workers);
+  const int wanted = situation.replicas;
+  const auto noted = [&](const std::string& text) {
+    return situation.note.empty() ? text : text + "; " + situation.note;
+  };
+  if (situation.activity && !situation.write_failure)
+    return {true, situation.activity->reason, situation.activity->message};
+  if (situation.version.empty() || situation.write_failure) return {false, "Blocked", "see the Ready condition"};
+  if (situation.restarting && !situation.suspended) {
+    return {true, "Restarting", "tasks or stores changed, so all workers stop before any starts"};
+  }
+  if (wanted > 0 && (totals.outdated > 0 || situation.has_spare)) {
+    return {true, "Updating", noted(fmt::format("{} of {} workers are still to be replaced", totals.outdated, wanted))};
+  }
+  if (pods > wanted) return {true, "Scaling", noted(fmt::format("going from {} workers to {}", pods, wanted))};
+  for (const Worker& worker : situation.workers) {
+    if (!worker.waits_for_others.empty()) return {true, "Starting", worker.waits_for_others};
+  }
+  if (pods < wanted) {
+    return {true, "Starting",
+            fmt::format("{} of {} pods exist; if this lasts, see kubectl describe statefulset", pods, wanted)};
+  }
+  if (totals.ready < wanted) return {true, "Starting", fmt::format("{} of {} workers are ready", totals.ready, wanted)};
+  // Workers that the operator cannot reach are judged by their pods' readiness alone.
+  if (totals.reporting == wanted && totals.tasks.active < totals.tasks.total) {
+    return {true, "Starting", fmt::format("{} of {} tasks are running", totals.tasks.active, totals.tasks.total)};
+  }
+  return {false, "Settled", ""};
+}
+
+Verdict readiness(const Situation& situation, const Totals& totals, const Verdict& progressing) {
+  if (!situation.problems.empty()) {
+    const bool running = !situation.workers.empty();
+    return {false, "InvalidManifest", situation.problems + (running ? "\nWorkers keep the last valid manifest." : "")};
+  }
+  if (situation.write_failure) return {false, situation.write_failure->reason, situation.write_failure->message};
+  if (situation.obstacle) return {false, situation.obstacle->reason, situation.obstacle->message};
+  for (const Worker& worker : situation.workers) {
+    // An outdated worker's fault says nothing of the manifest that is replacing it.
+    if (worker.fault && worker.revision == situation.revision) {
+      return {false, worker.fault->reason, worker.name + ": " + worker.fault->message};
+    }
+  }
+  if (progressing.holds) return {false, progressing.reason, progressing.message};
+  if (situation.suspended) return {false, "Suspended", "spec.suspend is true"};
+  if (situation.idle) return {situation.idle->reason == "Asleep", situation.idle->reason, situation.idle->message};
+  if (situation.replicas == 0) return {false, "ScaledToZero", "spec.replicas is 0"};
+  const std::string_view caveat = totals.reporting < situation.replicas ? "; not all answer the operator" : "";
+  const std::string quota = situation.quota_note.empty() ? "" : "; " + situation.quota_note;
+  const auto is_throttled = [](const Worker& worker) { return worker.report && worker.report->throttled; };
+  const std::string_view throttled =
+      std::ranges::any_of(situation.workers, is_throttled) ? "; a quota on the broker is throttling their writes" : "";
+  return {true, "Running",
+          fmt::format("{0} of {0} workers are ready{1}{2}{3}", situation.replicas, caveat, quota, throttled)};
+}
+
+bool is_fault(std::string_view reason) {
+  constexpr std::array kOrdinary = {"Running",   "Starting",     "Scaling", "Updating",     "Restarting",
+                                    "Suspended", "ScaledToZero", "Asleep",  "Reprocessing", "Deleting"};
+  return std::find(kOrdinary.begin(), kOrdinary.end(), reason) == kOrdinary.end();
+}
+
+}  // namespace millrace::op

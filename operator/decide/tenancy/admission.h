@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/api/stream_app.h"
+#include "operator/model/tenancy.h"
+
+namespace millrace::op {
+
+// An app checked against its policy, before other apps are considered.
+struct Screening {
+  std::optional<Policy> policy;
+  std::optional<Fault> refusal;
+  std::optional<spec::StreamApp> app;  // Empty when it is refused, or cannot be read.
+};
+
+// `app` has the policy's defaults already.
+Screening screen(const Json& app, std::optional<Policy> policy, bool policy_required);
+
+// The app's claim and workers, beside those of the other apps.
+struct Standing {
+  Claim claim;
+  std::vector<Claim> rivals;  // Those of other apps with its applicationId.
+
+  // The namespace's workers, by whose they are.
+  int own_workers = 0;
+  int older_apps_workers = 0;
+  int newer_apps_workers = 0;
+};
+
+// An app gets workers only where the quota has room. When the quota is lowered, the newest apps give theirs up first.
+Admission admit(const Screening& screening, const Standing& standing);
+
+// Whether a version that the app ran earlier is within the policy and the app's claim. Its tenant can write to the
+// ConfigMap that it comes from, so ask for every version that is not the present manifest.
+bool may_run(const Admission& admission, const spec::StreamApp& version);
+
+}  // namespace millrace::op

@@ -1,0 +1,219 @@
+#include "operator/decide/tenancy/policy.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <limits>
+
+#include "common/api/topic_policy.h"
+#include "operator/decide/manifest/topology.h"
+
+namespace millrace::op {
+namespace {
+
+bool meets(const Json& labels, const Json& requirement) {
+  const std::string operation = text_at(requirement, "operator");
+  const auto label = labels.find(text_at(requirement, "key"));
+  const bool exists = label != labels.end();
+  const Json& values = at(requirement, "values");
+  const bool listed = exists && std::find(values.begin(), values.end(), *label) != values.end();
+  if (operation == "In") return listed;
+  if (operation == "NotIn") return !listed;
+  return exists == (operation == "Exists");
+}
+
+bool selects(const Json& selector, const Json& labels) {
+  for (const auto& [key, value] : at(selector, "matchLabels").items()) {
+    const auto label = labels.find(key);
+    if (label == labels.end() || *label != value) return false;
+  }
+  const Json& requirements = at(selector, "matchExpressions");
+  return std::all_of(requirements.begin(), requirements.end(), [&](const Json& each) { return meets(labels, each); });
+}
+
+// A namespace's name has nothing that JSON would escape.
+Json fill_in(const Json& spec, const std::string& namespace_name) {
+  constexpr std::string_view kPlace = "{namespace}";
+  std::string text = to_text(spec);
+  for (std::size_t place = text.find(kPlace); place != std::string::npos; place = text.find(kPlace, place)) {
+    text.replace(place, kPlace.size(), namespace_name);
+  }
+  return Json::parse(text);
+}
+
+Allowed allowed(const Json& spec, const std::string& field) {
+  const Json& list = at(at(spec, "allowed"), field);
+  if (!list.is_array()) return std::nullopt;
+  std::vector<std::string> texts;
+  for (const Json& entry : list) {
+    if (entry.is_string()) texts.push_back(entry.get<std::string>());
+  }
+  return texts;
+}
+
+Policy read_policy(const Json& object, const std::string& namespace_name) {
+  const Json spec = fill_in(at(object, "spec"), namespace_name);
+  Policy policy{.name = text_at(object, "metadata.name"),
+                .defaults = at(spec, "defaults"),
+                .brokers = allowed(spec, "brokers"),
+                .topic_prefixes = allowed(spec, "topicPrefixes"),
+                .application_id_prefixes = allowed(spec, "applicationIdPrefixes"),
+                .images = allowed(spec, "images"),
+                .service_accounts = allowed(spec, "serviceAccounts"),
+                .priority_classes = allowed(spec, "priorityClasses").value_or(std::vector<std::string>()),
+                .snapshot_urls = allowed(spec, "snapshotUrls"),
+                .snapshot_endpoints = allowed(spec, "snapshotEndpoints"),
+                .schema_registries = allowed(spec, "schemaRegistries"),
+                .instance_metadata = at(spec, "allowed.instanceMetadata") == true,
+                .network_policy = at(spec, "networkPolicy")};
+  if (const std::optional<std::int64_t> quota = integer_at(spec, "maxWorkers")) {
+    policy.max_workers = static_cast<int>(std::clamp<std::int64_t>(*quota, 0, std::numeric_limits<int>::max()));
+  }
+  return policy;
+}
+
+void merge_under(Json& given, const Json& defaults) {
+  if (given.is_null()) {
+    given = defaults;
+  } else if (given.is_object() && defaults.is_object()) {
+    for (const auto& [key, value] : defaults.items()) merge_under(given[key], value);
+  }
+}
+
+using Match = bool (*)(std::string_view value, std::string_view entry);
+
+bool is_same(std::string_view value, std::string_view entry) { return value == entry; }
+bool has_prefix(std::string_view value, std::string_view entry) { return value.starts_with(entry); }
+
+bool is_broker(std::string_view value, std::string_view entry) {
+  const std::vector<std::string> addresses = broker_addresses(std::string(entry));
+  return std::find(addresses.begin(), addresses.end(), value) != addresses.end();
+}
+
+bool is_image(std::string_view value, std::string_view entry) {
+  return entry.ends_with('*') ? value.starts_with(entry.substr(0, entry.size() - 1)) : value == entry;
+}
+
+// The entry must end at a slash of the URL, so that s3://state/shop does not allow s3://state/shop-2. The rest must
+// have nothing that a server could read as "..".
+bool is_under(std::string_view url, std::string_view entry) {
+  while (entry.ends_with('/')) entry.remove_suffix(1);
+  if (!url.starts_with(entry)) return false;
+  const std::string_view rest = url.substr(entry.size());
+  return rest.empty() || (rest.front() == '/' && rest.find("..") == std::string_view::npos &&
+                          rest.find_first_of("%\\") == std::string_view::npos);
+}
+
+api::Policies topic_policies(const Policy& policy) { return {{policy.name, *policy.topic_prefixes}}; }
+
+class Inspection {
+ public:
+  explicit Inspection(const Policy& policy) : policy_(policy) {}
+
+  void check(std::string_view field, const std::string& value, const Allowed& allowed, Match matches,
+             std::string_view how = "one of") {
+    if (!allowed) return;
+    if (std::any_of(allowed->begin(), allowed->end(), [&](const auto& entry) { return matches(value, entry); })) return;
+    const std::string remedy =
+        allowed->empty() ? "it allows none" : fmt::format("use {}: {}", how, fmt::join(*allowed, ", "));
+    forbid(field, value, remedy);
+  }
+
+  void forbid(std::string_view field, std::string_view value, std::string_view remedy) {
+    lines_.push_back(
+        fmt::format("{}: the StreamAppPolicy {} does not allow {}; {}", field, policy_.name, value, remedy));
+  }
+
+  void check_snapshots(const spec::Snapshots& snapshots) {
+    check("spec.snapshots.url", snapshots.url, policy_.snapshot_urls, is_under, "a place under one of");
+    check("spec.snapshots.endpoint", snapshots.endpoint.empty() ? "aws" : snapshots.endpoint,
+          policy_.snapshot_endpoints, is_under);
+    if (snapshots.instance_metadata && !policy_.instance_metadata) {
+      forbid("spec.snapshots.instanceMetadata", "the node's credentials", "name a Secret in spec.snapshots.secretName");
+    }
+  }
+
+  void check_topics(const spec::StreamApp& app) {
+    if (!policy_.topic_prefixes || !app.topology) return;
+    const std::optional<api::TopologyDescription> description = inspect_topology(app).description;
+    if (!description) return;  // It is invalid, and will not run.
+    if (const auto why = api::why_forbidden(*description, topic_policies(policy_)))
+      lines_.push_back("spec.topology: " + *why);
+  }
+
+  [[nodiscard]] std::string findings() const { return fmt::format("{}", fmt::join(lines_, "\n")); }
+
+ private:
+  const Policy& policy_;
+  std::vector<std::string> lines_;
+};
+
+}  // namespace
+
+std::optional<Policy> governing_policy(const std::vector<Json>& policies, const Json& namespace_object) {
+  const auto rank = [](const Json& policy) {
+    return std::pair(-integer_at(policy, "spec.priority").value_or(0), text_at(policy, "metadata.name"));
+  };
+  const Json* best = nullptr;
+  for (const Json& policy : policies) {
+    if (!selects(at(policy, "spec.namespaceSelector"), at(namespace_object, "metadata.labels"))) continue;
+    if (best == nullptr || rank(policy) < rank(*best)) best = &policy;
+  }
+  if (best == nullptr) return std::nullopt;
+  return read_policy(*best, text_at(namespace_object, "metadata.name"));
+}
+
+Json with_defaults(Json app, const Policy& policy) {
+  if (policy.defaults.is_object()) merge_under(app["spec"], policy.defaults);
+  return app;
+}
+
+std::string violations(const Policy& policy, const spec::StreamApp& app) {
+  Inspection inspection(policy);
+  inspection.check("spec.applicationId", app.application_id, policy.application_id_prefixes, has_prefix,
+                   "an id that starts with one of");
+  for (const std::string& broker : broker_addresses(app.kafka.bootstrap_servers)) {
+    inspection.check("spec.kafka.bootstrapServers", broker, policy.brokers, is_broker);
+  }
+  if (!app.image.empty()) inspection.check("spec.image", app.image, policy.images, is_image);
+  const Json pod = Json::parse(app.pod_template.spec_json);
+  for (const auto& [field, names] : {std::pair("serviceAccountName", &policy.service_accounts),
+                                     std::pair("priorityClassName", &policy.priority_classes)}) {
+    const std::string name = text_at(pod, field);
+    if (!name.empty()) inspection.check(fmt::format("spec.podTemplate.spec.{}", field), name, *names, is_same);
+  }
+  if (app.snapshots) inspection.check_snapshots(*app.snapshots);
+  if (app.schema_registry) {
+    inspection.check("spec.schemaRegistry.url", app.schema_registry->url, policy.schema_registries, is_under);
+  }
+  inspection.check_topics(app);
+  return inspection.findings();
+}
+
+std::string worker_policy(const Policy& policy) {
+  return policy.topic_prefixes ? api::to_text(topic_policies(policy)) : "";
+}
+
+std::vector<std::string> broker_addresses(const std::string& bootstrap_servers) {
+  std::vector<std::string> addresses;
+  for (std::size_t start = 0; start < bootstrap_servers.size();) {
+    const std::size_t end = std::min(bootstrap_servers.find(',', start), bootstrap_servers.size());
+    std::string host;
+    for (const unsigned char c : bootstrap_servers.substr(start, end - start)) {
+      if (c != ' ') host += static_cast<char>(std::tolower(c));
+    }
+    start = end + 1;
+    std::string port = ":9092";
+    if (const std::size_t colon = host.rfind(':'); colon != std::string::npos && !host.ends_with(']')) {
+      port = host.substr(colon);
+      host.resize(colon);
+    }
+    if (host.ends_with('.')) host.pop_back();
+    if (!host.empty()) addresses.push_back(host + port);
+  }
+  return addresses;
+}
+
+}  // namespace millrace::op

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "operator/model/json.h"
+#include "operator/model/load.h"
+#include "operator/model/snapshots.h"
+#include "operator/model/status.h"
+#include "operator/model/tenancy.h"
+#include "operator/model/worker.h"
+
+namespace millrace::op {
+
+// Everything that the decisions about one StreamApp depend on. Any of it may be stale.
+struct Observed {
+  Json app;       // With its policy's defaults, and without its status.
+  Status status;  // As it is stored.
+
+  // The objects in the app's namespace that have its label. They need not be its own.
+  std::vector<Json> secrets;
+  std::vector<Json> config_maps;
+  std::vector<Json> services;
+  std::vector<Json> disruption_budgets;
+  std::vector<Json> network_policies;
+  std::vector<Json> stateful_sets;
+  std::vector<Json> jobs;
+  std::vector<Json> pods;  // The workers', and the Jobs'.
+
+  std::vector<StreamSnapshot> snapshots;              // Those that name the app.
+  std::map<std::string, std::string> secret_digests;  // By name, of the Secrets that any of its manifests names.
+
+  // From its workers and its brokers.
+  Reports reports;
+  Loads loads;
+  std::optional<InputEnds> input_ends;
+  std::optional<SnapshotReport> snapshot_report;
+
+  // From the controller.
+  std::optional<Fault> write_failure;  // Why the writes that were just decided could not be made.
+  Admission admission;
+  bool has_rollout_slot = false;  // Whether it may start to replace its workers.
+  std::string operator_namespace;
+  std::string default_image;
+  Json kept_template;       // If this pod template has the version to run, its image is used, not `default_image`.
+  std::string fresh_token;  // For an app that has none.
+  Millis now = 0;
+};
+
+}  // namespace millrace::op

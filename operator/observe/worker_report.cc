@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "operator/model/json.h"
+#include "operator/observe/reports.h"
+
+namespace millrace::op {
+namespace {
+
+constexpr std::size_t kMaxMessageBytes = 4096;
+constexpr std::size_t kMaxNameBytes = 256;
+
+// The API server refuses a status whose reason is not one word.
+std::string as_reason(const std::string& text) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  const bool fits = !text.empty() && text.size() <= 64 && std::all_of(text.begin(), text.end(), is_letter);
+  return fits ? text : "WorkerProblem";
+}
+
+std::string restore_note(const Json& task) {
+  const std::string note = text_at(task, "restoreNote");
+  if (note.empty()) return "";
+  return fmt::format("task {} (restored from: {}): {}", text_at(task, "id"), text_at(task, "restoredFrom"), note)
+      .substr(0, kMaxMessageBytes);
+}
+
+void add_task_drops(DropCounts& counts, const Json& task) {
+  for (const Json& drop : at(task, "dropped")) {
+    const auto name = [&](const char* field) { return clip(text_at(drop, field), kMaxNameBytes); };
+    if (const std::int64_t records = count_at(drop, "records").value_or(0); records > 0) {
+      add_drops(counts, {name("flow"), name("step"), name("reason")}, records);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<WorkerReport> parse_worker_report(std::string_view body) {
+  const Json status = Json::parse(body, nullptr, false);
+  const std::string state = text_at(status, "state");
+  if (state.empty()) return std::nullopt;
+  WorkerReport report{.running = state == "running",
+                      .lag = count_at(status, "lag"),
+                      .total_tasks = count_at(status, "totalTasks").value_or(0)};
+  report.throttled = at(status, "throttled") == true;
+  if (const Json& problem = at(status, "problem"); problem.is_object()) {
+    report.problem = {as_reason(text_at(problem, "reason")), text_at(problem, "message").substr(0, kMaxMessageBytes)};
+  }
+  for (const Json& task : at(status, "tasks")) {
+    const std::string role = text_at(task, "role");
+    if (role == "active" && text_at(task, "state") == "running") ++report.active_tasks;
+    if (role == "active") ++report.owned_tasks;
+    if (role == "standby") ++report.standby_tasks;
+    if (report.restore_note.empty()) report.restore_note = restore_note(task);
+    add_task_drops(report.dropped, task);
+  }
+  return report;
+}
+
+}  // namespace millrace::op

@@ -1,0 +1,219 @@
+#include "operator/resources/pods.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/base/units.h"
+#include "operator/model/encoding.h"
+#include "operator/resources/labels.h"
+
+namespace millrace::op {
+namespace {
+
+constexpr std::string_view kPolicy = "millrace.dev/policy";
+constexpr std::string_view kSecretDigests = "millrace.dev/secrets";
+constexpr std::string_view kManifestPath = "/etc/millrace/app.yaml";
+constexpr std::size_t kMaxObjectName = 253;
+constexpr int kUser = 65532;
+constexpr int kGraceSeconds = 60;
+constexpr int kLastCommitSeconds = 10;
+
+// A worker sizes its caches from the memory limit, so it always gets one.
+Json resources(spec::Resources given) {
+  if (!given.limits.contains("cpu")) given.requests.emplace("cpu", "100m");
+  if (!given.limits.contains("memory")) {
+    const std::string& request = given.requests.emplace("memory", "256Mi").first->second;
+    given.limits["memory"] = spec::parse_bytes(request) > spec::parse_bytes("512Mi") ? request : "512Mi";
+  }
+  return {{"requests", given.requests}, {"limits", given.limits}};
+}
+
+Json variable(std::string_view name, std::string_view source, Json reference) {
+  return {{"name", name}, {"valueFrom", {{source, std::move(reference)}}}};
+}
+
+Json http_check(std::string_view path, int period_seconds, int failures) {
+  return {{"httpGet", {{"path", path}, {"port", "http"}}},
+          {"periodSeconds", period_seconds},
+          {"timeoutSeconds", 5},
+          {"failureThreshold", failures}};
+}
+
+// What the containers of workers and of Jobs have in common.
+Json container(const Version& version, const std::string& default_image, Json arguments) {
+  return {{"name", "worker"},
+          {"image", version.app.image.empty() ? default_image : version.app.image},
+          {"args", std::move(arguments)},
+          {"env", list_of({{"name", "MILLRACE_LOG_FORMAT"}, {"value", "json"}})},
+          {"resources", resources(version.app.resources)},
+          {"securityContext",
+           {{"allowPrivilegeEscalation", false},
+            {"readOnlyRootFilesystem", true},
+            {"capabilities", {{"drop", list_of("ALL")}}}}}};
+}
+
+Json worker_container(const Json& app, const Version& version, const std::string& default_image) {
+  Json worker = container(
+      version, default_image,
+      Json::array({"worker", kManifestPath, "--state-dir", "/var/lib/millrace", "--listen",
+                   fmt::format("0.0.0.0:{}", kWorkerPort), "--advertise", fmt::format("$(POD_IP):{}", kWorkerPort),
+                   "--name", "$(POD_NAME)", "--node", "$(NODE_NAME)", "--termination-log", "/dev/termination-log"}));
+  Json& env = worker["env"];
+  env.push_back(variable("POD_IP", "fieldRef", {{"fieldPath", "status.podIP"}}));
+  env.push_back(variable("POD_NAME", "fieldRef", {{"fieldPath", "metadata.name"}}));
+  env.push_back(variable("NODE_NAME", "fieldRef", {{"fieldPath", "spec.nodeName"}}));
+  env.push_back(variable("MILLRACE_TOKEN", "secretKeyRef", {{"name", token_secret_name(app)}, {"key", "token"}}));
+  worker["ports"] = list_of({{"name", "http"}, {"containerPort", kWorkerPort}});
+  worker["readinessProbe"] = http_check("/readyz", 1, 3);
+  worker["livenessProbe"] = http_check("/healthz", 10, 6);
+  worker["volumeMounts"] = list_of({{"name", "state"}, {"mountPath", "/var/lib/millrace"}});
+  return worker;
+}
+
+void mount(Json& pod, const std::string& name, const std::string& path, const std::string& kind, Json source) {
+  Json place = {{"name", name}, {"mountPath", path}};
+  if (kind != "emptyDir") place["readOnly"] = true;
+  pod["containers"][0]["volumeMounts"].push_back(std::move(place));
+  pod["volumes"].push_back({{"name", name}, {kind, std::move(source)}});
+}
+
+void add_flag(Json& pod, const std::string& flag, const std::string& value) {
+  Json& arguments = pod["containers"][0]["args"];
+  arguments.push_back(flag);
+  arguments.push_back(value);
+}
+
+// The drain ends in time for the worker to commit and leave, since one that is killed must be fenced.
+void add_drain_timeout(Json& pod) {
+  const int grace = pod.at("terminationGracePeriodSeconds").get<int>();
+  add_flag(pod, "--drain-timeout", fmt::format("{}s", std::max(grace - kLastCommitSeconds, grace / 2)));
+}
+
+// The kubelet reads Secrets, from the pod's own namespace. Here they are only named.
+void add_store_secret(Json& pod, const std::string& secret) {
+  Json& worker = pod["containers"][0];
+  for (const char* key : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}) {
+    worker["env"].push_back(variable(key, "secretKeyRef", {{"name", secret}, {"key", key}}));
+  }
+  // When the Secret has no ca.crt the file is missing, and workers trust the system's authorities.
+  worker["env"].push_back({{"name", "AWS_CA_BUNDLE"}, {"value", "/etc/millrace-store/ca.crt"}});
+  const Json items = list_of({{"key", "ca.crt"}, {"path", "ca.crt"}});
+  mount(pod, "store-ca", "/etc/millrace-store", "secret",
+        {{"secretName", secret}, {"optional", true}, {"items", items}});
+}
+
+// Optional, since a pod that waits for a volume gives no reason in its status, while a worker names what it lacks.
+void add_secret_folder(Json& pod, const std::string& name, const std::string& secret) {
+  if (secret.empty()) return;
+  mount(pod, name, "/etc/millrace-" + name, "secret", {{"secretName", secret}, {"optional", true}});
+  add_flag(pod, "--" + name + "-dir", "/etc/millrace-" + name);
+}
+
+// The policy travels in the pod's own annotation, so that it is no part of a version, and a rollback cannot undo it.
+void add_policy(Json& pod_template, const std::string& policy) {
+  if (policy.empty()) return;
+  pod_template["metadata"]["annotations"][kPolicy] = policy;
+  const Json field = {{"fieldPath", fmt::format("metadata.annotations['{}']", kPolicy)}};
+  const Json items = list_of({{"path", "policy.json"}, {"fieldRef", field}});
+  mount(pod_template["spec"], "policy", "/etc/millrace-policy", "downwardAPI", {{"items", items}});
+  add_flag(pod_template["spec"], "--policy", "/etc/millrace-policy/policy.json");
+}
+
+Json pod_spec(const Json& app, const Version& version, Json only_container) {
+  Json pod = {{"terminationGracePeriodSeconds", kGraceSeconds}};
+  pod.update(Json::parse(version.app.pod_template.spec_json));
+  // Last, so that nothing in the user's template can undo these.
+  pod.update({{"automountServiceAccountToken", false},
+              {"enableServiceLinks", false},
+              {"securityContext",
+               {{"runAsNonRoot", true},
+                {"runAsUser", kUser},
+                {"runAsGroup", kUser},
+                {"fsGroup", kUser},
+                {"fsGroupChangePolicy", "OnRootMismatch"},
+                {"seccompProfile", {{"type", "RuntimeDefault"}}}}},
+              {"containers", list_of(std::move(only_container))},
+              {"volumes", Json::array()}});
+  mount(pod, "manifest", "/etc/millrace", "configMap", {{"name", config_map_name(app, version.id)}});
+  mount(pod, "tmp", "/tmp", "emptyDir", {{"sizeLimit", "64Mi"}});
+  const spec::Kafka& kafka = version.app.kafka;
+  if (kafka.tls) add_secret_folder(pod, "kafka-tls", kafka.tls->secret_name);
+  if (kafka.tls) add_secret_folder(pod, "kafka-ca", kafka.tls->ca_secret_name);
+  if (kafka.sasl) add_secret_folder(pod, "kafka-sasl", kafka.sasl->secret_name);
+  const std::optional<spec::Snapshots>& snapshots = version.app.snapshots;
+  if (snapshots && !snapshots->secret_name.empty()) add_store_secret(pod, snapshots->secret_name);
+  return pod;
+}
+
+Json base_template(const Json& app, const Version& version, const std::string& role, Json only_container) {
+  Json labels = {{"app.kubernetes.io/name", "millrace-" + role}, {"app.kubernetes.io/instance", app_name(app)}};
+  labels.update(Json(version.app.pod_template.labels));
+  labels.update({{kAppLabel, app_name(app)}, {kRoleLabel, role}});
+  Json pod = {{"metadata", {{"labels", labels}, {"annotations", version.app.pod_template.annotations}}},
+              {"spec", pod_spec(app, version, std::move(only_container))}};
+  pod["metadata"]["annotations"][kVersion] = version.id;
+  return pod;
+}
+
+}  // namespace
+
+std::set<std::string> secrets_named_by(const Json& manifest) {
+  std::set<std::string> names;
+  for (const char* field : {"spec.kafka.tls.secretName", "spec.kafka.tls.caSecretName", "spec.kafka.sasl.secretName",
+                            "spec.snapshots.secretName", "spec.schemaRegistry.secretName"}) {
+    // The manifest may be invalid, and this goes into a URL's path.
+    const std::string name = text_at(manifest, field);
+    const bool is_name = !name.empty() && name.size() <= kMaxObjectName && name.front() != '.' &&
+                         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") == std::string::npos;
+    if (is_name) names.insert(name);
+  }
+  return names;
+}
+
+Json pod_template(const Json& app, const Version& version, const PodInputs& inputs) {
+  Json pod = base_template(app, version, "worker", worker_container(app, version, inputs.default_image));
+  add_drain_timeout(pod["spec"]);
+  add_policy(pod, inputs.worker_policy);
+  if (const auto& registry = version.app.schema_registry) {
+    add_secret_folder(pod["spec"], "schema-registry", registry->secret_name);
+  }
+  if (const spec::Storage& storage = version.app.storage; !storage.persistent) {
+    pod["spec"]["volumes"].push_back({{"name", "state"}, {"emptyDir", {{"sizeLimit", storage.size}}}});
+  }
+  Json& annotations = pod["metadata"]["annotations"];
+  annotations[kLayout] = version.layout;
+  // Workers read the token and their Secrets only when they start.
+  annotations["millrace.dev/token-hash"] = short_hash(inputs.token);
+  Json digests;
+  for (const std::string& name : secrets_named_by(Json::parse(version.manifest, nullptr, false))) {
+    const auto digest = inputs.secret_digests.find(name);
+    if (digest != inputs.secret_digests.end()) digests[name] = digest->second;
+  }
+  if (!digests.is_null()) annotations[kSecretDigests] = to_text(digests);
+  return with_revision(std::move(pod));
+}
+
+std::map<std::string, std::string> secret_digests_in(const Json& pod_template) {
+  const Json written = Json::parse(annotation(pod_template, kSecretDigests), nullptr, false);
+  std::map<std::string, std::string> digests;
+  if (!written.is_object()) return digests;
+  for (const auto& [name, digest] : written.items()) {
+    if (digest.is_string()) digests[name] = digest.get<std::string>();
+  }
+  return digests;
+}
+
+Json job_template(const Json& app, const Version& version, const PodInputs& inputs, const std::string& command,
+                  const std::vector<std::string>& flags) {
+  Json arguments = Json::array({command, kManifestPath, "--termination-log", "/dev/termination-log"});
+  for (const std::string& flag : flags) arguments.push_back(flag);
+  Json runner = container(version, inputs.default_image, std::move(arguments));
+  runner["terminationMessagePolicy"] = "FallbackToLogsOnError";
+  Json pod = base_template(app, version, "job", std::move(runner));
+  if (command != "cleanup") add_policy(pod, inputs.worker_policy);  // A clean-up does not read the topology.
+  pod["spec"]["restartPolicy"] = "Never";
+  return pod;
+}
+
+}  // namespace millrace::op
