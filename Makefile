@@ -98,9 +98,12 @@ format:
 	@tools/setup python lint
 	tools/lint --format
 
-generate:
+# The spec comes first, since the program that prints the status's schema is compiled with its C++.
+generate: configure
 	@tools/setup python
-	$(PYTHON) -m tools.generate
+	$(PYTHON) -m tools.generate spec
+	cmake --build build -j $(JOBS) --target status-schemas
+	$(PYTHON) -m tools.generate status build/bin/status-schemas
 
 clean:
 	rm -rf build build-*/

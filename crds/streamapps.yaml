@@ -48,29 +48,32 @@ spec:
             properties:
               # BEGIN GENERATED spec, from common/api/fields/spec.py by `make generate`
               applicationId:
-                description: 'The name of the consumer group, and the prefix of every internal topic. Immutable:
-                  it cannot be changed, added or removed once the StreamApp exists. By default `<namespace>.<name>`.'
+                description: 'The name of the consumer group, and the prefix of every internal topic.
+                  Immutable: it cannot be changed, added or removed once the StreamApp exists. By
+                  default `<namespace>.<name>`.'
                 type: string
                 maxLength: 180
                 pattern: ^[A-Za-z0-9._-]+$
               kafka:
-                description: The Kafka cluster. The namespace's StreamAppPolicy (docs/platform.md) may supply
-                  it.
+                description: The Kafka cluster. The namespace's StreamAppPolicy (docs/platform.md)
+                  may supply it.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   bootstrapServers:
-                    description: The brokers to connect to first, as `host:port,host:port`. Required, unless
-                      a policy or the command line supplies it.
+                    description: The brokers to connect to first, as `host:port,host:port`. Required,
+                      unless a policy or the command line supplies it.
                     type: string
                   replicationFactor:
-                    description: The replication factor of the app's internal topics. By default the broker's.
+                    description: The replication factor of the app's internal topics. By default
+                      the broker's.
                     type: integer
                     minimum: 1
                     maximum: 32
                   topicConfig:
-                    description: Settings for the app's internal topics (docs/topics.md), such as `min.insync.replicas`
-                      and `max.message.bytes`. Settings that the guarantees depend on are refused.
+                    description: Settings for the app's internal topics (docs/topics.md), such as
+                      `min.insync.replicas` and `max.message.bytes`. Settings that the guarantees
+                      depend on are refused.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   config:
@@ -79,14 +82,14 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   tls:
-                    description: 'Connects over TLS (docs/security.md). `tls: {}` trusts the system''s certificate
-                      authorities.'
+                    description: 'Connects over TLS (docs/security.md). `tls: {}` trusts the system''s
+                      certificate authorities.'
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       secretName:
-                        description: Holds the CA certificate to trust and, for mutual TLS, the client's certificate
-                          and key.
+                        description: Holds the CA certificate to trust and, for mutual TLS, the
+                          client's certificate and key.
                         type: string
                       caSecretName:
                         description: Its `ca.crt` is trusted instead of the one in `secretName`.
@@ -104,8 +107,8 @@ spec:
                         description: Holds the user name and password.
                         type: string
               guarantee:
-                description: The processing guarantee. With `atLeastOnce`, output is visible before the commit,
-                  and may be repeated after a failure. By default `exactlyOnce`.
+                description: The processing guarantee. With `atLeastOnce`, output is visible before
+                  the commit, and may be repeated after a failure. By default `exactlyOnce`.
                 type: string
                 enum: [exactlyOnce, atLeastOnce]
               onError:
@@ -114,33 +117,34 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   action:
-                    description: '`fail` stops the app and reports the flow, step, topic, partition and offset.
-                      `skip` drops the record and counts it. `deadLetter` writes the record''s original bytes
-                      to `topic`, with the same details in `error.*` headers. By default `fail`.'
+                    description: '`fail` stops the app and reports the flow, step, topic, partition
+                      and offset. `skip` drops the record and counts it. `deadLetter` writes the
+                      record''s original bytes to `topic`, with the same details in `error.*` headers.
+                      By default `fail`.'
                     type: string
                     enum: [fail, skip, deadLetter]
                   topic:
-                    description: The dead-letter topic. Required with `deadLetter`, and refused with the other
-                      actions.
+                    description: The dead-letter topic. Required with `deadLetter`, and refused
+                      with the other actions.
                     type: string
               image:
-                description: An image whose program is built on the C++ library (docs/library.md). The program
-                  provides either the whole topology, or the processors for `process` steps. By default Millrace's
-                  own.
+                description: An image whose program is built on the C++ library (docs/library.md).
+                  The program provides either the whole topology, or the processors for `process`
+                  steps. By default Millrace's own.
                 type: string
               commitInterval:
-                description: How often workers commit. A longer interval merges more updates to the same key,
-                  and delays results. A duration, 1ms to 1m. By default `100ms`.
+                description: How often workers commit. A longer interval merges more updates to
+                  the same key, and delays results. A duration, 1ms to 1m. By default `100ms`.
                 type: string
               sessionTimeout:
-                description: How long a worker may miss heartbeats before its tasks move to other workers.
-                  Brokers refuse a value below their `group.min.session.timeout.ms`, which is 6s by default.
-                  A duration, 1s to 5m. By default `6s`.
+                description: How long a worker may miss heartbeats before its tasks move to other
+                  workers. Brokers refuse a value below their `group.min.session.timeout.ms`, which
+                  is 6s by default. A duration, 1s to 5m. By default `6s`.
                 type: string
               idleAdvance:
-                description: Once a task has caught up and has had no input for this long, its stream time
-                  follows the wall clock, so that its last windows close. A duration, at least 1ms. By default
-                  off.
+                description: Once a task has caught up and has had no input for this long, its stream
+                  time follows the wall clock, so that its last windows close. A duration, at least
+                  1ms. By default off.
                 type: string
               schemaRegistry:
                 description: The schema registry, for the `avro` format (docs/avro.md).
@@ -148,11 +152,12 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   url:
-                    description: The address of a registry that serves Confluent's REST API. It may have a
-                      path.
+                    description: The address of a registry that serves Confluent's REST API. It
+                      may have a path.
                     type: string
                   secretName:
-                    description: 'Holds any of: `username` and `password`; `ca.crt`; `tls.crt` and `tls.key`.'
+                    description: 'Holds any of: `username` and `password`; `ca.crt`; `tls.crt` and
+                      `tls.key`.'
                     type: string
               replicas:
                 description: The number of workers. `kubectl scale` sets it. By default `1`.
@@ -166,8 +171,8 @@ spec:
                 minimum: 1
                 maximum: 64
               standby:
-                description: 'Standby replicas: copies of each task''s state on other workers, which make
-                  failover fast.'
+                description: 'Standby replicas: copies of each task''s state on other workers, which
+                  make failover fast.'
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
@@ -177,8 +182,8 @@ spec:
                     minimum: 0
                     maximum: 8
                   maxReplicas:
-                    description: The operator may add standby replicas, up to this number for each task, to
-                      meet `recoveryTarget`. By default `minReplicas`.
+                    description: The operator may add standby replicas, up to this number for each
+                      task, to meet `recoveryTarget`. By default `minReplicas`.
                     type: integer
                     minimum: 0
                     maximum: 8
@@ -186,13 +191,14 @@ spec:
                 description: Stops all workers. Topics and offsets are kept. By default `false`.
                 type: boolean
               resources:
-                description: The compute resources of each worker, as in a Pod. A worker sizes its caches
-                  and buffers from the memory limit. By default the operator's (docs/operator.md).
+                description: The compute resources of each worker, as in a Pod. A worker sizes its
+                  caches and buffers from the memory limit. By default the operator's (docs/operator.md).
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   requests:
-                    description: What the scheduler reserves for a worker. A request may not exceed its limit.
+                    description: What the scheduler reserves for a worker. A request may not exceed
+                      its limit.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
@@ -220,8 +226,8 @@ spec:
                         description: Bytes, such as `10Gi`.
                         x-kubernetes-int-or-string: true
               storage:
-                description: The volume on which each worker keeps its state. Lost state is restored from
-                  the changelogs.
+                description: The volume on which each worker keeps its state. Lost state is restored
+                  from the changelogs.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
@@ -229,15 +235,16 @@ spec:
                     description: The size of each worker's state volume. By default `10Gi`.
                     x-kubernetes-int-or-string: true
                   persistent:
-                    description: Uses a PersistentVolumeClaim instead of an `emptyDir`. By default `true`
-                      with `storageClassName`, otherwise `false`.
+                    description: Uses a PersistentVolumeClaim instead of an `emptyDir`. By default
+                      `true` with `storageClassName`, otherwise `false`.
                     type: boolean
                   storageClassName:
                     description: 'The storage class of the claim. It cannot be combined with `persistent:
                       false`. By default the cluster''s.'
                     type: string
               podTemplate:
-                description: The parts of the workers' pods that an app may set. Any other field is refused.
+                description: The parts of the workers' pods that an app may set. Any other field
+                  is refused.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
@@ -295,20 +302,20 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                       terminationGracePeriodSeconds:
-                        description: How long a stopping worker has to hand over its tasks and exit. By default
-                          60.
+                        description: How long a stopping worker has to hand over its tasks and exit.
+                          By default 60.
                         type: integer
                         minimum: 0
                         maximum: 86400
               autoscaling:
-                description: The operator chooses the number of workers (docs/scaling.md) from the input rate
-                  and the lag, and ignores `replicas`. By default off.
+                description: The operator chooses the number of workers (docs/scaling.md) from the
+                  input rate and the lag, and ignores `replicas`. By default off.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   minReplicas:
-                    description: The fewest workers. With 0, an idle app is scaled to zero until input arrives.
-                      By default `1`.
+                    description: The fewest workers. With 0, an idle app is scaled to zero until
+                      input arrives. By default `1`.
                     type: integer
                     minimum: 0
                     maximum: 1000
@@ -318,39 +325,41 @@ spec:
                     minimum: 1
                     maximum: 1000
                   targetUtilization:
-                    description: The percentage of their time that workers should be busy. By default `70`.
+                    description: The percentage of their time that workers should be busy. By default
+                      `70`.
                     type: integer
                     minimum: 1
                     maximum: 100
                   catchUpTime:
-                    description: The time within which a backlog should be processed. A duration, at least
-                      1s. By default `2m`.
+                    description: The time within which a backlog should be processed. A duration,
+                      at least 1s. By default `2m`.
                     type: string
                   scaleInAfter:
-                    description: The operator removes workers once fewer would have been enough for this long.
-                      A duration, at least 1s. By default `5m`.
+                    description: The operator removes workers once fewer would have been enough
+                      for this long. A duration, at least 1s. By default `5m`.
                     type: string
                   sleepAfter:
-                    description: 'With `minReplicas: 0`, the app is scaled to zero once no input has arrived
-                      for this long. A duration, at least 1s. By default `5m`.'
+                    description: 'With `minReplicas: 0`, the app is scaled to zero once no input
+                      has arrived for this long. A duration, at least 1s. By default `5m`.'
                     type: string
                   recommendOnly:
-                    description: The operator only reports the number of workers that it would choose, and
-                      runs `replicas` workers. By default `false`.
+                    description: The operator only reports the number of workers that it would choose,
+                      and runs `replicas` workers. By default `false`.
                     type: boolean
               recoveryTarget:
-                description: How long it may take to recover from the loss of a worker. The operator requests
-                  snapshots and adds standby replicas to stay within it. A duration, at least 1s.
+                description: How long it may take to recover from the loss of a worker. The operator
+                  requests snapshots and adds standby replicas to stay within it. A duration, at
+                  least 1s.
                 type: string
               snapshots:
-                description: Keeps snapshots (docs/snapshots.md) of state in an object store, so that a restore
-                  replays only the end of each changelog. By default off.
+                description: Keeps snapshots (docs/snapshots.md) of state in an object store, so
+                  that a restore replays only the end of each changelog. By default off.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   url:
-                    description: 'Where snapshots are stored: `s3://bucket/prefix`, or `file:///folder` on
-                      a volume that all workers share. The operator refuses `file:`.'
+                    description: 'Where snapshots are stored: `s3://bucket/prefix`, or `file:///folder`
+                      on a volume that all workers share. The operator refuses `file:`.'
                     type: string
                   endpoint:
                     description: The address of an S3-compatible store. By default AWS.
@@ -359,35 +368,36 @@ spec:
                     description: The bucket's region. By default `AWS_REGION`, or else `us-east-1`.
                     type: string
                   secretName:
-                    description: 'For the operator: holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and,
-                      for a private CA, `ca.crt`.'
+                    description: 'For the operator: holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`
+                      and, for a private CA, `ca.crt`.'
                     type: string
                   instanceMetadata:
-                    description: Takes credentials from the node's metadata service. By default `false`.
+                    description: Takes credentials from the node's metadata service. By default
+                      `false`.
                     type: boolean
                   keep:
-                    description: How many snapshots are kept for each task, besides those that were requested
-                      by name. By default `3`.
+                    description: How many snapshots are kept for each task, besides those that were
+                      requested by name. By default `3`.
                     type: integer
                     minimum: 1
                     maximum: 1000
                   interval:
-                    description: A task whose state has changed gets a new snapshot when its last one is this
-                      old. The first snapshot is taken within a minute, and unchanged state gets one a day.
-                      A duration, at least 1s. By default `10m`.
+                    description: A task whose state has changed gets a new snapshot when its last
+                      one is this old. The first snapshot is taken within a minute, and unchanged
+                      state gets one a day. A duration, at least 1s. By default `10m`.
                     type: string
                   bandwidth:
-                    description: The bytes per second that one worker may upload. Downloads are not limited.
-                      By default `32Mi`.
+                    description: The bytes per second that one worker may upload. Downloads are
+                      not limited. By default `32Mi`.
                     x-kubernetes-int-or-string: true
               deletionPolicy:
-                description: What happens when the StreamApp is deleted. `Retain` keeps its internal topics,
-                  offsets and snapshots, and `Delete` removes them. By default `Retain`.
+                description: What happens when the StreamApp is deleted. `Retain` keeps its internal
+                  topics, offsets and snapshots, and `Delete` removes them. By default `Retain`.
                 type: string
                 enum: [Retain, Delete]
               reprocess:
-                description: For each new `id`, the operator stops the workers, deletes the app's state, and
-                  has the input read again.
+                description: For each new `id`, the operator stops the workers, deletes the app's
+                  state, and has the input read again.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 required: [id]
@@ -397,8 +407,8 @@ spec:
                     type: string
                     maxLength: 63
                   from:
-                    description: 'Where to start reading: `earliest`, or a record timestamp such as `2026-03-01T00:00:00Z`.
-                      By default `earliest`.'
+                    description: 'Where to start reading: `earliest`, or a record timestamp such
+                      as `2026-03-01T00:00:00Z`. By default `earliest`.'
                     type: string
               # END GENERATED spec
               topology:
@@ -680,62 +690,131 @@ spec:
                                       # A schema cannot refer to itself, so the operator alone checks deeper branches.
                                       branch: {type: array, items: *object, description: As in the steps of a flow.}
           status:
+            # BEGIN GENERATED status, from common/api/status.cc by `make generate`
             description: What the operator last saw.
-            type: object
             properties:
-              observedGeneration: {type: integer, format: int64, description: The generation that this describes.}
-              applicationId: {type: string, description: The application id in use.}
-              version: {type: string, description: Of the manifest that workers should run.}
-              replicas: {type: integer, description: Worker pods that exist.}
-              readyReplicas: {type: integer, description: Worker pods that are ready.}
-              selector: {type: string, description: The label selector of the workers' pods.}
-              lag: {type: integer, format: int64, description: Records that wait to be processed.}
-              tasks:
-                description: A task is one partition of one sub-topology.
-                type: object
-                properties:
-                  total: {type: integer, description: Tasks that the app has.}
-                  active: {type: integer, description: Tasks that are running.}
-                  standby: {type: integer, description: Standby copies.}
-              dropped:
-                description: Records that steps dropped, for at most 20 causes, with late and null_key first.
-                type: array
-                maxItems: 20
-                x-kubernetes-list-type: atomic
-                items:
-                  type: object
-                  properties:
-                    flow: {type: string, description: The flow that has the step.}
-                    step: {type: string, description: "The step's name, or else its kind."}
-                    reason: {type: string, description: "late, null_key, null_value, skipped, dead_letter or duplicate."}
-                    records: {type: integer, format: int64, description: Since each task started on its worker.}
-                    updateTime: {type: string, format: date-time, description: When `records` last changed.}
-              snapshots:
-                description: As the workers last told it.
-                type: object
-                properties:
-                  lastTime: {type: string, format: date-time, description: When a task last had a snapshot taken.}
-                  bytes: {type: integer, format: int64, description: "Of each task's last snapshot, added up."}
-                  estimatedRestoreSeconds:
-                    description: For the worker with the most state, should it lose its disk now.
-                    type: integer
-                    format: int64
-              scaling: {<<: *object, description: "The number of workers and standbys, and why."}
-              rollout: {<<: *object, description: How far a change has come.}
-              tenancy: {<<: *object, description: The policy that applies to the app.}
-              restoreNote: {type: string, description: "What a task's restore passed over, and why."}
+              applicationId:
+                description: The application id in use.
+                type: string
               conditions:
                 description: Valid, Progressing, Ready and, with spec.snapshots, SnapshotsHealthy.
-                type: array
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys: [type]
                 items:
-                  type: object
-                  required: [type, status]
                   properties:
-                    type: {type: string, description: The condition's name.}
-                    status: {type: string, enum: ["True", "False", Unknown], description: Whether it holds.}
-                    reason: {type: string, description: "Why, in one word."}
-                    message: {type: string, description: "Why, and what to do."}
-                    lastTransitionTime: {type: string, format: date-time, description: When `status` last changed.}
-                    observedGeneration: {type: integer, format: int64, description: The generation that this describes.}
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, and what to do.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum: ['True', 'False', Unknown]
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required: [type, status]
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys: [type]
+                x-kubernetes-list-type: map
+              dropped:
+                description: Records that steps dropped, for at most 20 causes, with late and
+                  null_key first.
+                items:
+                  properties:
+                    flow:
+                      description: The flow that has the step.
+                      type: string
+                    reason:
+                      description: late, null_key, null_value, skipped, dead_letter or duplicate.
+                      type: string
+                    records:
+                      description: Since each task started on its worker.
+                      format: int64
+                      type: integer
+                    step:
+                      description: The step's name, or else its kind.
+                      type: string
+                    updateTime:
+                      description: When `records` last changed.
+                      format: date-time
+                      type: string
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
+              lag:
+                description: Records that wait to be processed.
+                format: int64
+                type: integer
+              observedGeneration:
+                description: The generation that this describes.
+                format: int64
+                type: integer
+              readyReplicas:
+                description: Worker pods that are ready.
+                type: integer
+              replicas:
+                description: Worker pods that exist.
+                type: integer
+              restoreNote:
+                description: What a task's restore passed over, and why.
+                type: string
+              rollout:
+                description: How far a change has come.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              scaling:
+                description: The number of workers and standbys, and why.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              selector:
+                description: The label selector of the workers' pods.
+                type: string
+              snapshots:
+                description: As the workers last told it.
+                properties:
+                  bytes:
+                    description: Of each task's last snapshot, added up.
+                    format: int64
+                    type: integer
+                  estimatedRestoreSeconds:
+                    description: For the worker with the most state, should it lose its disk now.
+                    format: int64
+                    type: integer
+                  lastTime:
+                    description: When a task last had a snapshot taken.
+                    format: date-time
+                    type: string
+                type: object
+              tasks:
+                description: A task is one partition of one sub-topology.
+                properties:
+                  active:
+                    description: Tasks that are running.
+                    type: integer
+                  standby:
+                    description: Standby copies.
+                    type: integer
+                  total:
+                    description: Tasks that the app has.
+                    type: integer
+                type: object
+              tenancy:
+                description: The policy that applies to the app.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              version:
+                description: Of the manifest that workers should run.
+                type: string
+            type: object
+            # END GENERATED status

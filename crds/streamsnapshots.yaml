@@ -41,14 +41,22 @@ spec:
                 - rule: self == oldSelf
                   message: is immutable; create a new StreamSnapshot
           status:
+            # BEGIN GENERATED status, from common/api/status.cc by `make generate`
             description: What the operator last saw.
-            type: object
             properties:
-              phase:
-                description: >-
-                  Pending, InProgress, Failing (the workers keep trying), Completed, or Lost (it was completed, but is no
-                  longer kept).
+              completionTime:
+                description: When every task was seen to have one.
+                format: date-time
                 type: string
-              message: {type: string, description: "What it waits for, or why it fails."}
-              request: {type: string, description: The name that workers and the snapshots' labels know it by.}
-              completionTime: {type: string, format: date-time, description: When every task was seen to have one.}
+              message:
+                description: What it waits for, or why it fails.
+                type: string
+              phase:
+                description: Pending, InProgress, Failing (the workers keep trying), Completed,
+                  or Lost (it was completed, but is no longer kept).
+                type: string
+              request:
+                description: The name that workers and the snapshots' labels know it by.
+                type: string
+            type: object
+            # END GENERATED status

@@ -29,6 +29,9 @@ foreach(target part IN ZIP_LISTS fuzz_targets fuzzed_parts)
 endforeach()
 target_link_libraries(replay-cel PRIVATE millrace_serde)
 
+# For `make generate`, and for the test that its output is up to date.
+millrace_program(status-schemas ../tools/generate/status_schemas.cc millrace_common nlohmann_json::nlohmann_json)
+
 add_executable(query-app integration/query_app.cc)
 target_link_libraries(query-app PRIVATE millrace::millrace)
 

@@ -16,17 +16,17 @@ from common.api.fields.model import (
     plain_literal,
     snake_case,
 )
-from tools.generate.text import WIDTH, without_links
+from tools.generate.text import SPEC_TABLE, WIDTH, without_links
 
 TEXT_MAP = "std::map<std::string, std::string>"
-SCALAR_ZEROS = {"bool": "false", "int": "0", "Millis": "0", "std::int64_t": "0", "std::uint64_t": "0"}
+SCALAR_ZEROS = {"bool": "false", "int": "0", "Millis": "0", "std::uint64_t": "0"}
 
 
-def source_file(table: str, includes: Sequence[str], blocks: Sequence[str], *, is_header: bool) -> str:
+def source_file(includes: Sequence[str], blocks: Sequence[str], *, is_header: bool) -> str:
     """`includes` are written with their brackets or quotes. An empty one parts two groups."""
     # clang-format is off so that generating and checking the file need no formatter.
     parts = [
-        f"// Generated from common/api/fields/{table} by `make generate`. Do not edit.\n// clang-format off",
+        f"// Generated from {SPEC_TABLE} by `make generate`. Do not edit.\n// clang-format off",
         *(["#pragma once"] if is_header else []),
         "\n".join(f"#include {each}" if each else "" for each in includes),
         "namespace millrace::spec {",
@@ -102,8 +102,8 @@ def members(holder: Object) -> Iterator[str]:
             yield from [*comment(entry.doc + unset, "  "), f"  {declared}"]
 
 
-def struct(holder: Object, methods: Sequence[str] = ()) -> str:
-    return "\n".join([f"struct {holder.name} {{", *members(holder), *methods, "};"])
+def struct(holder: Object) -> str:
+    return "\n".join([f"struct {holder.name} {{", *members(holder), "};"])
 
 
 def spec_types(spec: Object, constants: dict[str, int]) -> str:
@@ -113,7 +113,7 @@ def spec_types(spec: Object, constants: dict[str, int]) -> str:
         "\n".join(map(enum_type, enums_in(spec))),
         *(struct(each) for each in objects_in(spec) if each.kept_in == "struct"),
     ]
-    return source_file("spec.py", includes, blocks, is_header=True)
+    return source_file(includes, blocks, is_header=True)
 
 
 def in_reading_order(holder: Object) -> list[Field | Rule]:
@@ -198,7 +198,7 @@ def spec_reader_header(spec: Object) -> str:
         "\n".join(f"{enum_signature(enum)};" for enum in enums_in(spec)),
         f"// What `kafka.config` allows.\n{SETTINGS_SIGNATURE};",
     ]
-    return source_file("spec.py", ["<optional>", "<vector>", "", *headers], blocks, is_header=True)
+    return source_file(["<optional>", "<vector>", "", *headers], blocks, is_header=True)
 
 
 def spec_reader(spec: Object, settings: Sequence[ClientSetting]) -> str:
@@ -217,4 +217,4 @@ def spec_reader(spec: Object, settings: Sequence[ClientSetting]) -> str:
         f"{SETTINGS_SIGNATURE} {{\n  static const std::vector<ClientSetting> settings = {{\n{rows}\n  }};\n"
         "  return settings;\n}",
     ]
-    return source_file("spec.py", includes, blocks, is_header=False)
+    return source_file(includes, blocks, is_header=False)

@@ -1,4 +1,4 @@
-"""A table as OpenAPI schemas, for crds/streamapps.yaml."""
+"""A table as OpenAPI schemas, for the CRDs."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import yaml
 from common.api.fields.model import ANY_OBJECT, Field, Object, Schema, Value
 from tools.generate.text import default_in_words, without_links
 
-WIDTH = 90  # The emitter passes it by up to a word, and the regions are indented.
+WIDTH = 80  # The emitter passes it by up to a word, and the regions are indented.
 
 
 class Dumper(yaml.SafeDumper):
@@ -44,5 +44,5 @@ def properties(holder: Object) -> Schema:
     }
 
 
-def properties_yaml(holder: Object) -> str:
-    return yaml.dump(properties(holder), Dumper=Dumper, sort_keys=False, width=WIDTH)
+def to_yaml(schema: Schema) -> str:
+    return yaml.dump(schema, Dumper=Dumper, sort_keys=False, width=WIDTH)

@@ -1,10 +1,17 @@
 """What the generated files have in common."""
 
 import re
+from pathlib import Path
 
 from common.api.fields.model import Field
 
 WIDTH = 120
+SPEC_TABLE = "common/api/fields/spec.py"
+
+
+def stale(root: Path, files: dict[str, str]) -> list[str]:
+    """The paths under `root` that are missing, or hold something other than `files` says."""
+    return [path for path, text in files.items() if not (root / path).exists() or (root / path).read_text() != text]
 
 
 def without_links(markdown: str, *, keep_pages: bool) -> str:
@@ -22,11 +29,11 @@ def default_in_words(field: Field) -> str | None:
     return f"`{str(field.default).lower() if isinstance(field.default, bool) else field.default}`"
 
 
-def fill_regions(text: str, regions: dict[str, str]) -> str:
-    """Replaces the lines between "BEGIN GENERATED name" and "END GENERATED name", indented like those two."""
-    marked = re.findall(r"BEGIN GENERATED ([\w-]+)", text)
+def fill_regions(text: str, table: str, regions: dict[str, str]) -> str:
+    """Replaces the lines between "BEGIN GENERATED name, from table" and "END GENERATED name", indented like those."""
+    marked = re.findall(rf"BEGIN GENERATED ([\w-]+), from {re.escape(table)}", text)
     if sorted(marked) != sorted(regions):
-        raise ValueError(f"the file has the generated regions {marked}, but the tables fill {list(regions)}")
+        raise ValueError(f"the file has the generated regions {marked}, but {table} fills {list(regions)}")
     for name, content in regions.items():
         begin = re.search(rf"^( *).*BEGIN GENERATED {name}(?![\w-]).*\n", text, re.MULTILINE)
         end = re.search(rf"^.*END GENERATED {name}(?![\w-])", text, re.MULTILINE)

@@ -1,4 +1,4 @@
-"""What the tables of fields are written in. tools/generate turns them into C++, the CRD and the reference."""
+"""What the table in spec.py is written in. tools/generate turns it into C++, the CRD and the reference."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
