@@ -49,7 +49,7 @@ TEST(FetchBudget, DoesNotMeetABurstWithTheLastBacklogsFetches) {
 TEST(FetchBudget, AllowsLessAsTheQueuesFill) {
   const struct {
     const char* name;
-    kafka::FetchGate::Reading reading;
+    kafka::FetchUsage reading;
     std::size_t want;
   } cases[] = {{"empty", {}, 4 * kLeast},
                {"half full", {.waiting_bytes = kBudget / 2, .taken = true}, 2 * kLeast},

@@ -21,10 +21,11 @@ bool carries_well(const state::ChangelogRecord& record, std::size_t max_batch_by
 }  // namespace
 
 ChangelogOutput::ChangelogOutput(const Context& context, const assignment::TaskId& task, state::TaskState& state,
-                                 kafka::Producer& producer, CommitStamp last)
+                                 kafka::Sink& producer, CommitStamp last)
     : stores_(context.subtopology(task).stores),
       partition_(task.partition),
       state_(state),
+      clock_(context.clock),
       producer_(producer),
       stamp_(std::move(last)),
       changelogs_(stores_.size()) {
@@ -32,7 +33,7 @@ ChangelogOutput::ChangelogOutput(const Context& context, const assignment::TaskI
     positions_.push_back(state.position(store));
     if (!stores_[store].logged) continue;
     const std::string topic = changelog_topic(context.options.application_id, stores_[store]);
-    changelogs_[store] = {topic, producer.client().topic(topic),
+    changelogs_[store] = {topic, producer.topic(topic),
                           static_cast<std::size_t>(context.topics.settings.at(topic).max_batch_bytes),
                           &stamp_.changelogs[topology::progress_id(context.topics.changelog_ids.at(topic))],
                           decode_history(positions_[store].partitions, positions_[store].offset)};
@@ -73,7 +74,7 @@ void ChangelogOutput::send(std::size_t store, const state::ChangelogRecord& reco
 std::string ChangelogOutput::seal(CommitHeader commit) {
   std::string progress = std::move(commit.progress);
   if (stamp_.changelogs.empty()) return progress;
-  stamp_.number = std::max(stamp_.number + 1, wall_clock_ms());
+  stamp_.number = std::max(stamp_.number + 1, clock_.wall_ms());
   const auto make_header = [&] {
     commit.progress = add_stamp(progress, stamp_);
     return encode_header(commit);
@@ -109,7 +110,7 @@ std::string ChangelogOutput::seal(CommitHeader commit) {
 
 void ChangelogOutput::committed() {
   needs_commit_ = false;
-  const Millis now = wall_clock_ms();
+  const Millis now = clock_.wall_ms();
   for (std::size_t store = 0; store < stores_.size(); ++store) {
     state::StorePosition& position = positions_[store];
     position.caught_up_at_ms = now;

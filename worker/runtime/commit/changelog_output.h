@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/kafka/producer.h"
+#include "common/kafka/sink.h"
 #include "worker/runtime/commit/changelog_trimmer.h"
 #include "worker/runtime/commit/commit_stamp.h"
 #include "worker/runtime/config/context.h"
@@ -19,7 +19,7 @@ class ChangelogOutput final : public state::ChangelogWriter {
  public:
   // `producer` may deliver no record after this is gone. `last` is as `check_state` gave it.
   ChangelogOutput(const Context& context, const assignment::TaskId& task, state::TaskState& state,
-                  kafka::Producer& producer, CommitStamp last);
+                  kafka::Sink& producer, CommitStamp last);
 
   // What the store's changelog takes in one record, key and value together. Empty if it has none.
   [[nodiscard]] std::optional<std::size_t> max_entry_bytes(std::size_t store) const;
@@ -49,7 +49,7 @@ class ChangelogOutput final : public state::ChangelogWriter {
   };
   struct Changelog {
     std::string topic;
-    rd_kafka_topic_t* handle = nullptr;  // Null for a store without a changelog.
+    kafka::TopicHandle handle = nullptr;  // Null for a store without a changelog.
     std::size_t max_batch_bytes = 0;
     ChangelogMark* mark = nullptr;  // In `stamp_`.
     CopyHistory history;
@@ -63,7 +63,8 @@ class ChangelogOutput final : public state::ChangelogWriter {
   const std::vector<state::StoreDefinition>& stores_;
   int partition_;
   state::TaskState& state_;
-  kafka::Producer& producer_;
+  const TimeSource& clock_;
+  kafka::Sink& producer_;
   CommitStamp stamp_;
   std::vector<Changelog> changelogs_;  // By store, as are the positions.
   std::vector<state::StorePosition> positions_;

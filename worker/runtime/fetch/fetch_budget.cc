@@ -14,7 +14,7 @@ constexpr std::size_t kQuietFetchBytes = std::size_t{32} << 10U;
 
 }  // namespace
 
-FetchBudget::Limits FetchBudget::next(Millis now, const kafka::FetchGate::Reading& reading) {
+FetchBudget::Limits FetchBudget::next(Millis now, const kafka::FetchUsage& reading) {
   response_total_ += reading.response_bytes;
   size_fetches(now, reading);
   if (reading.waiting_bytes < budget_) {
@@ -26,7 +26,7 @@ FetchBudget::Limits FetchBudget::next(Millis now, const kafka::FetchGate::Readin
   return {fetch_, reading.taken ? 0U : 1U};
 }
 
-void FetchBudget::size_fetches(Millis now, const kafka::FetchGate::Reading& reading) {
+void FetchBudget::size_fetches(Millis now, const kafka::FetchUsage& reading) {
   if (const Millis period = now / kPeriodMs; period != period_) {
     largest_before_ = period == period_ + 1 ? largest_ : 0;
     largest_ = 0;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
-#include "common/kafka/fetch_gate.h"
+#include "common/kafka/source.h"
 
 namespace millrace::runtime {
 
@@ -21,10 +21,10 @@ class FetchBudget {
 
   struct Limits {
     std::size_t fetch_bytes = 0;    // For `fetch.max.bytes`. It aims at a response that takes a quarter of the budget.
-    std::size_t allowed_bytes = 0;  // For FetchGate::allow.
+    std::size_t allowed_bytes = 0;  // For kafka::FetchLimits.
   };
   // Call at each turn of the thread.
-  Limits next(Millis now, const kafka::FetchGate::Reading& reading);
+  Limits next(Millis now, const kafka::FetchUsage& reading);
 
   // What one input holds.
   struct Holding {
@@ -40,7 +40,7 @@ class FetchBudget {
 
  private:
   [[nodiscard]] std::size_t pinned_by(Holding& input) const;
-  void size_fetches(Millis now, const kafka::FetchGate::Reading& reading);
+  void size_fetches(Millis now, const kafka::FetchUsage& reading);
 
   std::size_t budget_;
   std::size_t most_fetch_;

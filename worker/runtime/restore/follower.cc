@@ -15,8 +15,8 @@ namespace millrace::runtime {
 namespace {
 
 constexpr std::size_t kBatchRecords = 8192;
-// Arriving again is what shows that a standby has not missed any tombstones.
-constexpr Millis kAimIntervalMs = 30'000;
+// Catching up again is what shows that a standby has not missed any tombstones.
+constexpr Millis kRefreshIntervalMs = 30'000;
 // A replay from the start that outlasts the tombstones cannot be trusted either, but the next would fare no better. So
 // a topic that keeps them only briefly is given this long; as is a global table that is being kept up to date.
 constexpr Millis kFullReplayAllowanceMs = 3'600'000;
@@ -35,13 +35,9 @@ std::vector<std::int64_t> read_offsets(const std::string& text) {
 
 }  // namespace
 
-Follower::Follower(const Context& context, kafka::Client& consumer, Wakeup& wakeup, ReplicaLease replica,
+Follower::Follower(const Context& context, kafka::Source& consumer, Wakeup& wakeup, ReplicaLease replica,
                    const std::vector<Source>& sources, std::unique_ptr<topology::GlobalTableLoader> loader)
-    : context_(context),
-      consumer_(consumer),
-      replica_(std::move(replica)),
-      loader_(std::move(loader)),
-      queue_(consumer, wakeup) {
+    : context_(context), replica_(std::move(replica)), loader_(std::move(loader)), queue_(consumer.make_queue(wakeup)) {
   for (const Source& source : sources) {
     Store& store = stores_.emplace_back(Store{source.store, source.topic, replica_->state().position(source.store)});
     if (!loader_) store.history = decode_history(store.position.partitions, store.position.offset);
@@ -55,22 +51,22 @@ Follower::Follower(const Context& context, kafka::Client& consumer, Wakeup& wake
   }
 }
 
-bool Follower::keep_aimed(assignment::AssignmentEpoch epoch, Millis now) {
-  if (aimed_ && (epoch == 0 || epoch == aimed_for_) && (!arrived_ || now < aim_again_at_)) return true;
+bool Follower::refresh_ends_if_due(assignment::AssignmentEpoch epoch, Millis now) {
+  if (knows_ends_ && (epoch == 0 || epoch == ends_epoch_) && (!caught_up_ || now < refresh_ends_at_)) return true;
   try {
-    aim();
+    refresh_ends();
   } catch (const kafka::Error& error) {
     log::debug("restore: {}", error.what());
     return false;
   }
-  aimed_for_ = epoch;
-  aim_again_at_ = now + kAimIntervalMs;
+  ends_epoch_ = epoch;
+  refresh_ends_at_ = now + kRefreshIntervalMs;
   return true;
 }
 
-void Follower::forget_aim() {
-  rest();
-  aimed_ = false;
+void Follower::forget_ends() {
+  pause();
+  knows_ends_ = false;
 }
 
 bool Follower::from_scratch() const {
@@ -92,15 +88,15 @@ std::vector<ChangelogFacts> Follower::changelogs() const {
   return facts;
 }
 
-void Follower::aim() {
-  aimed_ = false;
+void Follower::refresh_ends() {
+  knows_ends_ = false;
   std::set<std::string> topics;
   std::set<kafka::Partition> partitions;
   for (const Store& store : stores_) {
     topics.insert(store.topic);
     for (const Feed& feed : store.feeds) partitions.insert(feed.partition);
   }
-  aimed_at_ms_ = wall_clock_ms();
+  ends_read_at_ms_ = context_.clock.wall_ms();
   const kafka::Offsets starts = context_.admin.list_offsets(partitions, kafka::Boundary::kStart);
   // A changelog's stable end can lag a commit that has returned. A global table's topic has writers that we do not
   // fence, and their open transactions must not hold it up.
@@ -118,7 +114,7 @@ void Follower::aim() {
     for (const Feed& feed : store.feeds) {
       if (feed.offset < feed.target.start && replica_->state().horizon(store.index)) {
         // No refusal: owners trim the windows that have expired, and all that this copy holds is among them.
-        rest();
+        pause();
         replica_->state().wipe(store.index);
         store.position = {};
       }
@@ -126,11 +122,11 @@ void Follower::aim() {
     }
     begin_if_empty(store);
     read_last_header_back(store);
-    for (Feed& feed : store.feeds) feed.offset_when_aimed = feed.offset;
-    store.arrived = false;
+    for (Feed& feed : store.feeds) feed.offset_at_refresh = feed.offset;
+    store.caught_up = false;
   }
-  aimed_ = true;
-  arrived_ = false;
+  knows_ends_ = true;
+  caught_up_ = false;
 }
 
 std::optional<std::string_view> Follower::why_unusable(const Store& store, const Feed& feed,
@@ -139,20 +135,21 @@ std::optional<std::string_view> Follower::why_unusable(const Store& store, const
   if ((store.from_scratch || in_use_) && log.tombstone_retention_ms) {
     log.tombstone_retention_ms = std::max(*log.tombstone_retention_ms, kFullReplayAllowanceMs);
   }
-  return runtime::why_unusable({offset, store.position.topic_id, store.position.caught_up_at_ms}, log, wall_clock_ms());
+  return runtime::why_unusable({offset, store.position.topic_id, store.position.caught_up_at_ms}, log,
+                               context_.clock.wall_ms());
 }
 
 void Follower::start_over(Store& store, std::string_view why) {
   refusal_ = fmt::format("the local copy of {} is refused, since {}", store.topic, why);
   if (in_use_) throw TryAgain("StateOutdated", *refusal_);
-  rest();
+  pause();
   replica_->state().wipe(store.index);
   store.position = {};
 }
 
 void Follower::begin_if_empty(Store& store) {
   if (!store.position.topic_id.empty()) return;
-  store.position = {.topic_id = store.feeds.front().target.topic_id, .caught_up_at_ms = wall_clock_ms()};
+  store.position = {.topic_id = store.feeds.front().target.topic_id, .caught_up_at_ms = context_.clock.wall_ms()};
   store.history = {store.feeds.front().target.start, ""};
   store.reread = -1;
   store.from_scratch = true;
@@ -167,73 +164,81 @@ void Follower::read_last_header_back(Store& store) {
   store.reread = --feed.offset;
 }
 
-void Follower::rest() {
+void Follower::pause() {
   for (Store& store : stores_) {
-    for (Feed& feed : store.feeds) feed.reader.reset();
+    for (Feed& feed : store.feeds) feed.fetcher.reset();
   }
   // What was fetched is out of date now. Taking it frees it.
-  queue_.take(SIZE_MAX, batch_);
-  batch_.clear();
+  queue_->take(SIZE_MAX, batches_);
+  batches_.clear();
 }
 
 Follower::Turn Follower::replay() {
   for (Store& store : stores_) {
     for (Feed& feed : store.feeds) {
-      if (!feed.reader)
-        feed.reader = std::make_unique<kafka::PartitionReader>(consumer_, feed.partition, feed.offset, queue_);
+      if (!feed.fetcher) feed.fetcher = queue_->fetch(feed.partition, feed.offset);
     }
   }
   try {
-    queue_.take(kBatchRecords, batch_);
+    queue_->take(kBatchRecords, batches_);
   } catch (const kafka::Error& error) {
-    if (error.code() != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) throw;
+    if (error.code() != kafka::kOffsetOutOfRange) throw;
     if (is_truncation(error)) {
       // The log may have grown past this copy again, and then no offset would show it.
       for (Store& store : stores_) start_over(store, "the topic has lost records that it holds");
     }
-    // Otherwise the topic was cut past the reader. The next aim deals with that, and the worker's other tasks need not
-    // know.
-    forget_aim();
+    // Otherwise the topic was cut past the reader. The next refresh deals with that, and the worker's other tasks need
+    // not know.
+    forget_ends();
     return Turn::kRetry;
   }
-  const bool any = !batch_.empty();
+  const bool any = !batches_.empty();
   for (Store& store : stores_) apply(store);
-  batch_.clear();
-  for (Store& store : stores_) check_arrival(store);
-  arrived_ = std::all_of(stores_.begin(), stores_.end(), [](const Store& store) { return store.arrived; });
+  batches_.clear();
+  for (Store& store : stores_) check_caught_up(store);
+  caught_up_ = std::all_of(stores_.begin(), stores_.end(), [](const Store& store) { return store.caught_up; });
   replica_->persist();
-  return any || !aimed_ ? Turn::kWorked : Turn::kIdle;
+  return any || !knows_ends_ ? Turn::kWorked : Turn::kIdle;
 }
 
 void Follower::apply(Store& store) {
   std::vector<state::ChangelogRecord> records;
-  records.reserve(batch_.size());
+  std::size_t fetched = 0;
+  for (const auto& batch : batches_) fetched += batch->records().size();
+  records.reserve(fetched);
   std::deque<std::string> converted;  // A loader's bytes last only until its next record.
   RecordViewer viewer;
-  std::vector<HeaderView> headers;
+  const auto convert = [&](int partition, const kafka::RecordBatch& batch) {
+    for (const kafka::Record& record : batch.records()) {
+      const auto row = loader_->convert(partition, viewer.view(batch, record));
+      if (!row) continue;
+      records.push_back({converted.emplace_back(row->key), std::nullopt, row->timestamp});
+      if (row->value) records.back().value = converted.emplace_back(*row->value);
+    }
+  };
   bool moved = false;
   for (Feed& feed : store.feeds) {
     const std::int64_t before = feed.offset;
-    for (const kafka::Message& message : batch_) {
-      if (!feed.reader->read(message) || !feed.reader->is_new(message)) continue;
-      feed.offset = std::max(feed.offset, message.next_offset());
-      if (message.is_end()) continue;
-      if (!loader_) {
-        const NullableBytes key = message.key();
-        if (key && message.offset() != store.reread) records.push_back({*key, message.value(), message.timestamp()});
-        message.read_headers(headers);
-        if (!headers.empty() && headers[0].name == kCommitHeader) store.history.last_header = headers[0].value;
-      } else if (const auto row = loader_->convert(feed.partition.index, viewer.view(message))) {
-        records.push_back({converted.emplace_back(row->key), std::nullopt, row->timestamp});
-        if (row->value) records.back().value = converted.emplace_back(*row->value);
-      }
+    for (const auto& batch : batches_) {
+      if (batch->fetcher() != feed.fetcher.get()) continue;
+      loader_ ? convert(feed.partition.index, *batch) : read_changelog(store, *batch, records);
+      feed.offset = std::max(feed.offset, batch->next_offset());
     }
-    // The last offsets are often transaction markers or aborted records, which no message shows.
-    feed.offset = std::max(feed.offset, feed.reader->position());
+    // The last offsets are often transaction markers or aborted records, which no batch need show.
+    feed.offset = std::max(feed.offset, feed.fetcher->position());
     moved = moved || feed.offset != before;
   }
   if (moved) save(store, records);
   restored_records_ += std::ssize(records);
+}
+
+void Follower::read_changelog(Store& store, const kafka::RecordBatch& batch, std::vector<state::ChangelogRecord>& out) {
+  std::vector<HeaderView> headers;
+  for (const kafka::Record& record : batch.records()) {
+    if (record.key && record.offset != store.reread) out.push_back({*record.key, record.value, record.timestamp});
+    batch.read_headers(record, headers);
+    if (!headers.empty() && headers[0].name == kCommitHeader) store.history.last_header = headers[0].value;
+  }
 }
 
 void Follower::save(Store& store, std::span<const state::ChangelogRecord> records) {
@@ -247,20 +252,20 @@ void Follower::save(Store& store, std::span<const state::ChangelogRecord> record
   replica_->state().restore(store.index, records, store.position);
 }
 
-void Follower::check_arrival(Store& store) {
+void Follower::check_caught_up(Store& store) {
   const auto behind = [](const Feed& feed) { return feed.offset < feed.target.end; };
-  if (store.arrived || std::any_of(store.feeds.begin(), store.feeds.end(), behind)) return;
+  if (store.caught_up || std::any_of(store.feeds.begin(), store.feeds.end(), behind)) return;
   for (const Feed& feed : store.feeds) {
     // The replay may have taken so long that tombstones went before it reached them.
-    if (const auto why = why_unusable(store, feed, feed.offset_when_aimed)) {
+    if (const auto why = why_unusable(store, feed, feed.offset_at_refresh)) {
       start_over(store, *why);
-      aimed_ = false;
+      knows_ends_ = false;
       return;
     }
   }
-  store.position.caught_up_at_ms = aimed_at_ms_;
+  store.position.caught_up_at_ms = ends_read_at_ms_;
   store.from_scratch = false;
-  store.arrived = true;
+  store.caught_up = true;
   save(store, {});
 }
 
@@ -279,14 +284,14 @@ std::int64_t Follower::lag() const {
   std::int64_t lag = 0;
   for (const Store& store : stores_) {
     for (const Feed& feed : store.feeds) {
-      lag += std::max({feed.offset, feed.target.end, feed.reader ? feed.reader->high_watermark() : 0}) - feed.offset;
+      lag += std::max({feed.offset, feed.target.end, feed.fetcher ? feed.fetcher->high_watermark() : 0}) - feed.offset;
     }
   }
   return lag;
 }
 
 ReplicaLease Follower::hand_over() {
-  rest();
+  pause();
   return std::move(replica_);
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/base/wakeup.h"
-#include "common/kafka/consumer.h"
+#include "common/kafka/source.h"
 #include "worker/runtime/config/context.h"
 #include "worker/runtime/restore/local_state.h"
 #include "worker/runtime/restore/restore_rules.h"
@@ -14,8 +14,8 @@ namespace millrace::runtime {
 
 // Brings a replica up to date with its changelogs, or a global table with its topic, and keeps it so.
 //
-// Aiming asks the broker where the topics end. The replica has arrived once it holds all that was committed before
-// then. Reading goes on past that until `rest`.
+// It asks the broker for the topics' end offsets. The replica has caught up once it holds all that was committed
+// before then. Reading goes on past that until `pause`.
 class Follower {
  public:
   struct Source {
@@ -25,7 +25,7 @@ class Follower {
   };
 
   // `loader` is for a global table.
-  Follower(const Context& context, kafka::Client& consumer, Wakeup& wakeup, ReplicaLease replica,
+  Follower(const Context& context, kafka::Source& consumer, Wakeup& wakeup, ReplicaLease replica,
            const std::vector<Source>& sources, std::unique_ptr<topology::GlobalTableLoader> loader = nullptr);
 
   enum class Turn : std::uint8_t { kIdle, kWorked, kRetry };
@@ -33,35 +33,35 @@ class Follower {
   // Refreshes the topics' end offsets: at the first call, for each new assignment epoch, and now and then. Only an end
   // that was read after the assignment includes the last owner's last commit. Empties a store that cannot be trusted.
   // False if the broker could not be asked.
-  [[nodiscard]] bool keep_aimed(assignment::AssignmentEpoch epoch, Millis now);
+  [[nodiscard]] bool refresh_ends_if_due(assignment::AssignmentEpoch epoch, Millis now);
 
-  // Applies one batch, if there is one. Only once it is aimed.
+  // Applies one batch, if there is one. Only once it knows the end offsets.
   Turn replay();
 
   // Stops fetching, until the next `replay`.
-  void rest();
+  void pause();
 
-  // The same, for long: it must aim again first.
-  void forget_aim();
+  // The same, for long: it must refresh the end offsets first.
+  void forget_ends();
 
   // Why a store was emptied, if one has been since the last call.
   std::optional<std::string> take_refusal() { return std::exchange(refusal_, std::nullopt); }
 
-  [[nodiscard]] bool arrived_for(assignment::AssignmentEpoch epoch) const {
-    return aimed_ && arrived_ && aimed_for_ == epoch;
+  [[nodiscard]] bool caught_up_for(assignment::AssignmentEpoch epoch) const {
+    return knows_ends_ && caught_up_ && ends_epoch_ == epoch;
   }
-  [[nodiscard]] bool aimed() const { return aimed_; }
+  [[nodiscard]] bool knows_ends() const { return knows_ends_; }
 
-  // Whether every store was empty when it was aimed, and has not yet caught up.
+  // Whether every store was empty when the end offsets were read, and has not yet caught up.
   [[nodiscard]] bool from_scratch() const;
 
   // For a store with a changelog: its bounds, and how far it has been read.
   [[nodiscard]] std::pair<LogBounds, std::int64_t> standing(std::size_t store) const;
 
-  // Of a task's stores, once it has arrived.
+  // Of a task's stores, once it has caught up.
   [[nodiscard]] std::vector<ChangelogFacts> changelogs() const;
 
-  // A partition that it cannot read as far as it aims to, because a transaction is open there; and from which offset.
+  // A partition that it cannot read to its end offset, because a transaction is open there; and from which offset.
   [[nodiscard]] std::optional<std::pair<kafka::Partition, std::int64_t>> open_transaction() const;
 
   [[nodiscard]] std::int64_t lag() const;
@@ -78,9 +78,9 @@ class Follower {
   struct Feed {
     kafka::Partition partition;
     std::int64_t offset = 0;
-    std::int64_t offset_when_aimed = 0;
+    std::int64_t offset_at_refresh = 0;
     LogBounds target;
-    std::unique_ptr<kafka::PartitionReader> reader;
+    std::unique_ptr<kafka::Fetcher> fetcher;
   };
   struct Store {
     std::size_t index = 0;
@@ -90,33 +90,33 @@ class Follower {
     CopyHistory history;        // Not for a global table.
     std::int64_t reread = -1;   // The offset of a record that the copy has, and reads only for its header.
     bool from_scratch = false;  // It has not been caught up since it was empty.
-    bool arrived = false;
+    bool caught_up = false;
   };
 
-  void aim();
+  void refresh_ends();
   void start_over(Store& store, std::string_view why);
   void begin_if_empty(Store& store);
   static void read_last_header_back(Store& store);
   void apply(Store& store);
+  static void read_changelog(Store& store, const kafka::RecordBatch& batch, std::vector<state::ChangelogRecord>& out);
   void save(Store& store, std::span<const state::ChangelogRecord> records);
-  void check_arrival(Store& store);
+  void check_caught_up(Store& store);
   [[nodiscard]] std::optional<std::string_view> why_unusable(const Store& store, const Feed& feed,
                                                              std::int64_t offset) const;
 
   const Context& context_;
-  kafka::Client& consumer_;
   ReplicaLease replica_;
   std::unique_ptr<topology::GlobalTableLoader> loader_;
-  kafka::Queue queue_;
+  std::unique_ptr<kafka::FetchQueue> queue_;
   std::vector<Store> stores_;
-  std::vector<kafka::Message> batch_;
+  kafka::RecordBatches batches_;
   std::optional<std::string> refusal_;
-  assignment::AssignmentEpoch aimed_for_ = 0;
-  Millis aimed_at_ms_ = 0;  // On the wall clock.
-  Millis aim_again_at_ = 0;
+  assignment::AssignmentEpoch ends_epoch_ = 0;
+  Millis ends_read_at_ms_ = 0;  // On the wall clock.
+  Millis refresh_ends_at_ = 0;
   std::int64_t restored_records_ = 0;
-  bool aimed_ = false;
-  bool arrived_ = false;
+  bool knows_ends_ = false;
+  bool caught_up_ = false;
   bool in_use_ = false;
 };
 

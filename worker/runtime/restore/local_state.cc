@@ -10,16 +10,16 @@ void ReturnReplica::operator()(Replica* replica) const {
 }
 
 ReplicaLease LocalState::open_task(const assignment::TaskId& task, const std::vector<state::StoreDefinition>& stores) {
-  return open(stores.empty() ? std::filesystem::path() : folder_.of_task(task), stores);
+  return open(stores.empty() ? std::filesystem::path() : folder_->of_task(task), stores);
 }
 
 ReplicaLease LocalState::open_global(const state::StoreDefinition& store) {
-  return open(folder_.of_global(store.name), {store});
+  return open(folder_->of_global(store.name), {store});
 }
 
 ReplicaLease LocalState::open(const std::filesystem::path& folder, const std::vector<state::StoreDefinition>& stores) {
   std::unique_ptr<Replica> replica = take_idle(folder);
-  if (!replica) replica = std::make_unique<Replica>(folder_, resources_, folder, stores);
+  if (!replica) replica = std::make_unique<Replica>(*folder_, clock_, folder, stores);
   return ReplicaLease(replica.release(), ReturnReplica{this});
 }
 
@@ -35,12 +35,12 @@ void LocalState::close_idle() {
 
 void LocalState::remove(const std::filesystem::path& folder) {
   take_idle(folder);
-  folder_.remove_copy(folder);
+  folder_->remove_copy(folder);
 }
 
 void LocalState::replace_with_download(const assignment::TaskId& task) {
   remove_task(task);
-  std::filesystem::rename(folder_.for_download(task), folder_.of_task(task));
+  std::filesystem::rename(folder_->for_download(task), folder_->of_task(task));
 }
 
 }  // namespace millrace::runtime

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "common/base/guarded.h"
 #include "worker/runtime/restore/replica.h"
 #include "worker/runtime/restore/state_folder.h"
@@ -31,22 +32,25 @@ using ReplicaLease = std::unique_ptr<Replica, ReturnReplica>;
 // Any thread may call anything, but not about a task or table whose replica is leased.
 class LocalState {
  public:
-  // Throws as StateFolder does. It must outlive its leases.
+  // It must outlive its leases.
+  LocalState(std::unique_ptr<StateFolder> folder, const TimeSource& clock)
+      : folder_(std::move(folder)), clock_(clock) {}
+  // On the disk. Throws as `lock_state_folder` does.
   LocalState(std::filesystem::path path, std::shared_ptr<state::Resources> resources)
-      : folder_(std::move(path)), resources_(std::move(resources)) {}
+      : LocalState(lock_state_folder(std::move(path), std::move(resources)), system_time()) {}
 
-  [[nodiscard]] const StateFolder& folder() const { return folder_; }
+  [[nodiscard]] const StateFolder& folder() const { return *folder_; }
 
   [[nodiscard]] ReplicaLease open_task(const assignment::TaskId& task,
                                        const std::vector<state::StoreDefinition>& stores);
   [[nodiscard]] ReplicaLease open_global(const state::StoreDefinition& store);
 
   // These write the state to disk and free its memory, if it is open.
-  void close_task(const assignment::TaskId& task) { take_idle(folder_.of_task(task)); }
+  void close_task(const assignment::TaskId& task) { take_idle(folder_->of_task(task)); }
   void close_idle();  // All that are not leased.
 
-  void remove_task(const assignment::TaskId& task) { remove(folder_.of_task(task)); }
-  void remove_global(const std::string& store) { remove(folder_.of_global(store)); }
+  void remove_task(const assignment::TaskId& task) { remove(folder_->of_task(task)); }
+  void remove_global(const std::string& store) { remove(folder_->of_global(store)); }
   void replace_with_download(const assignment::TaskId& task);
 
  private:
@@ -59,8 +63,8 @@ class LocalState {
   std::unique_ptr<Replica> take_idle(const std::filesystem::path& folder);
   void remove(const std::filesystem::path& folder);
 
-  StateFolder folder_;
-  std::shared_ptr<state::Resources> resources_;
+  std::unique_ptr<StateFolder> folder_;
+  const TimeSource& clock_;
   Guarded<Replicas>
       idle_;  // At most one for each task and global table. The restorer closes those that it does not need.
 };

@@ -1,6 +1,7 @@
 #include "worker/runtime/restore/replica.h"
 
 #include <fmt/format.h>
+
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/state/checkpointer.h"
@@ -15,24 +16,24 @@ constexpr Millis kPersistIntervalMs = 60'000;
 
 }  // namespace
 
-Replica::Replica(const StateFolder& root, const std::shared_ptr<state::Resources>& resources, fs::path folder,
+Replica::Replica(const StateFolder& root, const TimeSource& clock, fs::path folder,
                  const std::vector<state::StoreDefinition>& stores)
     : root_(root),
+      clock_(clock),
       folder_(std::move(folder)),
       stores_(stores.size()),
-      state_(folder_.empty() ? state::TaskState::in_memory(stores) : open(resources, stores)),
-      persisted_at_(steady_clock_ms()) {}
+      state_(folder_.empty() ? state::TaskState::in_memory(stores) : open(stores)),
+      persisted_at_(clock_.steady_ms()) {}
 
-std::unique_ptr<state::TaskState> Replica::open(const std::shared_ptr<state::Resources>& resources,
-                                                const std::vector<state::StoreDefinition>& stores) {
+std::unique_ptr<state::TaskState> Replica::open(const std::vector<state::StoreDefinition>& stores) {
   try {
-    return state::TaskState::open(resources, folder_, stores);
+    return root_.open(folder_, stores);
   } catch (const state::StateDamaged& error) {
     damage_at_open_ = error.what();
   }
   root_.remove_copy(folder_);
   try {
-    return state::TaskState::open(resources, folder_, stores);
+    return root_.open(folder_, stores);
   } catch (const state::StateDamaged& error) {
     throw Fatal("StateFolder",
                 fmt::format("even an empty copy cannot be opened; check the disk, and any store's own engine: {}",
@@ -68,8 +69,8 @@ std::int64_t Replica::offset() const {
 
 void Replica::persist(bool now) {
   checkpointer_->damage().throw_if_raised();
-  if (!now && steady_clock_ms() - persisted_at_ < kPersistIntervalMs) return;
-  persisted_at_ = steady_clock_ms();
+  if (!now && clock_.steady_ms() - persisted_at_ < kPersistIntervalMs) return;
+  persisted_at_ = clock_.steady_ms();
   state_->persist(false);
   write_hint();
 }
@@ -87,7 +88,7 @@ bool Replica::prepare_for_reuse() {
 }
 
 void Replica::write_hint() const {
-  if (!folder_.empty()) StateFolder::note_offset(folder_, offset());
+  if (!folder_.empty()) root_.note_offset(folder_, offset());
 }
 
 }  // namespace millrace::runtime

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "common/base/scheduler.h"
 #include "worker/runtime/restore/state_folder.h"
 #include "worker/state/task_state.h"
 
@@ -15,7 +17,7 @@ namespace millrace::runtime {
 class Replica {
  public:
   // `folder` is one of `root`'s, or empty to keep it in memory. What cannot be opened for damage is removed first.
-  Replica(const StateFolder& root, const std::shared_ptr<state::Resources>& resources, std::filesystem::path folder,
+  Replica(const StateFolder& root, const TimeSource& clock, std::filesystem::path folder,
           const std::vector<state::StoreDefinition>& stores);
   // Drops what is not committed, and writes the rest to disk. A copy that was found damaged is removed instead.
   ~Replica();
@@ -41,11 +43,11 @@ class Replica {
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
  private:
-  [[nodiscard]] std::unique_ptr<state::TaskState> open(const std::shared_ptr<state::Resources>& resources,
-                                                       const std::vector<state::StoreDefinition>& stores);
+  [[nodiscard]] std::unique_ptr<state::TaskState> open(const std::vector<state::StoreDefinition>& stores);
   void write_hint() const;
 
   const StateFolder& root_;
+  const TimeSource& clock_;
   std::filesystem::path folder_;
   std::size_t stores_;
   std::optional<std::string> damage_at_open_;

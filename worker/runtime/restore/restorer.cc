@@ -26,11 +26,11 @@ Restorer::Restorer(const Context& context, const Links& links)
     : context_(context),
       links_(links),
       consumer_(context, {.busy = kMaxColdReplays}),
-      tools_{context, links.state, links.repository, consumer_.client(), wakeup_},
+      tools_{context, links.state, links.repository, consumer_.source(), wakeup_},
       globals_(open_globals()),
       unused_(links.state.folder().list_tasks()) {
   publish();
-  thread_.emplace("restore", wakeup_, [this] { return step(); }, context.on_failure);
+  thread_ = context.scheduler.start("restore", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
 void Restorer::publish() {
@@ -43,17 +43,17 @@ void Restorer::publish() {
 
 std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
   for (const auto& [changelog, id] : context_.topics.changelog_ids)
-    consumer_.client().look_up(changelog, kRequestTimeoutMs);
+    consumer_.source().look_up(changelog, kRequestTimeoutMs);
   std::vector<std::unique_ptr<Follower>> globals;
   for (const topology::GlobalTable& table : context_.topology.layout().global_tables) {
-    consumer_.client().look_up(table.topic, kRequestTimeoutMs);
+    consumer_.source().look_up(table.topic, kRequestTimeoutMs);
     ReplicaLease replica = links_.state.open_global(table.store);
     if (const auto& why = replica->damage_at_open())
       log::warn("{}; global table {} is read anew", *why, table.store.name);
     global_states_.push_back(&replica->state());
     std::vector<int> partitions(static_cast<std::size_t>(context_.partitions(table.topic)));
     std::iota(partitions.begin(), partitions.end(), 0);
-    globals.push_back(std::make_unique<Follower>(context_, consumer_.client(), wakeup_, std::move(replica),
+    globals.push_back(std::make_unique<Follower>(context_, consumer_.source(), wakeup_, std::move(replica),
                                                  std::vector<Follower::Source>{{0, table.topic, partitions}},
                                                  context_.topology.make_loader(globals.size())));
   }
@@ -61,7 +61,7 @@ std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
 }
 
 Millis Restorer::step() {
-  const Millis now = steady_clock_ms();
+  const Millis now = context_.clock.steady_ms();
   sleep_ms_ = held_.empty() ? 1000 : 250;
   take_commands();
   follow_globals(now);
@@ -87,7 +87,7 @@ void Restorer::take_commands() {
       held_[returned->task] = {std::make_unique<TaskCopy>(tools_, returned->task, task_reports_.at(returned->task),
                                                           std::move(returned->replica))};
     } else {
-      if (!desired_) close_idle_at_ = steady_clock_ms() + kKeepOpenAfterRejoinMs;
+      if (!desired_) close_idle_at_ = context_.clock.steady_ms() + kKeepOpenAfterRejoinMs;
       desired_ = std::move(std::get<DesiredTasks>(command));
       note_claims();
     }
@@ -98,7 +98,7 @@ void Restorer::note_claims() {
   std::erase_if(claimed_at_, [this](const auto& task) { return !desired_->claims.contains(task.first); });
   for (const auto& [task, claim] : desired_->claims) {
     if (!lent_.contains(task) && !context_.subtopology(task).stores.empty()) {
-      claimed_at_.try_emplace(task, steady_clock_ms());
+      claimed_at_.try_emplace(task, context_.clock.steady_ms());
     }
   }
 }
@@ -106,7 +106,8 @@ void Restorer::note_claims() {
 void Restorer::count_restore(const TaskId& task) {
   const auto claimed = claimed_at_.extract(task);
   if (claimed.empty()) return;
-  statistics_.add_restore(task_reports_.at(task)->get()->status.restore.source, steady_clock_ms() - claimed.mapped());
+  statistics_.add_restore(task_reports_.at(task)->get()->status.restore.source,
+                          context_.clock.steady_ms() - claimed.mapped());
   publish();
 }
 
@@ -169,11 +170,11 @@ void Restorer::remove_unused(Millis now) {
 
 void Restorer::follow_globals(Millis now) {
   for (const auto& table : globals_) {
-    pace(table->keep_aimed(0, now) ? table->replay() : Turn::kRetry, !globals_loaded_);
+    pace(table->refresh_ends_if_due(0, now) ? table->replay() : Turn::kRetry, !globals_loaded_);
     if (const auto refusal = table->take_refusal()) log::warn("{}", *refusal);
   }
-  const auto arrived = [](const auto& table) { return table->arrived_for(0); };
-  if (globals_loaded_ || !std::all_of(globals_.begin(), globals_.end(), arrived)) return;
+  const auto caught_up = [](const auto& table) { return table->caught_up_for(0); };
+  if (globals_loaded_ || !std::all_of(globals_.begin(), globals_.end(), caught_up)) return;
 
   for (const auto& table : globals_) table->mark_in_use();
   links_.report.update([this](RestorerReport& report) {
@@ -202,7 +203,7 @@ void Restorer::follow_tasks(Millis now) {
     const assignment::AssignmentEpoch epoch = claim == desired_->claims.end() ? 0 : claim->second.epoch;
     const bool was_warm = copy.warm();
     if (copy.far_behind() && ++cold_replays > kMaxColdReplays) {
-      copy.rest();
+      copy.pause();
     } else if (copy.far_behind() && handing_over && epoch == 0) {
       pace(Turn::kRetry);
     } else {

@@ -95,7 +95,7 @@ class Restorer {
   Millis sleep_ms_ = 0;                              // The longest that this step may sleep.
   bool backlog_moved_ = false;                       // A long replay has advanced since the thread last slept.
   Every publishing_{250};
-  std::optional<LoopThread> thread_;
+  std::unique_ptr<Loop> thread_;
 };
 
 }  // namespace millrace::runtime

@@ -3,18 +3,20 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
+#include <utility>
+#include <vector>
+
 #include "worker/assignment/protocol.h"
+#include "worker/state/task_state.h"
 
 namespace millrace::runtime {
 
-// An app's folder on this worker's disk: tasks/TASK, global/STORE, and scratch/ for what is on its way in or out. It is
-// locked against other workers.
+// Where a worker keeps an app's state: tasks/TASK, global/STORE, and scratch/ for what is on its way in or out.
 class StateFolder {
  public:
-  // Throws Fatal if it cannot be made, or another worker has it.
-  explicit StateFolder(std::filesystem::path path);
-  ~StateFolder();
+  virtual ~StateFolder() = default;
   StateFolder(const StateFolder&) = delete;
   StateFolder& operator=(const StateFolder&) = delete;
 
@@ -28,20 +30,29 @@ class StateFolder {
   [[nodiscard]] std::filesystem::path for_upload() const { return scratch() / "upload"; }
   [[nodiscard]] std::filesystem::path for_download(const assignment::TaskId& task) const;
 
+  // A task's or a global table's folder. Throws as state::TaskState::open does.
+  [[nodiscard]] virtual std::unique_ptr<state::TaskState> open(const std::filesystem::path& folder,
+                                                               std::vector<state::StoreDefinition> stores) const = 0;
+
   // For `list_tasks`.
-  static void note_offset(const std::filesystem::path& folder, std::int64_t offset);
+  virtual void note_offset(const std::filesystem::path& folder, std::int64_t offset) const = 0;
 
   // The tasks that have state here, with Replica::offset as it was last noted. Only a hint for the assignor: it spares
   // opening every store.
-  [[nodiscard]] std::map<assignment::TaskId, std::int64_t> list_tasks() const;
+  [[nodiscard]] virtual std::map<assignment::TaskId, std::int64_t> list_tasks() const = 0;
 
   // Removes a task's or a global table's folder, which must not be open. It leaves all of it or none, even if the
   // process dies meanwhile. Threads may call it at once.
-  void remove_copy(const std::filesystem::path& folder) const;
+  virtual void remove_copy(const std::filesystem::path& folder) const = 0;
+
+ protected:
+  explicit StateFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
  private:
   std::filesystem::path path_;
-  int lock_ = -1;
 };
+
+// The one on the disk, locked against other workers. Throws Fatal if it cannot be made, or another worker has it.
+std::unique_ptr<StateFolder> lock_state_folder(std::filesystem::path path, std::shared_ptr<state::Resources> resources);
 
 }  // namespace millrace::runtime

@@ -104,7 +104,7 @@ Follower::Turn TaskCopy::follow(assignment::AssignmentEpoch epoch, bool may_down
     finish_download(*fetch_->outcome());
     fetch_.reset();
   }
-  if (!follower_->keep_aimed(epoch, now)) return Follower::Turn::kRetry;
+  if (!follower_->refresh_ends_if_due(epoch, now)) return Follower::Turn::kRetry;
   if (!source_chosen_ && !choose_source(may_download)) return Follower::Turn::kIdle;
   const Follower::Turn turn = follower_->replay();
   if (const auto refusal = follower_->take_refusal()) {
@@ -112,8 +112,8 @@ Follower::Turn TaskCopy::follow(assignment::AssignmentEpoch epoch, bool may_down
     progress_.source = "changelog";
     warm_ = false;
   }
-  if (follower_->aimed()) warm_ = follower_->lag() <= (warm_ ? kColdLag : kWarmLag);
-  if (epoch == 0 || turn != Follower::Turn::kIdle || follower_->arrived_for(epoch)) {
+  if (follower_->knows_ends()) warm_ = follower_->lag() <= (warm_ ? kColdLag : kWarmLag);
+  if (epoch == 0 || turn != Follower::Turn::kIdle || follower_->caught_up_for(epoch)) {
     explain_wait_at_.reset();
   } else if (!explain_wait_at_) {
     explain_wait_at_ = now + kLongWaitMs;
@@ -179,7 +179,7 @@ void TaskCopy::add_note(const std::string& note) {
 void TaskCopy::retire() {
   fetch_.reset();
   source_chosen_ = warm_ = false;
-  follower_->forget_aim();
+  follower_->forget_ends();
   try {
     follower_->replica().persist(true);
   } catch (const state::StateDamaged& damage) {
@@ -214,7 +214,7 @@ void TaskCopy::publish(Role role, Millis now) {
     report.status.active = role == Role::kOwner;
     report.status.running = role == Role::kStandby && usable;
     report.status.lag =
-        role == Role::kStandby && follower_->aimed() ? std::optional(progress_.remaining_offsets) : std::nullopt;
+        role == Role::kStandby && follower_->knows_ends() ? std::optional(progress_.remaining_offsets) : std::nullopt;
     report.status.restore = progress_;
   });
 }
@@ -223,7 +223,7 @@ StartingPoint TaskCopy::find_start(const TaskHistory& history) {
   try {
     return choose_start(task_, ask_about_inputs(tools_.context, task_), history);
   } catch (const kafka::Error& error) {
-    const Millis now = steady_clock_ms();
+    const Millis now = tools_.context.clock.steady_ms();
     if (!explain_offsets_at_) explain_offsets_at_ = now + kLongWaitMs;
     if (now >= *explain_offsets_at_) {
       add_note(
@@ -234,10 +234,10 @@ StartingPoint TaskCopy::find_start(const TaskHistory& history) {
     }
     throw;
   } catch (const FatalIfLasting& error) {
-    if (!doubt_until_) doubt_until_ = steady_clock_ms() + kDoubtMs;
-    if (steady_clock_ms() > *doubt_until_) throw;
-    follower_->forget_aim();
-    throw kafka::Error(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, "find where to start", error.what());
+    if (!doubt_until_) doubt_until_ = tools_.context.clock.steady_ms() + kDoubtMs;
+    if (tools_.context.clock.steady_ms() > *doubt_until_) throw;
+    follower_->forget_ends();
+    throw kafka::Error(kafka::kLeaderNotAvailable, "find where to start", error.what());
   } catch (const ChangelogCut& cut) {
     // Left on the disk, a part of the state would keep the next start from looking for a whole snapshot.
     for (std::size_t store = 0; store < stores_.size(); ++store) {
@@ -252,7 +252,7 @@ StartingPoint TaskCopy::find_start(const TaskHistory& history) {
 Restored TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory history) {
   history.has_state = offset() > 0;
   history.changelogs = follower_->changelogs();
-  history.now = wall_clock_ms();
+  history.now = tools_.context.clock.wall_ms();
   history.skip_commit_check = tools_.context.options.faults.skip_commit_check;
   StartingPoint start = find_start(history);
   if (start.repaired) {
@@ -267,7 +267,7 @@ Restored TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory hist
         "the changelog {} has been cut. This copy is whole, but the app stops if it loses its copies and snapshots",
         changelog.partition.topic));
   }
-  publish(Role::kOwner, steady_clock_ms());
+  publish(Role::kOwner, tools_.context.clock.steady_ms());
   if (!stores_.empty()) {
     const log::Scope scope({.task = to_string(task_)});
     log::info("restored (from: {}), after replaying {} changelog records", progress_.source,

@@ -16,7 +16,7 @@ struct RestoreTools {
   const Context& context;
   LocalState& state;
   backup::Repository* repository;  // Null for an app without snapshots.
-  kafka::Client& consumer;
+  kafka::Source& consumer;
   Wakeup& wakeup;
 };
 
@@ -32,7 +32,7 @@ class TaskCopy {
   Follower::Turn advance(assignment::AssignmentEpoch epoch, bool may_download, Millis now);
 
   // Stops fetching until the next `advance`.
-  void rest() { follower_->rest(); }
+  void pause() { follower_->pause(); }
 
   // The same, for a copy that has lost its role: it also starts writing the state to disk.
   void retire();
@@ -41,7 +41,7 @@ class TaskCopy {
   [[nodiscard]] bool far_behind() const { return !warm_ && source_chosen_ && !fetch_; }
   [[nodiscard]] bool downloading() const { return fetch_ != nullptr; }
   [[nodiscard]] bool caught_up_for(assignment::AssignmentEpoch epoch) const {
-    return !fetch_ && follower_->arrived_for(epoch);
+    return !fetch_ && follower_->caught_up_for(epoch);
   }
   [[nodiscard]] std::int64_t offset() const { return follower_->replica().offset(); }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "common/base/cpu_time.h"
-
 namespace millrace::runtime {
 namespace {
 
@@ -21,16 +19,16 @@ class ActiveTask::BusyTime {
  public:
   explicit BusyTime(ActiveTask& task) : task_(task) {}
   ~BusyTime() {
-    task_.cpu_ += thread_cpu_time() - start_cpu_;
-    task_.busy_ += std::chrono::steady_clock::now() - start_;
+    const TimeSource::ThreadTimes end = task_.context_.clock.thread_times();
+    task_.cpu_ += end.cpu - start_.cpu;
+    task_.busy_ += end.elapsed - start_.elapsed;
   }
   BusyTime(const BusyTime&) = delete;
   BusyTime& operator=(const BusyTime&) = delete;
 
  private:
   ActiveTask& task_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::chrono::nanoseconds start_cpu_ = thread_cpu_time();
+  TimeSource::ThreadTimes start_ = task_.context_.clock.thread_times();
 };
 
 ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Restored restored)
@@ -45,16 +43,16 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
       progress_(topology::decode_progress(restored.start.progress)),
       // How long ago the offsets were last committed is not known.
       commit_by_(0),
-      measured_at_(steady_clock_ms()) {
+      measured_at_(context_.clock.steady_ms()) {
   const std::vector<topology::InputTopic>& topics = context.subtopology(id_).inputs;
   // A lone input never waits for another, so it can share a queue, and then costs no memory of its own.
-  kafka::Queue* queue = restored.start.inputs.size() == 1 ? clients.shared_queue : nullptr;
+  kafka::FetchQueue* queue = restored.start.inputs.size() == 1 ? clients.shared_queue : nullptr;
   std::vector<ordering::Feed*> feeds(topics.size());
   for (std::size_t index = 0; index < topics.size(); ++index) {
     const auto start = restored.start.inputs.find(topics[index].topic);
     if (start == restored.start.inputs.end()) continue;
     inputs_.push_back({index, topics[index].repartition,
-                       std::make_unique<TaskInput>(clients.consumer, queue, clients.wakeup,
+                       std::make_unique<TaskInput>(clients.source, queue, clients.wakeup,
                                                    kafka::Partition{start->first, id_.partition}, start->second),
                        start->second.offset});
     feeds[index] = inputs_.back().input.get();
@@ -67,7 +65,7 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
                                           .output = &output_,
                                           .progress = restored.start.progress,
                                           .merge_updates = true,
-                                          .wall_clock = wall_clock_ms(),
+                                          .wall_clock = context_.clock.wall_ms(),
                                           .watermarks = watermarks,
                                           .logs_drops = true});
   order_.emplace(ordering::TaskOrder::Setup{&context.subtopology(id_), id_.partition, engine_.get(), std::move(feeds),
@@ -75,9 +73,9 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
   writes_sorted_topic_ = !engine_->progress().promises.empty();
 }
 
-TaskInput* ActiveTask::input_of(const kafka::Message& message) const {
+TaskInput* ActiveTask::input_of(const kafka::RecordBatch& batch) const {
   TaskInput* input = inputs_.front().input.get();
-  return input->read(message) ? input : nullptr;
+  return input->has_fetched(batch) ? input : nullptr;
 }
 
 FetchTurns::Seat& ActiveTask::seat() {
@@ -116,7 +114,7 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
   const std::size_t full = uncommitted_bytes() + room;
-  engine_->tick(wall_clock_ms(), std::nullopt);
+  engine_->tick(context_.clock.wall_ms(), std::nullopt);
   for (std::size_t done = 1; done <= TaskInput::kBatchRecords && uncommitted_bytes() <= full; ++done) {
     const bool resuming = engine_->busy();
     if (resuming) {
@@ -124,7 +122,7 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
     } else if (!find_work() || !do_work()) {
       break;
     }
-    if ((resuming || done % kRecordsPerClockCheck == 0) && steady_clock_ms() >= deadline) break;
+    if ((resuming || done % kRecordsPerClockCheck == 0) && context_.clock.steady_ms() >= deadline) break;
   }
   unload_inputs();
   return true;
@@ -151,7 +149,7 @@ bool ActiveTask::do_work() {
 void ActiveTask::flush() {
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
-  engine_->tick(wall_clock_ms(), order_->caught_up_at());
+  engine_->tick(context_.clock.wall_ms(), order_->caught_up_at());
   engine_->flush();
   if (engine_->busy()) return;
   // Now, so that the windows which this closes go out with this commit.
@@ -176,8 +174,9 @@ bool ActiveTask::has_news_for_readers(const topology::Progress& progress) const 
 
 void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
   const auto moved = [this](const Input& input) { return order_->offset_to_commit(input.index) != input.committed; };
-  in_transaction_ = output_.sent_bytes() > 0 || changelogs_.needs_commit() || steady_clock_ms() >= commit_by_ ||
-                    std::any_of(inputs_.begin(), inputs_.end(), moved) || processed_ != processed_when_committed_ ||
+  in_transaction_ = output_.sent_bytes() > 0 || changelogs_.needs_commit() ||
+                    context_.clock.steady_ms() >= commit_by_ || std::any_of(inputs_.begin(), inputs_.end(), moved) ||
+                    processed_ != processed_when_committed_ ||
                     (writes_sorted_topic_ && has_news_for_readers(engine_->progress()));
   if (!in_transaction_) return;
   processed_when_committed_ = processed_;
@@ -206,14 +205,14 @@ void ActiveTask::committed() {
   output_.committed();
   changelogs_.committed();
   replica_->persist();
-  commit_by_ = steady_clock_ms() + kIdleCommitIntervalMs;
+  commit_by_ = context_.clock.steady_ms() + kIdleCommitIntervalMs;
   for (const Input& input : inputs_) {
     if (input.repartition) consumed_[input.input->partition()] = input.committed;
   }
 }
 
 void ActiveTask::measure_load() {
-  const Millis elapsed = steady_clock_ms() - measured_at_;
+  const Millis elapsed = context_.clock.steady_ms() - measured_at_;
   if (elapsed < kLoadPeriodMs) return;
   // Microseconds in a millisecond are thousandths.
   const double latest =

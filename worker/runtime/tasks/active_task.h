@@ -18,11 +18,11 @@ namespace millrace::runtime {
 
 // What a stream thread lends to its tasks.
 struct ThreadClients {
-  kafka::Client& consumer;
-  kafka::Queue* shared_queue;  // Null if the task is to have its own.
+  kafka::Source& source;
+  kafka::FetchQueue* shared_queue;  // Null if the task is to have its own.
   Wakeup& wakeup;
-  kafka::Producer& results;
-  kafka::Producer& transactional;
+  kafka::Sink& results;
+  kafka::Sink& transactional;
   std::span<state::TaskState* const> globals;
   const std::filesystem::path& scratch_folder;
   const AppTopics& topics;  // As the producers know them.
@@ -36,8 +36,8 @@ class ActiveTask {
 
   [[nodiscard]] const assignment::TaskId& id() const { return id_; }
 
-  // The input that a message from the shared queue belongs to, or null.
-  [[nodiscard]] TaskInput* input_of(const kafka::Message& message) const;
+  // The input that a batch from the shared queue belongs to, or null.
+  [[nodiscard]] TaskInput* input_of(const kafka::RecordBatch& batch) const;
   [[nodiscard]] bool shares_queue() const { return inputs_.front().input->shares_queue(); }
   [[nodiscard]] bool holds_shared_records() const { return inputs_.front().input->holds_shared_records(); }
 

@@ -1,7 +1,6 @@
 #include "worker/runtime/tasks/stream_thread.h"
 
 #include <algorithm>
-#include <array>
 
 #include "common/base/log.h"
 
@@ -40,13 +39,15 @@ assignment::ControlRecord has_run_record(const Restored& task) {
 StreamThread::Producers::Producers(const Context& context, const std::string& transactional_id, bool was_throttled,
                                    const std::function<void()>& on_throttle)
     : timeout_ms(transaction_timeout_ms(context.options) + (was_throttled ? kThrottledAllowanceMs : 0)),
-      transactional(data_producer_config(context.options, context.topics, context.memory, transactional_id, timeout_ms),
-                    timeout_ms) {
+      transactional(context.clients.make_sink(
+          data_producer_config(context.options, context.topics, context.memory, transactional_id, timeout_ms),
+          timeout_ms)) {
   if (!context.options.exactly_once) {
-    plain.emplace(data_producer_config(context.options, context.topics, context.memory, "", timeout_ms), timeout_ms);
+    plain = context.clients.make_sink(
+        data_producer_config(context.options, context.topics, context.memory, "", timeout_ms), timeout_ms);
   }
-  if (context.options.faults.skip_new_epoch) transactional.ignore_unanswered_requests();
-  transactional.on_throttle(on_throttle);
+  if (context.options.faults.skip_new_epoch) transactional->ignore_unanswered_requests();
+  transactional->on_throttle(on_throttle);
   if (plain) plain->on_throttle(on_throttle);
 }
 
@@ -56,18 +57,18 @@ StreamThread::StreamThread(const Context& context, const std::string& transactio
       report_{.statistics = {.throttled_at = links_.throttled_at}},
       topics_(context.topic_catalog.get()),
       consumer_(context, {.busy = most_queues(context), .fetches_each = 4}),
-      shared_queue_(consumer_.client(), wakeup_),
+      shared_queue_(consumer_.source().make_queue(wakeup_)),
       producers_(context, transactional_id, was_throttled(), [this] { note_throttling(); }) {
   for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
-    for (const topology::InputTopic& input : part.inputs) consumer_.client().look_up(input.topic, kRequestTimeoutMs);
-    for (const std::string& output : part.outputs) producers_.results().client().look_up(output, kRequestTimeoutMs);
+    for (const topology::InputTopic& input : part.inputs) consumer_.source().look_up(input.topic, kRequestTimeoutMs);
+    for (const std::string& output : part.outputs) producers_.results().look_up(output, kRequestTimeoutMs);
   }
   for (const auto& [changelog, id] : context.topics.changelog_ids) {
-    producers_.transactional.client().look_up(changelog, kRequestTimeoutMs);
+    producers_.transactional->look_up(changelog, kRequestTimeoutMs);
   }
-  kafka::Producer::init_transactions(std::array{&producers_.transactional});
+  producers_.transactional->init_transactions();
 
-  thread_.emplace("stream", wakeup_, [this] { return step(); }, context.on_failure);
+  thread_ = context.scheduler.start("stream", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
 // The thread ends first, since it would subscribe again.
@@ -77,14 +78,14 @@ StreamThread::~StreamThread() {
 }
 
 Millis StreamThread::step() {
-  last_turn_ = steady_clock_ms();
+  last_turn_ = context_.clock.steady_ms();
   follow_topics();
   take_commands();
   follow_poller();
   distribute();
 
   const bool worked = work(std::min(timer_.due_at(true), last_turn_ + kLongestTurnMs));
-  if (worked) producers_.transactional.poll();
+  if (worked) producers_.transactional->poll();
 
   bound_waiting_records();
   bound_fetched_records();
@@ -92,9 +93,9 @@ Millis StreamThread::step() {
   for (const auto& task : tasks_) {
     if (task->order().wants_poll(next_poll)) links_.poller.hurry();
   }
-  const Millis now = steady_clock_ms();
+  const Millis now = context_.clock.steady_ms();
   const bool resumed = take_fetch_turns(now);
-  const bool idle = !worked && !resumed && !shared_queue_.has_more();
+  const bool idle = !worked && !resumed && !shared_queue_->has_more();
   consumer_.pace_fetches(now, idle && ran_dry());
   // Between commits too, which may be further apart than the metrics' window is long.
   if (counting_.due(now)) {
@@ -156,10 +157,10 @@ void StreamThread::take_commands() {
     log::info("running under assignment epoch {}", restored->epoch);
     const auto own_queues =
         std::count_if(tasks_.begin(), tasks_.end(), [](const auto& task) { return !task->shares_queue(); });
-    kafka::Queue* const shared = own_queues < kTasksWithOwnQueues ? nullptr : &shared_queue_;
+    kafka::FetchQueue* const shared = own_queues < kTasksWithOwnQueues ? nullptr : shared_queue_.get();
     tasks_.push_back(std::make_unique<ActiveTask>(
         context_,
-        ThreadClients{consumer_.client(), shared, wakeup_, producers_.results(), producers_.transactional,
+        ThreadClients{consumer_.source(), shared, wakeup_, producers_.results(), *producers_.transactional,
                       links_.globals, links_.scratch_folder, *topics_},
         std::move(*restored)));
     tasks_.back()->publish();
@@ -182,7 +183,7 @@ void StreamThread::follow_topics() {
   if (latest == topics_) return;
   for (const auto& [topic, identity] : latest->identities) {
     // The producer refuses a partition that it has not heard of.
-    if (identity != topics_->identities.at(topic)) producers_.results().client().look_up(topic, kRequestTimeoutMs);
+    if (identity != topics_->identities.at(topic)) producers_.results().look_up(topic, kRequestTimeoutMs);
   }
   topics_ = std::move(latest);
   for (const auto& task : tasks_) task->follow_topics(*topics_);
@@ -216,7 +217,7 @@ bool StreamThread::take_fetch_turns(Millis now) {
     seated.push_back(task.get());
     seats.push_back(&task->seat());
   }
-  fetch_turns_.decide(seats, !shared_queue_.has_more(), now,
+  fetch_turns_.decide(seats, !shared_queue_->has_more(), now,
                       [&](std::size_t seat) { return seated[seat]->seems_behind(); });
   for (ActiveTask* task : seated) task->follow_seat();
   return std::ranges::count_if(tasks_, waits) < waiting;
@@ -246,21 +247,20 @@ void StreamThread::bound_fetched_records() {
 // Takes more from the shared queue only when the last batch is done, so the queue's limit bounds them all.
 void StreamThread::distribute() {
   if (std::any_of(tasks_.begin(), tasks_.end(), [](const auto& task) { return task->holds_shared_records(); })) return;
-  shared_queue_.take(TaskInput::kBatchRecords, batch_);
-  TaskInput* input = nullptr;
-  for (kafka::Message& message : batch_) {
-    if (input != nullptr && !input->read(message)) input = nullptr;
+  shared_queue_->take(TaskInput::kBatchRecords, batches_);
+  for (std::unique_ptr<kafka::RecordBatch>& batch : batches_) {
+    TaskInput* input = nullptr;
     for (auto task = tasks_.begin(); input == nullptr && task != tasks_.end(); ++task)
-      input = (*task)->input_of(message);
-    if (input != nullptr) input->push(std::move(message));
+      input = (*task)->input_of(*batch);
+    if (input != nullptr) input->push(std::move(batch));
   }
-  batch_.clear();
+  batches_.clear();
 }
 
 void StreamThread::commit() {
-  const Millis started = steady_clock_ms();
+  const Millis started = context_.clock.steady_ms();
   for (const auto& task : tasks_) task->flush();
-  const bool wrote = producers_.transactional.in_transaction();
+  const bool wrote = producers_.transactional->in_transaction();
   if (wrote) after(CommitStep::kFlushed);
   kafka::CommittedOffsets offsets;
   std::size_t bytes = 0;
@@ -272,22 +272,22 @@ void StreamThread::commit() {
   Millis waited = 0;
   if (!offsets.empty()) {
     after(CommitStep::kChangelogsWritten);
-    const Millis sent = steady_clock_ms();
+    const Millis sent = context_.clock.steady_ms();
     if (producers_.plain) producers_.plain->flush();
-    producers_.transactional.send_offsets(context_.options.application_id, offsets);
+    producers_.transactional->send_offsets(context_.options.application_id, offsets);
     after(CommitStep::kOffsetsSent);
-    producers_.transactional.commit();
-    waited = steady_clock_ms() - sent;
+    producers_.transactional->commit();
+    waited = context_.clock.steady_ms() - sent;
     after(CommitStep::kCommitted);
   }
   for (const auto& task : tasks_) task->committed();
   if (!offsets.empty()) {
     after(CommitStep::kApplied);
-    count_commit(steady_clock_ms() - started, waited);
+    count_commit(context_.clock.steady_ms() - started, waited);
     if (std::ranges::any_of(tasks_, &ActiveTask::writes_sorted_topic)) links_.poller.hurry();
   }
 
-  const Millis now = steady_clock_ms();
+  const Millis now = context_.clock.steady_ms();
   if (publishing_.due(now)) {
     for (const auto& task : tasks_) task->publish();
   }
@@ -296,7 +296,7 @@ void StreamThread::commit() {
 }
 
 void StreamThread::count_commit(Millis duration, Millis waited) {
-  const Millis now = wall_clock_ms();
+  const Millis now = context_.clock.wall_ms();
   ++report_.commits.count;
   report_.commits.wait_ms += waited;
   report_.statistics.commits.observe(to_seconds(duration));
@@ -308,7 +308,7 @@ void StreamThread::count_commit(Millis duration, Millis waited) {
 }
 
 void StreamThread::note_throttling() {
-  const Millis now = steady_clock_ms();
+  const Millis now = context_.clock.steady_ms();
   if (!report_.statistics.throttled(now)) log::warn("a quota on the broker is throttling this worker's writes");
   report_.statistics.throttled_at = now;
   links_.report.set(report_);

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <variant>
 #include <vector>
 
-#include <functional>
 #include "common/base/loop_thread.h"
 #include "worker/runtime/commit/commit_timer.h"
 #include "worker/runtime/commit/transaction_size.h"
@@ -46,10 +46,10 @@ class StreamThread {
   struct Producers {
     Producers(const Context& context, const std::string& transactional_id, bool was_throttled,
               const std::function<void()>& on_throttle);
-    kafka::Producer& results() { return plain ? *plain : transactional; }
+    [[nodiscard]] kafka::Sink& results() const { return plain ? *plain : *transactional; }
     Millis timeout_ms;
-    kafka::Producer transactional;
-    std::optional<kafka::Producer> plain;  // For results, under atLeastOnce.
+    std::unique_ptr<kafka::Sink> transactional;
+    std::unique_ptr<kafka::Sink> plain;  // For results, under atLeastOnce.
   };
 
   Millis step();
@@ -80,8 +80,8 @@ class StreamThread {
   Wakeup wakeup_;
   Mailbox<std::variant<Restored, assignment::TaskId>> commands_{wakeup_};
   DataConsumer consumer_;
-  kafka::Queue shared_queue_;
-  std::vector<kafka::Message> batch_;
+  std::unique_ptr<kafka::FetchQueue> shared_queue_;
+  kafka::RecordBatches batches_;
   FetchTurns fetch_turns_;
   std::vector<std::unique_ptr<ActiveTask>> tasks_;  // Before the producers, whose deliveries write to them.
   Producers producers_;
@@ -90,8 +90,8 @@ class StreamThread {
   std::size_t first_turn_ = 0;
   Every publishing_{250};
   Every counting_{250};
-  std::atomic<Millis> last_turn_ = steady_clock_ms();
-  std::optional<LoopThread> thread_;
+  std::atomic<Millis> last_turn_ = context_.clock.steady_ms();
+  std::unique_ptr<Loop> thread_;
 };
 
 }  // namespace millrace::runtime

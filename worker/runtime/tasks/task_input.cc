@@ -2,44 +2,98 @@
 
 namespace millrace::runtime {
 
+TaskInput::TaskInput(kafka::Source& source, kafka::FetchQueue* shared, Wakeup& wakeup, kafka::Partition partition,
+                     const StartingPoint::Input& start)
+    : partition_(std::move(partition)),
+      own_queue_(shared != nullptr ? nullptr : source.make_queue(wakeup)),
+      queue_(shared != nullptr ? *shared : *own_queue_),
+      offset_(start.offset),
+      known_end_(start.known_end) {
+  set_fetching(true);
+}
+
+void TaskInput::push(std::unique_ptr<kafka::RecordBatch> batch) { batches_.push_back(std::move(batch)); }
+
+void TaskInput::set_fetching(bool fetching) {
+  if (spilled_ || fetching == (fetcher_ != nullptr)) return;
+  if (fetching) {
+    fetcher_ = queue_.fetch(partition_, offset_);
+    return;
+  }
+  known_end_ = std::max(known_end_, fetcher_->high_watermark());
+  clear_batches();
+  front_.reset();
+  fetcher_.reset();
+}
+
+bool TaskInput::open_next_batch() {
+  for (;; close_batch()) {
+    while (batches_.empty() && own_queue_ && own_queue_->has_more()) refill();
+    if (batches_.empty()) return false;
+    unread_ = batches_[head_]->records();
+    if (!unread_.empty()) return true;
+  }
+}
+
+void TaskInput::close_batch() {
+  const kafka::RecordBatch& batch = *batches_[head_];
+  offset_ = std::max(offset_, batch.next_offset());
+  // Past the stable end there is only an open transaction, until the high watermark moves.
+  if (batch.reaches_end()) readable_end_ = end();
+  if (++head_ == batches_.size()) clear_batches();
+}
+
+void TaskInput::clear_batches() {
+  batches_.clear();
+  unread_ = {};
+  head_ = held_records_ = held_bytes_ = 0;
+}
+
 void TaskInput::refill() {
-  const std::ptrdiff_t before = std::ssize(buffer_);
-  own_queue_->take(kBatchRecords - buffer_.size(), buffer_);
-  buffer_.erase(std::remove_if(buffer_.begin() + before, buffer_.end(),
-                               [this](const kafka::Message& message) { return !reader_->is_new(message); }),
-                buffer_.end());
-  buffer_bytes_ += static_cast<std::size_t>(std::ssize(buffer_) - before) * own_queue_->message_bytes();
+  const std::size_t before = batches_.size();
+  own_queue_->take(kBatchRecords - held_records_, batches_);
+  for (const auto& batch : std::span(batches_).subspan(before)) {
+    const std::size_t records = std::max<std::size_t>(batch->records().size(), 1);
+    held_records_ += records;
+    held_bytes_ += records * own_queue_->record_bytes();
+  }
 }
 
 FetchBudget::Holding& TaskInput::weigh() {
   // A queue knows how large its records are only from those that have been taken.
-  if (reader_ && buffer_.size() < kBatchRecords) refill();
-  holding_.bytes = reader_ ? buffer_bytes_ + own_queue_->weigh() : 0;
-  holding_.received_bytes = own_queue_->received_bytes();
+  if (fetcher_ && held_records_ < kBatchRecords) refill();
+  if (!fetcher_) {
+    holding_.bytes = 0;
+    return holding_;
+  }
+  const kafka::FetchQueue::Weight queued = own_queue_->weigh();
+  holding_.bytes = held_bytes_ + queued.waiting_bytes;
+  holding_.received_bytes = queued.received_bytes;
   return holding_;
 }
 
 void TaskInput::spill(SpillFiles& files) {
-  if (!reader_) return;
+  if (!fetcher_) return;
   spilled_end_ = offset_;
   auto spilled = std::make_unique<SpilledRecords>(files);
-  // Only what is there now: librdkafka fetches again as the queue empties.
+  // Only what is there now: more is fetched as the queue empties.
   for (std::size_t left = own_queue_->length();;) {
-    for (const kafka::Message& message : std::span(buffer_).subspan(head_)) {
-      spilled_end_ = std::max(spilled_end_, message.next_offset());
-      if (!message.is_end()) spilled->add(viewer_.view(message));
+    for (const auto& batch : std::span(batches_).subspan(head_)) {
+      for (const kafka::Record& record : batch->records()) {
+        if (record.offset >= offset_) spilled->add(viewer_.view(*batch, record));
+      }
+      spilled_end_ = std::max(spilled_end_, batch->next_offset());
     }
-    clear_buffer();
+    clear_batches();
     if (left == 0) break;
     left -= std::min(left, kBatchRecords);
     refill();
   }
   spilled->seal();
-  spilled_end_ = std::max(spilled_end_, reader_->position());
+  spilled_end_ = std::max(spilled_end_, fetcher_->position());
   set_fetching(false);
   // Whatever has come since is out of date now. Taking it frees it.
-  own_queue_->take(SIZE_MAX, buffer_);
-  clear_buffer();
+  own_queue_->take(SIZE_MAX, batches_);
   spilled_ = std::move(spilled);
   if (spilled_->empty()) end_spill();
 }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
-#include "common/kafka/consumer.h"
+#include "common/kafka/source.h"
 #include "worker/ordering/feed.h"
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/fetch/fetch_budget.h"
@@ -15,45 +17,24 @@
 
 namespace millrace::runtime {
 
-// One input partition of a running task: the records taken from librdkafka but not yet processed, and how far it is.
+// One input partition of a running task: the records taken from the queue but not yet processed, and how far it is.
 class TaskInput final : public ordering::Feed {
  public:
   // With no `shared` queue it has its own, and can then be left waiting without holding up other partitions.
-  TaskInput(kafka::Client& consumer, kafka::Queue* shared, Wakeup& wakeup, kafka::Partition partition,
-            const StartingPoint::Input& start)
-      : consumer_(consumer),
-        partition_(std::move(partition)),
-        own_queue_(shared != nullptr ? nullptr : std::make_unique<kafka::Queue>(consumer, wakeup)),
-        queue_(shared != nullptr ? *shared : *own_queue_),
-        offset_(start.offset),
-        known_end_(start.known_end) {
-    buffer_.reserve(kBatchRecords);  // `viewer_` points into it while it is topped up.
-    set_fetching(true);
-  }
+  TaskInput(kafka::Source& source, kafka::FetchQueue* shared, Wakeup& wakeup, kafka::Partition partition,
+            const StartingPoint::Input& start);
 
   [[nodiscard]] const kafka::Partition& partition() const { return partition_; }
 
-  // These are for messages from the shared queue.
-  [[nodiscard]] bool read(const kafka::Message& message) const { return reader_ && reader_->read(message); }
-  void push(kafka::Message message) {
-    if (reader_->is_new(message)) buffer_.push_back(std::move(message));
-  }
+  // These are for batches from the shared queue.
+  [[nodiscard]] bool has_fetched(const kafka::RecordBatch& batch) const { return batch.fetcher() == fetcher_.get(); }
+  void push(std::unique_ptr<kafka::RecordBatch> batch);
   [[nodiscard]] bool shares_queue() const { return !own_queue_; }
-  [[nodiscard]] bool holds_shared_records() const { return shares_queue() && !buffer_.empty(); }
+  [[nodiscard]] bool holds_shared_records() const { return shares_queue() && !batches_.empty(); }
 
   // Stopping drops what has been fetched and not popped, to be fetched again. It does nothing while records are
   // spilled.
-  void set_fetching(bool fetching) {
-    if (spilled_ || fetching == reader_.has_value()) return;
-    if (fetching) {
-      reader_.emplace(consumer_, partition_, offset_, queue_);
-      return;
-    }
-    known_end_ = std::max(known_end_, reader_->high_watermark());
-    clear_buffer();
-    front_.reset();
-    reader_.reset();
-  }
+  void set_fetching(bool fetching);
 
   // These three are for an input with its own queue, and may end the life of what `front` returned.
   FetchBudget::Holding& weigh();
@@ -66,15 +47,9 @@ class TaskInput final : public ordering::Feed {
 
   const topology::InputRecord* front() override {
     if (!front_ && spilled_) front_ = spilled_->front();
-    while (!front_) {
-      while (buffer_.empty() && own_queue_ && own_queue_->has_more()) refill();
-      if (buffer_.empty()) return nullptr;
-      if (buffer_[head_].is_end()) {
-        pop();
-      } else {
-        front_ = viewer_.view(buffer_[head_]);
-      }
-    }
+    if (front_) return &*front_;
+    if (unread_.empty() && !open_next_batch()) return nullptr;
+    front_ = viewer_.view(*batches_[head_], unread_.front());
     return &*front_;
   }
 
@@ -83,23 +58,23 @@ class TaskInput final : public ordering::Feed {
       pop_spilled();
       return;
     }
-    if (front_) count_front();
-    // Past the stable end there is only an open transaction, until the high watermark moves.
-    readable_end_ = front_ ? std::nullopt : std::optional(end());
-    offset_ = std::max(offset_, buffer_[head_].next_offset());
+    count_front();
+    readable_end_.reset();
+    offset_ = std::max(offset_, unread_.front().offset + 1);
     front_.reset();
-    if (head_ + kPrefetchAhead < buffer_.size()) buffer_[head_ + kPrefetchAhead].prefetch();
-    if (++head_ == buffer_.size()) clear_buffer();
+    if (unread_.size() > kPrefetchAhead) unread_[kPrefetchAhead].prefetch();
+    unread_ = unread_.subspan(1);
+    if (unread_.empty()) close_batch();
   }
 
   // It steps over transaction markers, or a drained partition would show lag for ever.
   std::int64_t offset() override {
-    if (buffer_.empty() && reader_) offset_ = std::max(offset_, reader_->position());
+    if (batches_.empty() && fetcher_) offset_ = std::max(offset_, fetcher_->position());
     return offset_;
   }
   [[nodiscard]] std::int64_t fetched_end() const override {
     if (spilled_) return spilled_end_;
-    return buffer_.empty() ? offset_ : buffer_.back().next_offset();
+    return batches_.empty() ? offset_ : std::max(offset_, batches_.back()->next_offset());
   }
 
   // These two go by the last fetch, so they are hints: no result may depend on them.
@@ -114,31 +89,31 @@ class TaskInput final : public ordering::Feed {
  private:
   static constexpr std::size_t kPrefetchAhead = 3;
 
-  [[nodiscard]] std::int64_t end() const { return std::max(known_end_, reader_ ? reader_->high_watermark() : 0); }
+  [[nodiscard]] std::int64_t end() const { return std::max(known_end_, fetcher_ ? fetcher_->high_watermark() : 0); }
 
   void count_front() {
     taken_bytes_ += kBytesPerSmallRecord + front_->key.value_or("").size() + front_->value.value_or("").size();
   }
 
-  void clear_buffer() {
-    buffer_.clear();
-    head_ = buffer_bytes_ = 0;
-  }
-
+  // Finds the next that has records, and says whether there is one.
+  bool open_next_batch();
+  void close_batch();
+  void clear_batches();
   void refill();
   void pop_spilled();
   void end_spill();
 
-  kafka::Client& consumer_;
   kafka::Partition partition_;
-  std::unique_ptr<kafka::Queue> own_queue_;
-  kafka::Queue& queue_;
-  std::optional<kafka::PartitionReader> reader_;
-  std::vector<kafka::Message> buffer_;
+  std::unique_ptr<kafka::FetchQueue> own_queue_;
+  kafka::FetchQueue& queue_;
+  std::unique_ptr<kafka::Fetcher> fetcher_;
+  kafka::RecordBatches batches_;  // About kBatchRecords in all. They are freed together, once the last has been read.
   std::size_t head_ = 0;
-  std::size_t buffer_bytes_ = 0;
+  std::span<const kafka::Record> unread_;  // Of the batch at `head_`, once that is open.
+  std::size_t held_records_ = 0;           // In `batches_`, where an empty batch counts as one.
+  std::size_t held_bytes_ = 0;
   FetchBudget::Holding holding_;
-  std::unique_ptr<SpilledRecords> spilled_;  // Never empty. With it there is no reader, and nothing in the buffer.
+  std::unique_ptr<SpilledRecords> spilled_;  // Never empty. With it there is no fetcher, and no batch.
   std::int64_t spilled_end_ = 0;             // Past its last record, and the markers that were fetched with that.
   RecordViewer viewer_;
   std::optional<topology::InputRecord> front_;

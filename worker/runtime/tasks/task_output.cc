@@ -8,12 +8,15 @@
 namespace millrace::runtime {
 
 TaskOutput::TaskOutput(const Context& context, const AppTopics& topics, const assignment::TaskId& task,
-                       kafka::Producer& producer, const ChangelogOutput& changelogs)
-    : producer_(producer), changelogs_(changelogs), keyless_turn_(static_cast<unsigned>(task.partition)) {
+                       kafka::Sink& producer, const ChangelogOutput& changelogs)
+    : clock_(context.clock),
+      producer_(producer),
+      changelogs_(changelogs),
+      keyless_turn_(static_cast<unsigned>(task.partition)) {
   for (const std::string& topic : context.subtopology(task).outputs) {
     const auto feeds = [&](const topology::Lane& lane) { return std::ranges::count(lane.feeds, topic) > 0; };
     outputs_.push_back({.name = topic,
-                        .topic = producer.client().topic(topic),
+                        .topic = producer.topic(topic),
                         .sorted = std::ranges::any_of(context.subtopology(task).lanes, feeds)});
   }
   follow_topics(topics);
@@ -54,10 +57,10 @@ void TaskOutput::send(std::size_t output, const topology::OutputRecord& record) 
 
 void TaskOutput::require_timely(const Destination& to, Millis timestamp) {
   // Kafka 4 bounds every topic's future, so the usual record must not cost a reading of the clock.
-  const bool may_be_early = to.settings.most_future_ms && timestamp > clock_;
+  const bool may_be_early = to.settings.most_future_ms && timestamp > now_;
   if (timestamp < 0 || (!may_be_early && !to.settings.most_past_ms)) return;
-  clock_ = wall_clock_ms();
-  if (const auto why = why_untimely(timestamp, to.name, to.settings, clock_)) throw topology::Unproducible(*why);
+  now_ = clock_.wall_ms();
+  if (const auto why = why_untimely(timestamp, to.name, to.settings, now_)) throw topology::Unproducible(*why);
 }
 
 std::size_t TaskOutput::max_entry_bytes(std::size_t store) const {

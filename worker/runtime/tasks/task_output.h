@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "common/kafka/producer.h"
+#include "common/kafka/sink.h"
 #include "worker/runtime/commit/changelog_output.h"
 #include "worker/runtime/config/context.h"
 
@@ -11,7 +11,7 @@ namespace millrace::runtime {
 // Writes one task's results.
 class TaskOutput final : public topology::Output {
  public:
-  TaskOutput(const Context& context, const AppTopics& topics, const assignment::TaskId& task, kafka::Producer& producer,
+  TaskOutput(const Context& context, const AppTopics& topics, const assignment::TaskId& task, kafka::Sink& producer,
              const ChangelogOutput& changelogs);
 
   void send(std::size_t output, const topology::OutputRecord& record) override;
@@ -32,7 +32,7 @@ class TaskOutput final : public topology::Output {
  private:
   struct Destination {
     std::string name;
-    rd_kafka_topic_t* topic = nullptr;
+    kafka::TopicHandle topic = nullptr;
     int partitions = 0;
     TopicSettings settings;
     bool sorted = false;
@@ -40,11 +40,12 @@ class TaskOutput final : public topology::Output {
 
   void require_timely(const Destination& to, Millis timestamp);
 
-  kafka::Producer& producer_;
+  const TimeSource& clock_;
+  kafka::Sink& producer_;
   const ChangelogOutput& changelogs_;
   std::vector<Destination> outputs_;
   unsigned keyless_turn_;  // Records without a key share a partition for one commit, to fill batches.
-  Millis clock_ = 0;       // The wall clock when it was last read.
+  Millis now_ = 0;         // The wall clock when it was last read.
   std::size_t sent_bytes_ = 0;
   std::uint64_t sorted_bytes_ = 0;
 };

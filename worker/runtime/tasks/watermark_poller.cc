@@ -1,6 +1,8 @@
 #include "worker/runtime/tasks/watermark_poller.h"
 
 #include <algorithm>
+
+#include "common/base/log.h"
 #include "worker/runtime/restore/restore_rules.h"
 
 namespace millrace::runtime {
@@ -27,7 +29,7 @@ WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), wa
     }
   }
   if (timed_.empty() && !layout.idle_advance && std::ranges::none_of(layout.subtopologies, merges_inputs)) return;
-  thread_.emplace("watermarks", wakeup_, [this] { return step(); }, context.on_failure);
+  thread_ = context.scheduler.start("watermarks", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
 void WatermarkPoller::hurry() {
@@ -45,16 +47,16 @@ Millis WatermarkPoller::interval() const {
 
 Millis WatermarkPoller::step() {
   if (!hurried_ && timed_.empty() && !context_.topology.layout().idle_advance) return kIdleIntervalMs;
-  if (const Millis left = began_at_ + interval() - steady_clock_ms(); left > 0) return left;
+  if (const Millis left = began_at_ + interval() - context_.clock.steady_ms(); left > 0) return left;
   hurried_ = false;
-  began_at_ = steady_clock_ms();
+  began_at_ = context_.clock.steady_ms();
   try {
     ordering::Findings found = poll();
     app_moves_ = found.commits != last_.commits || found.ends != last_.ends;
     auto view = std::make_shared<const ordering::View>(watermarks_.update(found));
     *view_.lock() = std::move(view);
     last_ = std::move(found);
-    took_ms_ = steady_clock_ms() - began_at_;
+    took_ms_ = context_.clock.steady_ms() - began_at_;
   } catch (const kafka::Error& error) {
     // The topic monitor says when the broker is away.
     log::debug("watermarks: {}", error.what());
@@ -81,7 +83,7 @@ std::set<kafka::Partition> WatermarkPoller::partitions_to_ask_about() const {
 }
 
 ordering::Findings WatermarkPoller::poll() {
-  ordering::Findings found{.poll = {++begun_, wall_clock_ms()}};
+  ordering::Findings found{.poll = {++begun_, context_.clock.wall_ms()}};
   const auto entry = [this](auto& by_topic, const kafka::Partition& partition, auto unknown) -> auto& {
     auto& all = by_topic[partition.topic];
     all.resize(static_cast<std::size_t>(context_.partitions(partition.topic)), unknown);

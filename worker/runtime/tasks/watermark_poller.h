@@ -1,14 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
-#include <optional>
-#include <set>
-
 #include <map>
+#include <memory>
+#include <set>
 #include <vector>
+
 #include "common/base/guarded.h"
-#include "common/base/loop_thread.h"
+#include "common/base/scheduler.h"
 #include "worker/ordering/watermarks.h"
 #include "worker/runtime/config/context.h"
 
@@ -54,7 +53,7 @@ class WatermarkPoller {
   Guarded<std::shared_ptr<const ordering::View>> view_;
   Guarded<std::map<Wakeup*, std::vector<assignment::TaskId>>> subscribers_;
   Wakeup wakeup_;
-  std::optional<LoopThread> thread_;
+  std::unique_ptr<Loop> thread_;
 };
 
 }  // namespace millrace::runtime
