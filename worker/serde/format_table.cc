@@ -8,8 +8,15 @@ namespace millrace::serde {
 
 std::span<const FormatTraits* const> all_formats() {
   static const std::array table{
-      &string_format()->traits(), &json_format()->traits(),  &long_format()->traits(), &int_format()->traits(),
-      &double_format()->traits(), &bytes_format()->traits(), &avro::kTraits,
+      // Plain.
+      &string_format()->traits(),
+      &json_format()->traits(),
+      &long_format()->traits(),
+      &int_format()->traits(),
+      &double_format()->traits(),
+      &bytes_format()->traits(),
+      // Through the schema registry.
+      &avro::kTraits,
   };
   return table;
 }
