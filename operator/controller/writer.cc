@@ -38,8 +38,8 @@ std::optional<Fault> Writer::write_children(const Json& app, const std::vector<W
 }
 
 void Writer::publish(Json app, const Actions& actions) {
-  // Events come first. A conflict over the status would lose those of writes that were made, and their names keep
-  // a reconcile on stale objects from repeating them.
+  // Events come first, so that a conflict over the status does not lose the Events of writes that were made. Their
+  // names are fixed, so the next reconcile cannot repeat them.
   for (const Json& event : actions.events) record(event);
   try {
     if (actions.finalizers) {

@@ -24,7 +24,7 @@ class Prober {
     std::string uid;
     std::string endpoint;  // HOST:PORT.
     std::string token;
-    bool ready = false;  // When this changes, the worker has news.
+    bool ready = false;  // A change causes a probe at once.
 
     bool operator==(const Target&) const = default;
   };
@@ -35,7 +35,7 @@ class Prober {
   // Sets the workers to ask from now on. With none, the app is forgotten.
   void track(const ObjectName& app, std::vector<Target> targets);
 
-  // Each probe from now on tells the workers that are not as `orders` has them. Does nothing for an app not tracked.
+  // Each probe from now on sends `orders` to the workers whose state differs. Does nothing for an app not tracked.
   void order(const ObjectName& app, const WorkerOrders& orders);
 
   [[nodiscard]] Reports reports(const ObjectName& app) const;

@@ -20,7 +20,7 @@ constexpr Millis kIntervalMs = 1000;
 constexpr Millis kTimeoutMs = 3000;
 constexpr Millis kSuspectsBudgetMs = 1000;  // In each round, for the apps that are asked about one by one.
 constexpr Millis kLongestPauseMs = 5000;
-constexpr int kFailuresToTell = 2;  // One alone is usually a leader moving.
+constexpr int kFailuresToReport = 2;  // A single failure is usually a partition's leader moving.
 constexpr std::size_t kMaxPartitions = 100'000;
 constexpr std::size_t kMaxErrorBytes = 500;
 
@@ -228,8 +228,8 @@ class Waker::Impl {
     App& app = found->second;
     app.asked_at = steady_clock_ms();
     app.suspect = !answer.error.empty();
-    app.failures = app.suspect ? std::min(app.failures + 1, kFailuresToTell) : 0;
-    if (app.suspect && (!alone || app.failures < kFailuresToTell || (app.ends && !app.ends->error.empty())))
+    app.failures = app.suspect ? std::min(app.failures + 1, kFailuresToReport) : 0;
+    if (app.suspect && (!alone || app.failures < kFailuresToReport || (app.ends && !app.ends->error.empty())))
       return false;
 
     InputEnds own{.error = answer.error};

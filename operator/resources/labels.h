@@ -27,7 +27,7 @@ inline std::string config_map_name(const Json& app, const std::string& version_i
   return app_name(app) + "-" + version_id;
 }
 
-// The hash shows when a field is no longer wanted, which comparing the wanted fields cannot.
+// Adds a hash of the object. Without it, `is_up_to_date` would not notice that a field is no longer wanted.
 inline Json with_revision(Json object) {
   const std::string revision = short_hash(to_text(object));
   object["metadata"]["annotations"][kRevision] = revision;

@@ -24,7 +24,7 @@ struct PodInputs {
   std::map<std::string, std::string> secret_digests;  // By name. Those that the version does not name do not count.
 };
 
-// It does not depend on the number of workers.
+// A worker's. It does not depend on the number of workers, so scaling replaces no pod.
 Json pod_template(const Json& app, const Version& version, const PodInputs& inputs);
 
 // The digests that went into a pod template.

@@ -54,15 +54,19 @@ class Handler(BaseHTTPRequestHandler):
             self.serve_lease(body)
         elif body:
             server.reconciled.add(body["metadata"]["name"])
+            server.written.append((url.path, body))
             self.answer(200, body)
         elif "watch" in query:
             self.serve_watch(last, query["resourceVersion"])
+        elif "limit" not in query:
+            self.answer(404, {})  # No child exists, whatever was written.
         else:
-            self.serve_list(server.apps if last == "streamapps" else [], int(query.get("continue", 0)))
+            items = server.apps if last == "streamapps" else server.others.get(last, [])
+            self.serve_list(items, int(query.get("continue", 0)))
         with contextlib.suppress(OSError):  # The operator may have hung up on a watch.
             self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_PUT = do_POST = serve
+    do_GET = do_PUT = do_POST = do_PATCH = serve
 
     def serve_lease(self, written: Any) -> None:
         self.server.lease = written or self.server.lease
@@ -100,6 +104,8 @@ class Api(ThreadingHTTPServer):
         self.events: queue.Queue[dict[str, Any] | None] = queue.Queue()  # For the watch of StreamApps; None ends it.
         self.watches: list[str] = []
         self.reconciled: set[str] = set()
+        self.others: Mapping[str, list[dict[str, Any]]] = {}  # What other resources list, by their plural.
+        self.written: list[tuple[str, dict[str, Any]]] = []  # Paths and bodies.
         self.ended = threading.Event()
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
 
@@ -126,10 +132,12 @@ def running_operator(
     *,
     port: int = 0,
     env: Mapping[str, str] | None = None,
+    others: Mapping[str, list[dict[str, Any]]] | None = None,
 ) -> Iterator[tuple[Api, Process]]:
     """`identity` is the server's certificate and key, and `trusted` the file that the operator checks it by."""
     identity = identity or issue_certificate(folder, "server", address="127.0.0.1")
     with contextlib.closing(Api(identity, issue_certificate(folder, "client")[0])) as api:
+        api.others = others or {}
         (folder / "token").write_text("first\n")
         cluster = {"server": f"https://127.0.0.1:{api.server_port}", "certificate-authority": trusted}
         user = {"tokenFile": "token", "client-certificate": "client.crt", "client-key": "client.key"}

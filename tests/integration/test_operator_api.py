@@ -36,6 +36,46 @@ def test_a_watch_resumes_where_it_ended_and_lists_again_when_history_is_gone(sta
     assert "holderIdentity" not in api.lease["spec"]
 
 
+def test_an_app_gets_its_children_and_its_status_and_an_unchanged_status_is_not_written(tmp_path):
+    # Nothing dials the broker: the app is awake, and has no rival for its applicationId.
+    defaults = {"kafka": {"bootstrapServers": "kafka.invalid:9092"}}
+    policy = {"namespaceSelector": {}, "defaults": defaults, "networkPolicy": {}}
+    others = {
+        "namespaces": [{"metadata": {"name": "shop"}}],
+        "streamapppolicies": [{"metadata": {"name": "all"}, "spec": policy}],
+        "streamsnapshots": [{"metadata": {"namespace": "shop", "name": "kept"}, "spec": {"appName": "c"}}],
+    }
+    spec = {"topology": [{"name": "copy", "stream": {"topic": "in"}, "steps": [{"to": {"topic": "out"}}]}]}
+
+    def bodies(path_end):
+        return [body for path, body in list(api.written) if path.endswith(path_end)]
+
+    def children(uid):
+        owned = [body for _, body in list(api.written) if "ownerReferences" in body["metadata"]]
+        return [body["kind"] for body in owned if body["metadata"]["ownerReferences"][0]["uid"] == uid]
+
+    with running_operator(tmp_path, others=others) as (api, operator):
+        api.events.put({"type": "ADDED", "object": app("c", "11") | {"spec": spec}})
+        first = wait_for("the status", lambda: bodies("/streamapps/c/status"), explain=operator.log_tail)[0]
+        kinds = ["NetworkPolicy", "Secret", "ConfigMap", "Service", "PodDisruptionBudget", "StatefulSet"]
+        assert children("c")[: len(kinds)] == kinds
+        assert first["spec"] == spec, "the policy's defaults are not stored"
+        assert first["status"]["tenancy"] == {"policy": "all", "claimedBrokers": ["kafka.invalid:9092"]}
+        wait_for(
+            "the StreamSnapshot's status",
+            lambda: any("takes no snapshots" in body["status"]["message"] for body in bodies("/kept/status")),
+            explain=operator.log_tail,
+        )
+
+        # The new uid marks the writes of the reconciles that see this status.
+        stored = first | {"metadata": first["metadata"] | {"uid": "again", "resourceVersion": "12"}}
+        api.events.put({"type": "MODIFIED", "object": stored})
+        wait_for("the next reconcile", lambda: "StatefulSet" in children("again"), explain=operator.log_tail)
+        api.add("d", "13")  # A namespace's apps are reconciled one at a time.
+        wait_for("that reconcile to end", lambda: "d" in api.reconciled, explain=operator.log_tail)
+        assert {body["metadata"]["uid"] for body in bodies("/streamapps/c/status")} == {"c"}
+
+
 def test_a_replaced_token_is_taken_up(start, tmp_path):
     api, operator = start()
     # Nothing is reconciled until every kind has been listed, which takes the first token.

@@ -73,7 +73,8 @@ Maintenance record_reset(const Observed& observed, const Json& job, RolloutStatu
   return {{"Reprocessing", "the app has been reset"}};
 }
 
-// Cutting a reset short would leave the app neither as it was nor as it should be. Returns one that is still at work.
+// Deletes all Jobs but `own` and any that is still running, which it returns. Stopping one would leave the app half
+// reset.
 const Json* remove_other_jobs(const Observed& observed, const Json* own, Actions& actions) {
   const Json* busy = nullptr;
   for (const Json& job : observed.jobs) {
@@ -122,7 +123,8 @@ std::vector<std::string> without_ours(const Json& app) {
   return names;
 }
 
-// The version in use knows where the app's data is. Deleting in the foreground takes its ConfigMap first.
+// The version in use says where the app's data is. A foreground deletion removes its ConfigMap first, and the present
+// manifest is then used instead.
 std::optional<Version> version_to_clean_up(const Observed& observed) {
   if (version_in_use(observed).empty()) return std::nullopt;
   std::optional<Version> version = stored_version(observed, version_in_use(observed));
@@ -149,7 +151,7 @@ std::optional<spec::Reprocess> pending_reprocess(const Version& version, const R
 std::optional<Maintenance> decide_reprocessing(const Observed& observed, const std::optional<spec::Reprocess>& request,
                                                const Choice* choice, RolloutStatus& rollout, Actions& actions) {
   const Json& app = observed.app;
-  // The Job stays, and the workers stay stopped, until the record is observed.
+  // The Job stays, and the workers stay stopped, until the stored status has the id.
   for (const Json& job : observed.jobs) {
     const std::string id = annotation(job, kReprocessId);
     if (is_owned_by(job, app) && has_ended(job, "Complete") && !id.empty() && !was_reprocessed(rollout, id)) {

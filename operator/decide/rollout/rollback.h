@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "operator/decide/rollout/choice.h"
@@ -8,14 +7,14 @@
 #include "operator/model/observed.h"
 
 // Whether a release works, as its workers show, and when to roll it back.
-// The limits are how long a new release gets.
 namespace millrace::op {
 
+// A new release is given up after this many restarts of a worker, or after these times.
 inline constexpr int kMaxRestarts = 2;
-inline constexpr Millis kFaultMs = 60'000;     // For a worker that says what is wrong.
+inline constexpr Millis kFaultMs = 60'000;     // For a worker that reports a fault.
 inline constexpr Millis kPendingMs = 300'000;  // For a pod to be made, get a node and start.
-inline constexpr Millis kProbationMs =
-    120'000;  // After all are ready, since a worker may yet crash on its first record.
+// A release is still rolled back if it crashes this soon after all its workers were ready, as on its first record.
+inline constexpr Millis kProbationMs = 120'000;
 
 // Returns whether `choice` has failed to start and there is a release to go back to. It then records that in
 // `rollout.held`, and the next reconcile rolls back. Meanwhile it keeps `rollout.give_up_at`.

@@ -130,7 +130,7 @@ class Scaler {
   }
 
   void explain_quota(int count) {
-    // The reason that this replaces never reaches the status, so it would be announced again and again.
+    // The autoscaler's own reason is never stored, so it would seem new each time. Its Warning is dropped.
     const std::string hidden = std::exchange(status_.reason, "QuotaReached");
     status_.message = fmt::format("it should have {} workers, but the quota leaves {}: {}", count, actions_.wanted,
                                   facts_.quota_note);

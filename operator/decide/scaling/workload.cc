@@ -54,8 +54,8 @@ struct Entry {
 struct Throughput {
   double threads = 0;
   double rate = 0;
-  double wanted_rate = 0;  // If they kept up, as far as they can.
-  double wanted_lag = 0;   // What they can work off in time.
+  double wanted_rate = 0;  // What they would process if they kept up, as far as one thread each allows.
+  double wanted_lag = 0;   // The lag that they can work off within catchUpTime.
 };
 
 class Estimator {

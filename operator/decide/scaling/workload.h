@@ -40,7 +40,7 @@ class Packing {
  public:
   Packing(const Workload& workload, double utilization, Millis catch_up_ms);
 
-  // What the busiest thread has to carry. Up to 1 it fits. No task counts for more than 1, since nothing would help it.
+  // The load on the busiest thread, which fits up to 1. No task counts for more than 1, since nothing would help it.
   [[nodiscard]] double peak(int workers) const;
 
   // The fewest workers with no more than that peak. Empty if `most` are too few.

@@ -16,10 +16,10 @@ std::vector<std::string> requests_to_make(const DesiredSnapshots& desired, const
   }
   const bool has_room = report.requests.size() + names.size() < kMaxSnapshotRequests;
   if (!desired.ahead.empty() && !report.requests.contains(desired.ahead) && has_room) names.push_back(desired.ahead);
-  // At half the target, since the tail grows on while the snapshot waits for a slot and goes up.
+  // At half the target, since the changelog keeps growing while the snapshot waits for a slot and is uploaded.
   const bool tail_too_long = desired.recovery_target_ms && report.tail_replay_ms > *desired.recovery_target_ms / 2;
   const bool may_ask = !report.requests.contains(std::string(kPacedRequest)) && has_room;
-  if (names.empty() && tail_too_long && may_ask) names.emplace_back(kPacedRequest);  // Any snapshot cuts the tail.
+  if (names.empty() && tail_too_long && may_ask) names.emplace_back(kPacedRequest);  // Any other snapshot would do.
   return names;
 }
 

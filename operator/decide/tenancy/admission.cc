@@ -26,7 +26,7 @@ void apply_quota(Admission& admission, const Policy& policy, const Standing& sta
 
 void settle_claim(Admission& admission, const Standing& standing) {
   Claim& claim = admission.claim.emplace(standing.claim);
-  // Two can hold one claim only if they were admitted apart, as by operators that watched different namespaces.
+  // Two apps can hold the same claim if operators that watched different namespaces admitted them. The older keeps it.
   for (const Claim& rival : standing.rivals) {
     if (!is_older(rival, claim)) continue;
     std::erase_if(claim.held, [&](const std::string& broker) { return rival.held.contains(broker); });

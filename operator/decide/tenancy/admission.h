@@ -34,7 +34,7 @@ struct Standing {
 Admission admit(const Screening& screening, const Standing& standing);
 
 // Whether a version that the app ran earlier is within the policy and the app's claim. Its tenant can write to the
-// ConfigMap that it comes from, so ask for every version that is not the present manifest.
+// ConfigMap that it comes from, so call this for every version but the present manifest.
 bool may_run(const Admission& admission, const spec::StreamApp& version);
 
 }  // namespace millrace::op
