@@ -31,20 +31,24 @@ millrace_part(schema HOT FOLDERS worker/state/schema USES millrace_common)
 millrace_part(store_engines HOT FOLDERS worker/state/engines USES millrace_schema HIDES RocksDB::rocksdb-shared absl::btree)
 millrace_part(store_buffer HOT FOLDERS worker/state/buffer USES millrace_store_engines absl::flat_hash_map absl::btree)
 millrace_part(state HOT FOLDERS worker/state USES millrace_store_buffer)
-millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_state millrace_expr millrace_serde)
-millrace_part(topology HOT FOLDERS worker/plan worker/frontend/manifest worker/engine worker/testkit USES millrace_processors)
-millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_topology)
+millrace_part(plan HOT FOLDERS worker/plan USES millrace_expr millrace_serde millrace_schema)
+millrace_part(manifest HOT FOLDERS worker/frontend/manifest USES millrace_plan)
+millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_plan millrace_state)
+millrace_part(engine HOT FOLDERS worker/engine USES millrace_processors)
+millrace_part(testkit HOT FOLDERS worker/testkit USES millrace_engine)
+millrace_part(dsl FOLDERS worker/frontend/dsl USES millrace_engine)
+millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_engine)
 millrace_part(assignment FOLDERS worker/assignment USES millrace_common HIDES nlohmann_json::nlohmann_json)
 millrace_part(runtime HOT FOLDERS worker/runtime worker/admin
   USES millrace_ordering millrace_assignment millrace_backup PkgConfig::rdkafka)
-millrace_part(cli FOLDERS worker/server worker/cli worker/library worker/frontend/dsl
-  USES millrace_runtime
+millrace_part(cli FOLDERS worker/server worker/cli worker/library
+  USES millrace_runtime millrace_manifest millrace_dsl millrace_testkit
   HIDES CLI11::CLI11 nlohmann_json::nlohmann_json)
 millrace_part(operator_model FOLDERS operator/model
   USES millrace_common nlohmann_json::nlohmann_json
   HIDES OpenSSL::Crypto)
 millrace_part(operator_resources FOLDERS operator/resources USES millrace_operator_model)
-millrace_part(operator_decide FOLDERS operator/decide USES millrace_operator_resources HIDES millrace_topology)
+millrace_part(operator_decide FOLDERS operator/decide USES millrace_operator_resources HIDES millrace_manifest)
 millrace_part(operator_kube FOLDERS operator/kube USES millrace_operator_model millrace_common)
 millrace_part(operator_observe FOLDERS operator/observe USES millrace_operator_kube millrace_operator_resources)
 millrace_part(operator FOLDERS operator/controller USES millrace_operator_decide millrace_operator_observe)

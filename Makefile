@@ -72,8 +72,7 @@ chaos: configure servers
 
 fuzz: configure
 	@tools/setup python fuzz
-	cmake --build build -j $(JOBS) --target millrace_topology millrace_backup millrace_processors millrace_state \
-	  millrace_expr millrace_common
+	cmake --build build -j $(JOBS) --target millrace_engine millrace_backup
 	@test -f build-fuzz/build.ninja || cmake -S tests/fuzz -B build-fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-16 \
 	  -DCMAKE_PREFIX_PATH=$(MILLRACE_TOOLCHAIN)/env -DMILLRACE_BUILD=$(CURDIR)/build
 	cmake --build build-fuzz -j $(JOBS)

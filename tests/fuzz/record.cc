@@ -124,7 +124,7 @@ std::string rewrite_exact(std::string_view bytes) {
 }
 
 std::string rewrite_payload(std::string_view bytes) {
-  processors::Record record;
+  topology::Record record;
   topology::decode_payload(bytes, record);
   std::string out;
   topology::encode_payload(record, out);

@@ -27,14 +27,6 @@ runtime::WorkerOptions options_of(const MaintenanceFlags& flags, const spec::Str
   return options;
 }
 
-std::set<std::string> table_topics(const topology::Graph& graph) {
-  std::set<std::string> topics;
-  for (const topology::Node& node : graph.nodes()) {
-    if (node.is_table_source) topics.insert(node.source.topics.begin(), node.source.topics.end());
-  }
-  return topics;
-}
-
 template <typename Work>
 auto naming_reasons(Work work) {
   try {
@@ -49,7 +41,7 @@ auto naming_reasons(Work work) {
 void reset(const MaintenanceFlags& flags, const Program& program) {
   const LoadedApp loaded = load_runnable_app(flags.manifest, program);
   runtime::ResetOrder order{
-      .table_topics = table_topics(*loaded.graph), .id = flags.id, .wait_ms = duration_flag("--wait", flags.wait)};
+      .table_topics = loaded.graph->table_topics(), .id = flags.id, .wait_ms = duration_flag("--wait", flags.wait)};
   order.from_ms = start_flag("--from", flags.from);
   if (flags.id.size() > kMaxIdLength || spec::valid_utf8_length(flags.id) != flags.id.size()) {
     refuse_flag("--id", flags.id, fmt::format("is not text of at most {} bytes", kMaxIdLength));

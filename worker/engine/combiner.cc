@@ -18,8 +18,8 @@ constexpr std::size_t kLongestKey = 256;
 
 class Combiner final : public processors::Processor {
  public:
-  Combiner(const Node& node, processors::Context& context, std::unique_ptr<Processor> sink)
-      : key_format_(*node.sink.key_format), context_(context), sink_(std::move(sink)) {}
+  Combiner(const serde::Format& key_format, processors::Context& context, std::unique_ptr<Processor> sink)
+      : key_format_(key_format), context_(context), sink_(std::move(sink)) {}
 
   void process(const Record& record) override {
     if (record.key.is_null() || record.value.is_null() || record.timestamp < 0) return sink_->process(record);
@@ -76,9 +76,9 @@ class Combiner final : public processors::Processor {
 
 }  // namespace
 
-std::unique_ptr<processors::Processor> make_combiner(const Node& node, processors::Context& context,
+std::unique_ptr<processors::Processor> make_combiner(const serde::Format& key_format, processors::Context& context,
                                                      std::unique_ptr<processors::Processor> sink) {
-  return std::make_unique<Combiner>(node, context, std::move(sink));
+  return std::make_unique<Combiner>(key_format, context, std::move(sink));
 }
 
 }  // namespace millrace::topology

@@ -8,18 +8,18 @@
 #include <string>
 #include <vector>
 
-#include "worker/engine/drop_counter.h"
+#include "worker/engine/lowering.h"
 #include "worker/engine/sink_writer.h"
 #include "worker/engine/source_reader.h"
+#include "worker/engine/task_engine.h"
 #include "worker/engine/timers.h"
-#include "worker/plan/graph.h"
 
 namespace millrace::topology {
 
-// Runs the nodes of one plan. The graph and the plan must outlive it.
+// Runs the nodes of one task. The plan and the wiring must outlive it.
 class Engine final : public TaskEngine {
  public:
-  Engine(const Graph& graph, const TaskPlan& plan, const TaskSetup& setup, std::size_t slice_size);
+  Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup& setup, std::size_t slice_size);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() override;
@@ -37,8 +37,8 @@ class Engine final : public TaskEngine {
   [[nodiscard]] Progress progress() const override;
   void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const override;
 
-  // Closes all that one node has open, if it is one of the plan's. Not to be called while `busy`.
-  void end_time_at(std::size_t node);
+  // Closes all that one node has open, if it is one of the task's. Not to be called while `busy`.
+  void end_time_at(NodeId id);
   // The source of the record in hand, unless there is none or it came through a repartition topic.
   [[nodiscard]] const Source* original_source() const;
 
@@ -46,7 +46,7 @@ class Engine final : public TaskEngine {
   class ProcessorNode;
   struct Reader {
     SourceReader source;
-    ProcessorNode* processor_node;
+    ProcessorNode* node;
   };
   struct InHand {
     std::size_t input = 0;
@@ -73,19 +73,19 @@ class Engine final : public TaskEngine {
   };
 
   void start_lanes(const Progress& progress);
-  void make_processors();
+  void make_processors(const LoweredPlan& plan);
   [[nodiscard]] OrderTimeOf order_time_at(const Node& sink);
-  [[nodiscard]] ProcessorNode* processor_node_of(std::size_t node) const;
+  [[nodiscard]] ProcessorNode* node_of(NodeId id) const;
   void place_in_time(std::size_t input, const InputRecord& raw, const Record& decoded);
   bool read(Reader& reader, const InputRecord& input, Record& record);
-  void on_failure(ProcessorNode& processor_node, Stage stage, const Record& record, std::string_view message);
+  void on_failure(ProcessorNode& node, Stage stage, const Record& record, std::string_view message);
   void advance_if_idle(Millis caught_up_at);
   [[nodiscard]] bool holds_results() const;
   void advance_next_node();
   [[nodiscard]] std::optional<Position> position() const;
 
-  const Graph& graph_;
-  const TaskPlan& plan_;
+  const LogicalPlan& plan_;
+  const TaskWiring& task_;
   int partition_;
   state::TaskState* state_;
   std::vector<state::TaskState*> globals_;
@@ -96,7 +96,7 @@ class Engine final : public TaskEngine {
   bool logs_drops_;
   std::size_t slice_size_;
 
-  std::vector<std::vector<Reader>> readers_;  // As the plan's inputs.
+  std::vector<std::vector<Reader>> readers_;  // As the task's inputs.
   std::vector<std::size_t> lane_of_;          // Likewise.
   std::vector<Millis> lane_times_;            // How far each lane has got.
   std::vector<SinkClocks> sink_clocks_;
@@ -116,8 +116,8 @@ class Engine final : public TaskEngine {
   std::optional<Advance> advancing_;
   Millis drops_logged_at_;
 
-  // As the plan's nodes. They go first, since a user's processor may use its context as it ends.
-  std::vector<std::unique_ptr<ProcessorNode>> processor_nodes_;
+  // As the task's nodes. They go first, since a user's processor may use its context as it ends.
+  std::vector<std::unique_ptr<ProcessorNode>> nodes_;
 };
 
 }  // namespace millrace::topology

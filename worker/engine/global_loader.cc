@@ -11,12 +11,9 @@ namespace {
 
 class GlobalLoader final : public GlobalTableLoader {
  public:
-  GlobalLoader(const GlobalSource& global, const processors::StoreSpec& store, const ErrorPolicy& policy)
-      : node_{.at = global.at,
-              .role = Role::kSource,
-              .source = global.source,
-              .is_table_source = true,
-              .validates = true},
+  GlobalLoader(const GlobalSource& global, const StoreSpec& store, const ErrorPolicy& policy)
+      : node_{.at = global.at, .step = steps::ReadTopics{.source = global.source, .of_table = true, .validates = true}},
+        source_(global.source),
         reader_(node_),
         store_(store),
         policy_(policy) {}
@@ -28,14 +25,14 @@ class GlobalLoader final : public GlobalTableLoader {
       Record record{.headers = headers.if_any()};
       reader_.read(input, wall_clock_ms(), record);
       const std::string_view key = stored_key(*input.key, record.key);
-      if (!input.value || store_.value_format == node_.source.value_format) {
+      if (!input.value || store_.value_format == source_.value_format) {
         return state::ChangelogRecord{key, input.value, record.timestamp};
       }
       encoded_.clear();
       store_.value_format->encode(record.value, encoded_);
       return state::ChangelogRecord{key, encoded_, record.timestamp};
     } catch (const expr::ValueError& error) {
-      const Position position{node_.source.topics.front(), partition, input.offset};
+      const Position position{source_.topics.front(), partition, input.offset};
       const Failure failure{Stage::kDecode, &node_.at, error.what(), position, input.key, input.value};
       // Every worker reads this record at every start, and outside any transaction, so it cannot be a dead letter.
       decide(policy_, failure);
@@ -54,8 +51,9 @@ class GlobalLoader final : public GlobalTableLoader {
   }
 
   Node node_;
+  const Source& source_;
   SourceReader reader_;
-  const processors::StoreSpec& store_;
+  const StoreSpec& store_;
   const ErrorPolicy& policy_;
   std::string key_;
   std::string encoded_;
@@ -64,9 +62,9 @@ class GlobalLoader final : public GlobalTableLoader {
 
 }  // namespace
 
-std::unique_ptr<GlobalTableLoader> make_global_loader(const GlobalSource& global, const processors::StoreSpec& store,
-                                                      const ErrorPolicy& policy) {
-  return std::make_unique<GlobalLoader>(global, store, policy);
+std::unique_ptr<GlobalTableLoader> make_global_loader(const LogicalPlan& plan, std::size_t index) {
+  const GlobalSource& global = plan.globals.at(index);
+  return std::make_unique<GlobalLoader>(global, plan.stores.at(global.store), plan.options.on_error);
 }
 
 }  // namespace millrace::topology

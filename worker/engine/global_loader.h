@@ -1,13 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 
-#include "worker/plan/graph.h"
+#include "worker/engine/task_engine.h"
+#include "worker/plan/logical_plan.h"
 
 namespace millrace::topology {
 
-// `store` and `policy` must outlive the loader.
-std::unique_ptr<GlobalTableLoader> make_global_loader(const GlobalSource& global, const processors::StoreSpec& store,
-                                                      const ErrorPolicy& policy);
+// `index` is that of one of the plan's globals. `plan` must outlive the loader.
+std::unique_ptr<GlobalTableLoader> make_global_loader(const LogicalPlan& plan, std::size_t index);
 
 }  // namespace millrace::topology

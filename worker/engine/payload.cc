@@ -28,7 +28,7 @@ Int take_number(std::string_view& rest) {
   return read_big_endian<Int>(take(rest, sizeof(Int)));
 }
 
-void encode(const processors::Record& record, std::string& out, std::optional<Millis> order_time, bool with_nulls) {
+void encode(const Record& record, std::string& out, std::optional<Millis> order_time, bool with_nulls) {
   const serde::Format& format = *serde::exact_format();
   const bool has_old_value = with_nulls || !record.old_value.is_null();
   const bool has_value = with_nulls || !record.value.is_null();
@@ -54,11 +54,11 @@ void encode(const processors::Record& record, std::string& out, std::optional<Mi
 
 }  // namespace
 
-void encode_payload(const processors::Record& record, std::string& out, std::optional<Millis> order_time) {
+void encode_payload(const Record& record, std::string& out, std::optional<Millis> order_time) {
   encode(record, out, order_time, /*with_nulls=*/false);
 }
 
-void encode_group_change(const processors::Record& record, std::string& out, std::optional<Millis> order_time) {
+void encode_group_change(const Record& record, std::string& out, std::optional<Millis> order_time) {
   encode(record, out, order_time, /*with_nulls=*/true);
 }
 
@@ -68,7 +68,7 @@ std::optional<Millis> order_time_in(std::string_view payload) {
   return read_big_endian<Millis>(payload.substr(kAt));
 }
 
-void decode_payload(std::string_view bytes, processors::Record& record) {
+void decode_payload(std::string_view bytes, Record& record) {
   const serde::Format& format = *serde::exact_format();
   const auto version = take_number<std::uint8_t>(bytes);
   if (version != kVersion && version != kOrderedVersion) {

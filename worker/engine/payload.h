@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/engine/processors/record.h"
+#include "worker/plan/record.h"
 
 // The value of a record on a repartition topic:
 //
@@ -16,17 +16,17 @@ namespace millrace::topology {
 
 // Overwrites `out`. Throws expr::ValueError for a value that cannot be encoded. `order_time` is the record's place in
 // event time, where that is not its timestamp.
-void encode_payload(const processors::Record& record, std::string& out, std::optional<Millis> order_time = {});
+void encode_payload(const Record& record, std::string& out, std::optional<Millis> order_time = {});
 
 // The same for a change of a grouped table. Null takes a place too, so that a value needs as many bytes to leave its
 // group as it did to join it.
-void encode_group_change(const processors::Record& record, std::string& out, std::optional<Millis> order_time);
+void encode_group_change(const Record& record, std::string& out, std::optional<Millis> order_time);
 
 // Empty also for damaged bytes, which `decode_payload` reports.
 std::optional<Millis> order_time_in(std::string_view payload);
 
 // Sets the value, old value, window and copies, which may borrow from `bytes`. Throws expr::ValueError for damage, and
 // serde::NewerFormat.
-void decode_payload(std::string_view bytes, processors::Record& record);
+void decode_payload(std::string_view bytes, Record& record);
 
 }  // namespace millrace::topology

@@ -32,23 +32,6 @@ constexpr std::int64_t kOvertaking = digit('o');
 
 }  // namespace
 
-std::uint32_t progress_id(std::string_view name) {
-  std::uint32_t hash = 2166136261U;  // FNV-1a.
-  for (const char letter : name) hash = (hash ^ static_cast<std::uint8_t>(letter)) * 16777619U;
-  return hash;
-}
-
-std::size_t most_progress_bytes(const Subtopology& shape, std::size_t steps) {
-  constexpr std::size_t kEntry = 10;  // Its letter and id.
-  constexpr std::size_t kTime = 11;
-  constexpr std::size_t kOffset = 14;
-  std::size_t bytes = 30 + (steps * (kEntry + (3 * kTime)));
-  if (!shape.has_watermarks()) return bytes;
-  for (const InputTopic& input : shape.inputs) bytes += input.sorted ? kEntry + kTime + (2 * kOffset) : 0;
-  for (const Lane& lane : shape.lanes) bytes += (1 + lane.feeds.size()) * (kEntry + kTime);
-  return bytes;
-}
-
 std::string encode_progress(const Progress& progress) {
   const bool plain = progress.lanes.empty() && progress.overtaking.empty();
   std::string text(kMark);

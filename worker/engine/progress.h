@@ -8,6 +8,7 @@
 
 #include "worker/engine/processors/processor.h"
 #include "worker/plan/layout.h"
+#include "worker/plan/progress_limits.h"
 
 namespace millrace::topology {
 
@@ -40,16 +41,6 @@ struct Progress {
 
   bool operator==(const Progress&) const = default;
 };
-
-inline constexpr std::size_t kMaxTimedSteps = 75;
-// A broker takes 4,096 by default.
-inline constexpr std::size_t kMaxProgressBytes = 4000;
-
-// With times up to the year 9999.
-std::size_t most_progress_bytes(const Subtopology& shape, std::size_t steps);
-
-// Stands for a step's or a topic's name, which may be long. It must never change.
-std::uint32_t progress_id(std::string_view name);
 
 std::string encode_progress(const Progress& progress);
 

@@ -23,30 +23,33 @@ constexpr std::size_t kMostKeptBytes = std::size_t{32} << 10U;
 
 class SinkWriter final : public processors::Processor {
  public:
-  SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time,
-             bool of_groups)
-      : node_(node),
+  SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time)
+      : users_topic_(node.as<steps::WriteTopic>()),
+        repartition_(node.as<steps::WriteRepartition>()),
+        topic_(node.topic_written()),
+        key_format_(repartition_ != nullptr ? *repartition_->key_format : *users_topic_->sink.key_format),
+        partitioner_(repartition_ != nullptr ? repartition_->partitioner : users_topic_->sink.partitioner),
+        drops_null_keys_(repartition_ != nullptr && repartition_->drops_null_keys),
         context_(context),
         output_(output),
         index_(index),
-        order_time_(std::move(order_time)),
-        of_groups_(of_groups) {}
+        order_time_(std::move(order_time)) {}
 
   void process(const Record& record) override {
-    if (node_.drops_null_keys && record.key.is_null()) {
+    if (drops_null_keys_ && record.key.is_null()) {
       context_.count_drop(processors::Drop::kNullKey);
       return;
     }
     if (record.timestamp < 0) throw expr::ValueError(fmt::format("the timestamp {} is negative", record.timestamp));
-    OutputRecord out{.key = serde::encode(*node_.sink.key_format, record.key, key_),
+    OutputRecord out{.key = serde::encode(key_format_, record.key, key_),
                      .value = encoded_value(record),
                      .timestamp = record.timestamp,
                      .headers = record.header_list()};
-    if (node_.sink.partitioner) out.partition = chosen_partition(record);
-    if (node_.role == Role::kRepartitionSink) {
+    if (partitioner_) out.partition = chosen_partition(record);
+    if (repartition_ != nullptr) {
       if (record.partition) out.partition = record.partition;
-      if (node_.is_detour) out.partition = context_.partition();
-    } else if (record.window && node_.sink.windowed_key) {
+      if (repartition_->is_detour) out.partition = context_.partition();
+    } else if (record.window && users_topic_->sink.windowed_key) {
       put_window_in_key(*record.window, out);
     } else if (record.window) {
       put_window_in_headers(*record.window, out);
@@ -61,9 +64,9 @@ class SinkWriter final : public processors::Processor {
 
  private:
   NullableBytes encoded_value(const Record& record) {
-    if (node_.role != Role::kRepartitionSink) return serde::encode(*node_.sink.value_format, record.value, value_);
+    if (repartition_ == nullptr) return serde::encode(*users_topic_->sink.value_format, record.value, value_);
     const Millis place = order_time_ ? order_time_(record) : record.timestamp;
-    if (of_groups_) {
+    if (repartition_->of_groups) {
       encode_group_change(record, value_, order_time_ ? std::optional(place) : std::nullopt);
     } else {
       encode_payload(record, value_, place == record.timestamp ? std::nullopt : std::optional(place));
@@ -73,24 +76,24 @@ class SinkWriter final : public processors::Processor {
 
   std::optional<int> chosen_partition(const Record& record) const {
     const int partitions = output_.partitions(index_);
-    const std::optional<int> partition = node_.sink.partitioner(record, partitions);
+    const std::optional<int> partition = partitioner_(record, partitions);
     if (partition && (*partition < 0 || *partition >= partitions)) {
       throw expr::ValueError(
-          fmt::format("the partitioner chose partition {}, but {} has {}", *partition, node_.sink.topic, partitions));
+          fmt::format("the partitioner chose partition {}, but {} has {}", *partition, topic_, partitions));
     }
     return partition;
   }
 
   // All of a key's windows go to one partition, as in Kafka Streams.
-  void put_window_in_key(const processors::Window& window, OutputRecord& out) {
+  void put_window_in_key(const Window& window, OutputRecord& out) {
     windowed_key_ = out.key.value_or("");
     if (!out.partition) out.partition = kafka::partition_for(windowed_key_, output_.partitions(index_));
-    if (node_.session_keys) append_big_endian(windowed_key_, window.end);
+    if (users_topic_->session_keys) append_big_endian(windowed_key_, window.end);
     append_big_endian(windowed_key_, window.start);
     out.key = windowed_key_;
   }
 
-  void put_window_in_headers(const processors::Window& window, OutputRecord& out) {
+  void put_window_in_headers(const Window& window, OutputRecord& out) {
     headers_.clear();
     for (const HeaderView& header : out.headers) {
       if (header.name != kWindowStartHeader && header.name != kWindowEndHeader) headers_.push_back(header);
@@ -100,12 +103,16 @@ class SinkWriter final : public processors::Processor {
     out.headers = headers_;
   }
 
-  const Node& node_;
+  const steps::WriteTopic* users_topic_;  // Just one of the two is null.
+  const steps::WriteRepartition* repartition_;
+  std::string_view topic_;
+  const serde::Format& key_format_;
+  const Partitioner& partitioner_;
+  bool drops_null_keys_;
   processors::Context& context_;
   Output& output_;
   std::size_t index_;
   OrderTimeOf order_time_;
-  bool of_groups_;
 
   // Kept from record to record, so that writing allocates nothing.
   std::string key_;
@@ -116,11 +123,12 @@ class SinkWriter final : public processors::Processor {
   Digits end_{};
 };
 
-// Whether a value crosses must depend on itself alone, and not on the other value or the headers of its change.
+// For the repartition topic of a grouped table. A value must leave its group only if it has joined it. So whether the
+// topic takes it must depend on that value alone, and not on the other value or the headers of its change.
 class GroupWriter final : public processors::Processor {
  public:
   GroupWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time)
-      : context_(context), sink_(node, context, output, index, std::move(order_time), /*of_groups=*/true) {}
+      : context_(context), sink_(node, context, output, index, std::move(order_time)) {}
 
   void process(const Record& change) override {
     if (change.value.is_null() || change.old_value.is_null()) return send_alone(change);
@@ -159,12 +167,11 @@ class GroupWriter final : public processors::Processor {
 
 std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
                                                         std::size_t index, OrderTimeOf order_time) {
-  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time), /*of_groups=*/false);
-}
-
-std::unique_ptr<processors::Processor> make_group_writer(const Node& node, processors::Context& context, Output& output,
-                                                         std::size_t index, OrderTimeOf order_time) {
-  return std::make_unique<GroupWriter>(node, context, output, index, std::move(order_time));
+  const auto* repartition = node.as<steps::WriteRepartition>();
+  if (repartition != nullptr && repartition->of_groups) {
+    return std::make_unique<GroupWriter>(node, context, output, index, std::move(order_time));
+  }
+  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time));
 }
 
 }  // namespace millrace::topology

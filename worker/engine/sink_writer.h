@@ -4,7 +4,8 @@
 #include <functional>
 #include <memory>
 
-#include "worker/plan/graph.h"
+#include "worker/engine/task_engine.h"
+#include "worker/plan/logical_plan.h"
 
 namespace millrace::topology {
 
@@ -14,10 +15,5 @@ using OrderTimeOf = std::function<Millis(const Record&)>;
 // The processor of either kind of sink node. It throws expr::ValueError for a record that cannot be produced.
 std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
                                                         std::size_t index, OrderTimeOf order_time);
-
-// For the repartition topic of a grouped table. Whatever that refuses, a value leaves its group just if it has joined
-// it.
-std::unique_ptr<processors::Processor> make_group_writer(const Node& node, processors::Context& context, Output& output,
-                                                         std::size_t index, OrderTimeOf order_time);
 
 }  // namespace millrace::topology

@@ -22,12 +22,12 @@ Value decode_key(const serde::Format& format, NullableBytes key) {
 }  // namespace
 
 bool SourceReader::read(const InputRecord& input, Millis now, Record& record) {
-  const Source& source = node_->source;
-  record.key = decode_key(*source.key_format, input.key);
+  record.key =
+      decode_key(repartition_ != nullptr ? *repartition_->key_format : *users_topics_->source.key_format, input.key);
   record.timestamp = input.timestamp;
-  if (node_->role == Role::kRepartitionSource) {
+  if (repartition_ != nullptr) {
     decode_payload(input.value.value_or(""), record);
-    if (record.copies != 1 && !node_->only_counted) {
+    if (record.copies != 1 && !repartition_->only_counted) {
       throw expr::ValueError(fmt::format(
           "the record stands for {} that an earlier version only counted; run that version until it has caught up, or "
           "give this step's store a new name",
@@ -35,6 +35,7 @@ bool SourceReader::read(const InputRecord& input, Millis now, Record& record) {
     }
     return true;
   }
+  const Source& source = users_topics_->source;
   if (peeked_ && input.value && peeked_->offset == input.offset && peeked_->bytes == input.value->data()) {
     record.value = std::move(peeked_->value);
     record.timestamp = peeked_->time;
@@ -44,19 +45,19 @@ bool SourceReader::read(const InputRecord& input, Millis now, Record& record) {
     if (source.convert && input.value) record.value = source.convert(record.value);
     if (!find_time(now, record)) return false;
   }
-  if (node_->validates) record.value.validate();
+  if (users_topics_->validates) record.value.validate();
   return true;
 }
 
 bool SourceReader::find_time(Millis now, Record& record) {
-  const Source& source = node_->source;
+  const Source& source = users_topics_->source;
   if (source.timestamp) {
     try {
       record.timestamp = evaluate_time(now, record);
       return true;
     } catch (const expr::ValueError&) {
       if (!record.value.is_null()) throw;
-      if (!node_->is_table_source) return false;
+      if (!users_topics_->of_table) return false;
     }
   }
   record.timestamp = serde::checked_record_time(record.timestamp, source.time_rules, now);
@@ -64,22 +65,20 @@ bool SourceReader::find_time(Millis now, Record& record) {
 }
 
 Millis SourceReader::evaluate_time(Millis now, const Record& record) {
-  const Source& source = node_->source;
+  const Source& source = users_topics_->source;
   const Value time = source.timestamp(record);
   const Millis millis = serde::event_time(time, source.time_rules, now);
   if (!std::exchange(checked_unit_, true)) {
     if (const auto warning = serde::seconds_warning(time, source.time_rules, now)) {
-      log::warn("{}: {}", place_of(node_->at), *warning);
+      log::warn("{}: {}", place_of(*at_), *warning);
     }
   }
   return millis;
 }
 
 Millis SourceReader::event_time(const InputRecord& input, Millis now) {
-  const Source& source = node_->source;
-  if (node_->role == Role::kRepartitionSource) {
-    return order_time_in(input.value.value_or("")).value_or(input.timestamp);
-  }
+  if (repartition_ != nullptr) return order_time_in(input.value.value_or("")).value_or(input.timestamp);
+  const Source& source = users_topics_->source;
   try {
     if (!source.timestamp) return serde::checked_record_time(input.timestamp, source.time_rules, now);
     InputHeaders headers(input.headers);

@@ -4,16 +4,17 @@
 #include <optional>
 #include <span>
 
-#include "worker/plan/graph.h"
+#include "worker/engine/task_engine.h"
+#include "worker/plan/logical_plan.h"
 
 namespace millrace::topology {
 
 // Lends an input's headers to a record.
-class InputHeaders final : public processors::Headers {
+class InputHeaders final : public Headers {
  public:
   explicit InputHeaders(HeaderSource* source) : source_(source) {}
   [[nodiscard]] std::span<const HeaderView> list() override { return source_->headers(); }
-  [[nodiscard]] processors::Headers* if_any() { return source_ == nullptr ? nullptr : this; }
+  [[nodiscard]] Headers* if_any() { return source_ == nullptr ? nullptr : this; }
 
  private:
   HeaderSource* source_;
@@ -22,7 +23,9 @@ class InputHeaders final : public processors::Headers {
 // Decodes the records of one source node, and finds their event time.
 class SourceReader {
  public:
-  explicit SourceReader(const Node& node) : node_(&node) {}
+  // `node` must outlive it.
+  explicit SourceReader(const Node& node)
+      : at_(&node.at), users_topics_(node.as<steps::ReadTopics>()), repartition_(node.as<steps::ReadRepartition>()) {}
 
   // Fills in all of `record` but its headers, which the caller has set. Returns false for a stream's tombstone that
   // gives no event time. Throws expr::ValueError.
@@ -42,7 +45,9 @@ class SourceReader {
   bool find_time(Millis now, Record& record);
   Millis evaluate_time(Millis now, const Record& record);
 
-  const Node* node_;
+  const Origin* at_;
+  const steps::ReadTopics* users_topics_;  // Just one of the two is null.
+  const steps::ReadRepartition* repartition_;
   std::optional<Peeked> peeked_;
   bool checked_unit_ = false;
 };

@@ -23,7 +23,7 @@ class Timers {
 
   [[nodiscard]] bool empty() const { return queue_.empty(); }
 
-  // Each fires once, however many of its beats have passed. Those added meanwhile wait for the next call.
+  // Each fires once, however many of its intervals have passed. Those added meanwhile wait for the next call.
   void fire_due(Millis now, std::uint64_t newest_id) {
     auto next = queue_.begin();
     while (next != queue_.end() && next->first.first <= now) {
@@ -33,14 +33,14 @@ class Timers {
       }
       auto entry = queue_.extract(next);
       const std::shared_ptr<Timer> timer = entry.mapped();
-      entry.key().first = beat_after(now, entry.key().first, timer->interval);
+      entry.key().first = next_after(now, entry.key().first, timer->interval);
       queue_.insert(std::move(entry));
       timer->fire(now);
       next = queue_.begin();
     }
   }
 
-  static Millis beat_after(Millis now, Millis origin, Millis interval) {
+  static Millis next_after(Millis now, Millis origin, Millis interval) {
     return origin + ((((now - origin) / interval) + 1) * interval);
   }
 

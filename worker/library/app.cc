@@ -7,6 +7,7 @@
 
 #include "common/api/topic_config.h"
 #include "worker/frontend/dsl/access.h"
+#include "worker/library/hosted.h"
 #include "worker/plan/graph.h"
 #include "worker/plan/names.h"
 #include "worker/server/hosted_worker.h"

@@ -1,13 +1,15 @@
 #include "millrace/queries.h"
 
+#include "worker/engine/processors/tables.h"
 #include "worker/frontend/dsl/access.h"
+#include "worker/library/hosted.h"
 #include "worker/plan/graph.h"
 #include "worker/server/hosted_worker.h"
 
 namespace millrace::detail {
 namespace {
 
-std::optional<std::string> key_bytes(const processors::StoreSpec& store, const Datum& key) {
+std::optional<std::string> key_bytes(const topology::StoreSpec& store, const Datum& key) {
   std::string scratch;
   try {
     return std::optional<std::string>(serde::encode(*store.key_format, Access::value(key), scratch));
@@ -16,7 +18,7 @@ std::optional<std::string> key_bytes(const processors::StoreSpec& store, const D
   }
 }
 
-Page<Datum, Datum> decoded(const processors::StoreSpec& store, server::QueryPage found) {
+Page<Datum, Datum> decoded(const topology::StoreSpec& store, server::QueryPage found) {
   Page<Datum, Datum> page{.next = std::move(found.next), .lag = found.lag};
   for (const server::QueryRow& row : found.rows) {
     page.rows.push_back({Access::datum(store.key_format->decode(row.key).owned()),
@@ -32,7 +34,7 @@ Page<Datum, Datum> decoded(const processors::StoreSpec& store, server::QueryPage
 Page<Datum, Datum> query(const App& app, const std::string& store, const Datum& key, const Datum& from_key,
                          const Datum& to_key, const QueryOptions& options) {
   const Hosted hosted = Access::hosted(app);
-  const processors::StoreSpec* const spec = hosted.graph->store(store);
+  const topology::StoreSpec* const spec = hosted.graph->store(store);
   if (spec == nullptr) throw server::UnknownStore(store);
   if (!hosted.worker) throw StoreUnavailable("the app is not running");
   try {

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "worker/engine/processors/tables.h"
 #include "worker/frontend/dsl/access.h"
 #include "worker/state/buffer/store_reader.h"
 #include "worker/testkit/driver.h"
@@ -70,8 +71,7 @@ void TestDriver::pipe_any(const std::string& topic, const detail::AnyRecord& rec
 }
 
 std::vector<detail::AnyRecord> TestDriver::read_any(const std::string& topic, detail::Formats formats) {
-  const std::vector<std::string> written_to = impl_->graph->whole_plan().shape.outputs;
-  if (std::find(written_to.begin(), written_to.end(), topic) == written_to.end()) {
+  if (!impl_->graph->writes(topic)) {
     throw std::invalid_argument(fmt::format("no flow writes the topic {:?}", topic));
   }
   std::vector<detail::AnyRecord> records;
@@ -84,7 +84,7 @@ std::vector<detail::AnyRecord> TestDriver::read_any(const std::string& topic, de
 }
 
 std::vector<detail::AnyRecord> TestDriver::rows_any(const std::string& store) const {
-  const processors::StoreSpec* spec = impl_->graph->store(store);
+  const topology::StoreSpec* spec = impl_->graph->store(store);
   if (spec == nullptr) throw std::invalid_argument(fmt::format("there is no store {:?}; `describe` lists them", store));
   const std::shared_ptr<const state::StoreReader> reader = impl_->driver.store(store);
   std::vector<detail::AnyRecord> records;

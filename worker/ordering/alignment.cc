@@ -6,8 +6,8 @@
 
 namespace millrace::ordering {
 
-Lead::Lead(const topology::Subtopology& shape, std::string task) : task_(std::move(task)) {
-  for (const topology::Lane& lane : shape.lanes) {
+Lead::Lead(const topology::Subtopology& subtopology, std::string task) : task_(std::move(task)) {
+  for (const topology::Lane& lane : subtopology.lanes) {
     for (const std::string& topic : lane.feeds) topics_[topology::progress_id(topic)] = topic;
   }
 }

@@ -15,7 +15,7 @@ namespace millrace::ordering {
 // How far one task is ahead of the watermarks of the topics that it writes.
 class Lead {
  public:
-  Lead(const topology::Subtopology& shape, std::string task);
+  Lead(const topology::Subtopology& subtopology, std::string task);
 
   // `sent_bytes` is the total so far.
   void committed(const topology::Progress& progress, std::uint64_t sent_bytes);

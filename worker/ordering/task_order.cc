@@ -19,15 +19,15 @@ Value or_else(const std::map<std::uint32_t, Value>& values, std::uint32_t id, Va
 }  // namespace
 
 TaskOrder::TaskOrder(const Setup& setup)
-    : shape_(*setup.shape),
+    : subtopology_(*setup.subtopology),
       partition_(static_cast<std::size_t>(setup.partition)),
       engine_(*setup.engine),
-      shares_clocks_(setup.watermarks && shape_.has_watermarks()) {
-  for (const topology::Lane& lane : shape_.lanes) {
+      shares_clocks_(setup.watermarks && subtopology_.has_watermarks()) {
+  for (const topology::Lane& lane : subtopology_.lanes) {
     std::vector<OrderedInput*> merged;
     for (const std::size_t index : lane.inputs) {
       if (setup.feeds[index] == nullptr) continue;
-      const topology::InputTopic& input = shape_.inputs[index];
+      const topology::InputTopic& input = subtopology_.inputs[index];
       const OrderedInput::Setup one{setup.feeds[index],
                                     setup.engine,
                                     index,
@@ -37,8 +37,8 @@ TaskOrder::TaskOrder(const Setup& setup)
       merged.push_back(&inputs_.try_emplace(index, one).first->second);
       if (one.sorted) watermark_.emplace();
     }
-    std::ranges::stable_sort(merged, {},
-                             [this](const OrderedInput* input) { return shape_.inputs[input->index()].precedence; });
+    std::ranges::stable_sort(
+        merged, {}, [this](const OrderedInput* input) { return subtopology_.inputs[input->index()].precedence; });
     lanes_.emplace_back(engine_, lanes_.size(), setup.watermarks ? lane.lead_ms : 0,
                         or_else(setup.committed.lanes, lane.id, kNoTime), std::move(merged));
   }
@@ -49,10 +49,10 @@ void TaskOrder::observe(const View& view) {
   polled_at_ = view.poll.began_at;
   const TopicView* slowest = nullptr;
   for (auto& [index, input] : inputs_) {
-    const auto found = view.topics.find(shape_.inputs[index].topic);
+    const auto found = view.topics.find(subtopology_.inputs[index].topic);
     if (found == view.topics.end() || found->second.ends.at(partition_) == kUnknownOffset) continue;
     const TopicView& topic = found->second;
-    const bool by_end_alone = shape_.inputs[index].sorted && !input.sorted();
+    const bool by_end_alone = subtopology_.inputs[index].sorted && !input.sorted();
     input.expect(by_end_alone ? TopicView{.complete = view.poll} : topic, topic.ends[partition_]);
     input.note_seen(view.poll.number + 1, topic.ends[partition_]);
     // An input whose writers have nothing to read holds nothing back.
@@ -63,7 +63,7 @@ void TaskOrder::observe(const View& view) {
   }
   if (slowest != nullptr) watermark_ = {slowest->watermark, slowest->held_by};
   if (!shares_clocks_) return;
-  const std::shared_ptr<const topology::Progress>& furthest = view.furthest.at(shape_.name);
+  const std::shared_ptr<const topology::Progress>& furthest = view.furthest.at(subtopology_.name);
   if (std::exchange(last_heard_, furthest) != furthest) remember(ahead_, {view.poll.number, furthest});
 }
 
@@ -104,8 +104,8 @@ void TaskOrder::move_clocks() {
 
 bool TaskOrder::has_come_as_far(const Siblings& siblings) {
   for (std::size_t index = 0; index < lanes_.size(); ++index) {
-    const topology::Lane& lane = shape_.lanes[index];
-    const topology::InputTopic& first = shape_.inputs[lane.inputs.front()];
+    const topology::Lane& lane = subtopology_.lanes[index];
+    const topology::InputTopic& first = subtopology_.inputs[lane.inputs.front()];
     // With a lead the engine goes no further than the watermark; and nothing depends on an unsorted repartition's
     // times.
     if (lane.lead_ms > 0 || (first.repartition && !first.sorted)) continue;
@@ -124,7 +124,7 @@ topology::Progress TaskOrder::progress() {
   topology::Progress progress = engine_.progress();
   for (auto& [index, input] : inputs_) {
     if (const auto overtaking = input.overtaking())
-      progress.overtaking[topology::progress_id(shape_.inputs[index].topic)] = *overtaking;
+      progress.overtaking[topology::progress_id(subtopology_.inputs[index].topic)] = *overtaking;
   }
   return progress;
 }

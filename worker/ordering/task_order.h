@@ -15,7 +15,7 @@ namespace millrace::ordering {
 class TaskOrder {
  public:
   struct Setup {
-    const topology::Subtopology* shape = nullptr;
+    const topology::Subtopology* subtopology = nullptr;
     int partition = 0;
     topology::TaskEngine* engine = nullptr;
     std::vector<Feed*> feeds;  // By input; null where its topic has no such partition.
@@ -66,7 +66,7 @@ class TaskOrder {
 
   bool has_come_as_far(const Siblings& siblings);
 
-  const topology::Subtopology& shape_;
+  const topology::Subtopology& subtopology_;
   std::size_t partition_;
   topology::TaskEngine& engine_;
   bool shares_clocks_;

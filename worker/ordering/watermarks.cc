@@ -30,17 +30,17 @@ processors::SavedTimes times_of(const Progress& progress, std::uint32_t step) {
 }  // namespace
 
 Watermarks::Watermarks(const topology::Layout& layout) : layout_(layout) {
-  for (const topology::Subtopology& shape : layout.subtopologies) {
-    if (!shape.has_watermarks()) continue;
-    for (const topology::Lane& lane : shape.lanes) {
+  for (const topology::Subtopology& subtopology : layout.subtopologies) {
+    if (!subtopology.has_watermarks()) continue;
+    for (const topology::Lane& lane : subtopology.lanes) {
       for (const std::string& topic : lane.feeds) writers_of_[topic].push_back(writers_.size());
       if (!lane.feeds.empty()) writers_.push_back({parts_.size(), &lane});
     }
-    parts_.push_back({&shape});
+    parts_.push_back({&subtopology});
   }
   for (Writer& writer : writers_) {
     for (const std::size_t input : writer.lane->inputs) {
-      const auto above = writers_of_.find(parts_[writer.part].shape->inputs[input].topic);
+      const auto above = writers_of_.find(parts_[writer.part].subtopology->inputs[input].topic);
       if (above != writers_of_.end()) std::ranges::copy(above->second, std::back_inserter(writer.upstream));
     }
   }
@@ -50,7 +50,7 @@ View Watermarks::update(const Findings& found) {
   View view{found.poll};
   for (Part& part : parts_) {
     read_commits(part, found);
-    view.furthest[part.shape->name] = part.furthest;
+    view.furthest[part.subtopology->name] = part.furthest;
   }
   remember(waves_, new_wave(found.poll));
   for (Wave& wave : waves_) {
@@ -74,7 +74,7 @@ View Watermarks::update(const Findings& found) {
 void Watermarks::read_commits(Part& part, const Findings& found) {
   bool changed = !part.furthest;
   std::size_t tasks = 0;
-  for (const topology::InputTopic& input : part.shape->inputs) {
+  for (const topology::InputTopic& input : part.subtopology->inputs) {
     const std::vector<Commit>& commits = found.commits.at(input.topic);
     part.tasks.resize(std::max(part.tasks.size(), commits.size()));
     // A task commits the same progress with each of its inputs, so the first that it has will do.
@@ -127,8 +127,8 @@ bool Watermarks::move_on(Wave& wave, std::size_t index, const Findings& found) c
   const bool arrives = !passage.ends;
   if (arrives) passage.ends.emplace();
   for (const std::size_t input : writer.lane->inputs) {
-    commits.push_back(&found.commits.at(part.shape->inputs[input].topic));
-    if (arrives) passage.ends->push_back(found.ends.at(part.shape->inputs[input].topic));
+    commits.push_back(&found.commits.at(part.subtopology->inputs[input].topic));
+    if (arrives) passage.ends->push_back(found.ends.at(part.subtopology->inputs[input].topic));
   }
   passage.done = true;
   for (std::size_t task = 0; task < part.tasks.size(); ++task) {
@@ -176,7 +176,7 @@ void Watermarks::add_watermark(const std::string& topic, TopicView& view) const 
     if (slowest.first == nullptr) {
       view.complete = wave.poll;
     } else if (&wave == &waves_.back()) {
-      view.held_by = fmt::format("{}_{}", slowest.first->shape->name, slowest.second);
+      view.held_by = fmt::format("{}_{}", slowest.first->subtopology->name, slowest.second);
     }
   }
 }

@@ -47,7 +47,7 @@ class Watermarks {
     std::map<std::uint32_t, Millis> promises;  // The best that it has made.
   };
   struct Part {
-    const topology::Subtopology* shape = nullptr;
+    const topology::Subtopology* subtopology = nullptr;
     std::vector<Task> tasks;
     std::shared_ptr<const topology::Progress> furthest;
   };

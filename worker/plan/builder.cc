@@ -1,68 +1,27 @@
+// The builder's sources, and its steps on streams.
 #include "worker/plan/builder.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <string_view>
 
-#include "worker/plan/draft.h"
+#include "worker/plan/builder_state.h"
+#include "worker/plan/graph.h"
 #include "worker/plan/names.h"
+#include "worker/plan/traits.h"
 
 namespace millrace::topology {
 namespace {
 
-using processors::JoinType;
-
-StreamInfo then(Draft& draft, const StreamInfo& stream, const Origin& at, Draft::MakeStep make) {
-  StreamInfo next = stream;
-  next.node = draft.add_step(at, stream.node, std::move(make));
-  draft.node(next.node).on_stream = true;
+// Adds `step` after `stream`, and returns the type of its records.
+StreamInfo append(BuilderState& state, const StreamInfo& stream, const Origin& at, steps::Any step) {
+  StreamInfo next = traits_of(step).changes_key ? StreamInfo{.rekeyed = true} : stream;
+  next.node = state.add_child(stream.node, at, std::move(step));
   return next;
 }
 
-StreamInfo then(Draft& draft, const StreamInfo& stream, const Origin& at, processors::Step step) {
-  return then(draft, stream, at, [step = std::move(step)] { return step; });
-}
-
-StreamInfo with_new_key(StreamInfo stream) {
-  stream.rekeyed = true;
-  stream.keying = Keying();
-  stream.windows.reset();
-  stream.mixed_windows = false;
-  return stream;
-}
-
-// What holds for the records of both streams together.
-StreamInfo mixed(StreamInfo one, const StreamInfo& other) {
-  one.sources = sources_of(one, other);
-  if (other.mixed_windows || !same_windows(one.windows, other.windows)) {
-    one.windows.reset();
-    one.mixed_windows = true;
-  }
-  if (one.rekeyed || other.rekeyed || !one.keying.unify(other.keying)) {
-    one.rekeyed = true;
-    one.keying = Keying();
-  }
-  return one;
-}
-
 bool may_have_windows(const StreamInfo& stream) { return stream.windows || stream.mixed_windows; }
-
-// Lets a windowed record find its key's row in a table that has no windows.
-processors::TableView by_plain_key(processors::TableView table) {
-  class Reader final : public processors::TableReader {
-   public:
-    explicit Reader(std::unique_ptr<TableReader> rows) : rows_(std::move(rows)) {}
-    processors::Row get(const Record& probe) override {
-      Record plain = probe;
-      plain.window.reset();
-      return rows_->get(plain);
-    }
-
-   private:
-    std::unique_ptr<TableReader> rows_;
-  };
-  return [table = std::move(table)](processors::Context& context) { return std::make_unique<Reader>(table(context)); };
-}
 
 void refuse_outer(const Origin& at, JoinType type, std::string_view what) {
   if (type == JoinType::kOuter) throw BuildError(at, fmt::format("{} cannot be outer", what), "use inner or left");
@@ -70,208 +29,179 @@ void refuse_outer(const Origin& at, JoinType type, std::string_view what) {
 
 }  // namespace
 
-Builder::Builder() : draft_(std::make_unique<Draft>()) {}
+Builder::Builder() : state_(std::make_unique<BuilderState>()) {}
 Builder::~Builder() = default;
 
 Stream Builder::stream(const Origin& at, Source source) {
-  return {draft_.get(), draft_->add_source(at, std::move(source), false)};
+  return {state_.get(), state_->add_source(at, std::move(source), false)};
 }
 
 Table Builder::table(const Origin& at, Source source, const StoreOptions& store) {
   StoreOptions options = store;
   if (!options.value_format) options.value_format = source.value_format;
-  const StreamInfo updates = draft_->add_source(at, std::move(source), true);
-  return {draft_.get(), &draft_->add_table_source(at, updates, std::move(options))};
+  const StreamInfo updates = state_->add_source(at, std::move(source), true);
+  return {state_.get(),
+          state_->add_table(at, steps::TableSource{state_->next_table()}, updates, {}, std::move(options))};
 }
 
 GlobalTableHandle Builder::global_table(const Origin& at, Source source, const StoreOptions& store) {
-  return GlobalTableHandle(draft_->add_global(at, std::move(source), store));
+  return GlobalTableHandle(state_->add_global(at, std::move(source), store));
 }
+
+LogicalPlan Builder::logical_plan(AppOptions options) const { return state_->finish(std::move(options)); }
 
 std::shared_ptr<const Graph> Builder::build(AppOptions options) const {
-  return std::make_shared<const Graph>(draft_->finish(std::move(options)));
+  return std::make_shared<const Graph>(logical_plan(std::move(options)));
 }
 
-Stream::Stream(Draft* draft, StreamInfo info) : draft_(draft), info_(std::make_shared<StreamInfo>(std::move(info))) {}
+Stream::Stream(BuilderState* state, StreamInfo info)
+    : state_(state), info_(std::make_shared<StreamInfo>(std::move(info))) {}
 
-Stream Stream::filter(const Origin& at, processors::Predicate keep) const {
-  return {draft_, then(*draft_, *info_, at, processors::filter(std::move(keep)))};
+Stream Stream::then(const Origin& at, steps::Any step) const {
+  return {state_, append(*state_, *info_, at, std::move(step))};
 }
 
-Stream Stream::map_values(const Origin& at, processors::Function map) const {
-  return {draft_, then(*draft_, *info_, at, processors::map_values(std::move(map)))};
-}
-
-Stream Stream::peek(const Origin& at, std::function<void(const Record&)> look) const {
-  return {draft_, then(*draft_, *info_, at, processors::peek(std::move(look)))};
-}
-
-Stream Stream::map(const Origin& at, processors::Mapping mapping) const {
-  const bool changes_key = static_cast<bool>(mapping.key);
-  const bool sets_timestamps = static_cast<bool>(mapping.timestamp);
-  const StreamInfo next = then(*draft_, *info_, at, processors::map(std::move(mapping)));
-  draft_->node(next.node).timing.sets_timestamps = sets_timestamps;
-  return {draft_, changes_key ? with_new_key(next) : next};
-}
-
-Stream Stream::flat_map(const Origin& at, processors::Function each, processors::ItemFunction key,
-                        processors::ItemFunction value) const {
-  const bool changes_key = static_cast<bool>(key);
-  const StreamInfo next =
-      then(*draft_, *info_, at, processors::flat_map(std::move(each), std::move(key), std::move(value)));
-  return {draft_, changes_key ? with_new_key(next) : next};
-}
-
-std::vector<Stream> Stream::branch(const Origin& at, std::vector<processors::Predicate> branches) const {
-  const std::size_t count = branches.size();
-  const StreamInfo fork = then(*draft_, *info_, at, processors::branch(std::move(branches)));
+std::vector<Stream> Stream::branch(const Origin& at, std::vector<Predicate> conditions) const {
+  const std::size_t count = conditions.size();
+  const Stream fork = then(at, steps::Branch{std::move(conditions)});
   std::vector<Stream> streams;
   for (std::size_t index = 0; index < count; ++index) {
-    const Origin head{.flow = at.flow, .kind = fmt::format("{} {}", at.kind, index + 1), .rank = at.rank};
-    streams.push_back({draft_, then(*draft_, fork, head, processors::pass_through())});
+    const Origin start{.flow = at.flow, .kind = fmt::format("{} {}", at.kind, index + 1), .rank = at.rank};
+    streams.push_back(fork.then(start, steps::BranchStart{}));
   }
   return streams;
 }
 
 Stream Stream::merge(const Origin& at, const std::vector<Stream>& others) const {
-  StreamInfo merged = then(*draft_, *info_, at, processors::pass_through());
-  for (const Stream& other : others) {
-    draft_->connect(other.info_->node, merged.node);
-    merged = mixed(merged, *other.info_);
+  StreamInfo merged = *info_;
+  steps::Merge step;
+  for (const Stream& stream : others) {
+    const StreamInfo& other = *stream.info_;
+    if (other.mixed_windows || !same_windows(merged.windows, other.windows)) {
+      merged.windows.reset();
+      merged.mixed_windows = true;
+    }
+    const bool rekeyed = merged.rekeyed || other.rekeyed;
+    if (!rekeyed && merged.keying.unify(other.keying)) continue;
+    if (!rekeyed) step.mixes_key_formats = true;
+    merged.rekeyed = true;
+    merged.keying = Keying();
   }
-  return {draft_, merged};
+  merged.node = state_->add_child(info_->node, at, step);
+  for (const Stream& other : others) state_->connect(other.info_->node, merged.node);
+  return {state_, merged};
 }
 
 Stream Stream::repartition(const Origin& at, std::optional<int> partitions, Partitioner partitioner) const {
   if (partitions && *partitions < 1) throw BuildError(at, "asks for no partitions", "ask for at least 1");
-  return {draft_, draft_->repartition(at, *info_,
-                                      {.name = name_for(at),
-                                       .keying = Keying(info_->keying.fixed()),
-                                       .partitions = partitions,
-                                       .partitioner = std::move(partitioner)})};
+  StreamInfo next = append(*state_, *info_, at, steps::Repartition{partitions, std::move(partitioner)});
+  next.keying = Keying(info_->keying.fixed());
+  next.rekeyed = false;
+  state_->add_keyed_input(next.node, {.at = at, .name = name_for(at)}, next.keying);
+  return {state_, next};
 }
 
-Stream Stream::dedupe(const Origin& at, processors::Function id, Millis within, const StoreOptions& store) const {
+Stream Stream::dedupe(const Origin& at, Function id, Millis within, const StoreOptions& store) const {
   if (within < 0) throw BuildError(at, "the time to remember an id is negative", "use a duration of 0 or more");
   const std::string name = name_for(at, store.name);
-  const StreamInfo keyed = draft_->partitioned_by_key(at, *info_, name, Keying(store.key_format));
-  const StreamInfo next = then(*draft_, keyed, at, [draft = draft_, id = std::move(id), within, name] {
-    return processors::dedupe(id, within, draft->store(name));
-  });
-  draft_->node(next.node).timing.use = TimeUse::kOrder;
-  draft_->add_store(next.node, name, store, [name, keying = keyed.keying, within] {
-    return processors::dedupe_store(name, keying.format(), within);
-  });
-  return {draft_, next};
+  const StreamInfo keyed = keyed_as_wanted(at, *info_, Keying(store.key_format));
+  const StreamInfo next = append(*state_, keyed, at, steps::Dedupe{std::move(id), within, name});
+  state_->add_keyed_input(next.node, {.at = at, .name = name}, keyed.keying);
+  state_->add_store(
+      next.node, name, store, keyed.keying,
+      [within](const std::string& ids, const serde::FormatPtr& keys) { return dedupe_store(ids, keys, within); });
+  return {state_, next};
 }
 
 Stream Stream::process(const Origin& at, UserStep step) const {
-  Node node{.at = at, .role = Role::kUserStep, .stores = std::move(step.stores)};
-  node.make_user_processor = std::move(step.make);
-  for (const processors::StoreSpec& store : step.own_stores) {
-    draft_->add_user_store(at, store);
-    node.stores.push_back(store.definition.name);
+  std::vector<std::string> stores = std::move(step.stores);
+  for (const StoreSpec& store : step.own_stores) {
+    state_->add_user_store(at, store);
+    stores.push_back(store.definition.name);
   }
-  std::sort(node.stores.begin(), node.stores.end());
-  node.stores.erase(std::unique(node.stores.begin(), node.stores.end()), node.stores.end());
-  node.validates = !node.stores.empty();
-  node.timing = {.use = TimeUse::kOrder, .sets_timestamps = true};  // For all that can be known.
-
-  StreamInfo next = *info_;
-  next.node = draft_->add_node(std::move(node));
-  draft_->connect(info_->node, next.node);
-  return {draft_, step.keeps_key ? next : with_new_key(next)};
+  std::sort(stores.begin(), stores.end());
+  stores.erase(std::unique(stores.begin(), stores.end()), stores.end());
+  const StreamInfo next = append(*state_, *info_, at, steps::Process{std::move(step.make), step.keeps_key});
+  state_->node(next.node).stores = std::move(stores);
+  return {state_, next};
 }
 
 void Stream::to(const Origin& at, Sink sink) const {
-  draft_->connect(info_->node, draft_->add_sink(at, std::move(sink), info_->windows));
+  state_->connect(info_->node, state_->add_sink(at, std::move(sink), info_->windows));
 }
 
 Table Stream::to_table(const Origin& at, const StoreOptions& store) const {
-  const StreamInfo keyed = draft_->partitioned_by_key(at, *info_, name_for(at, store.name), Keying(store.key_format));
-  TableInfo& table = draft_->add_table_source(at, keyed, store);
-  draft_->node(table.changes.node).timing.use = TimeUse::kOrder;
-  return {draft_, &table};
+  const StreamInfo keyed = keyed_as_wanted(at, *info_, Keying(store.key_format));
+  const steps::TableSource step{.table = state_->next_table(), .of_stream = true};
+  const TableId table = state_->add_table(at, step, keyed, {}, store);
+  state_->add_keyed_input(state_->table(table).node, {.at = at, .name = name_for(at, store.name)}, keyed.keying);
+  return {state_, table};
 }
 
-Grouped Stream::group_by_key(const Origin& at) const {
-  return {draft_, std::make_shared<GroupInfo>(GroupInfo{.at = at, .stream = *info_})};
+Grouped Stream::group_by_key(const Origin& at) const { return {state_, state_->group(at, *info_, /*of_table=*/false)}; }
+
+Grouped Stream::group_by(const Origin& at, Function key, serde::FormatPtr key_format) const {
+  return then(at, steps::Map{.key = std::move(key)}).keyed_as(std::move(key_format)).group_by_key(at);
 }
 
-Grouped Stream::group_by(const Origin& at, processors::Function key, serde::FormatPtr key_format) const {
-  return map(at, {.key = std::move(key)}).keyed_as(std::move(key_format)).group_by_key(at);
-}
-
-Stream Stream::join(const Origin& at, const Stream& other, JoinType type, const processors::JoinWindow& window,
-                    processors::Joiner joiner, const StoreOptions& store) const {
+Stream Stream::join(const Origin& at, const Stream& other, JoinType type, const JoinWindow& window, Joiner joiner,
+                    const StoreOptions& store) const {
   if (window.before < 0 || window.after < 0 || window.grace < 0) {
     throw BuildError(at, "the join's window or grace is negative", "use durations of 0 or more");
   }
-  const std::string name = name_for(at, store.name);
   const Keying keying(store.key_format);
   for (const StreamInfo* side : {info_.get(), other.info_.get()}) {
     if (!side->rekeyed) require_same_keys(at, side->keying, keying);
   }
-  const StreamInfo left = draft_->partitioned_for_join(at, *info_, name + "-left", keying);
-  const StreamInfo right = draft_->partitioned_for_join(at, *other.info_, name + "-right", keying);
-  StreamInfo joined = then(*draft_, left, at, [draft = draft_, type, window, joiner = std::move(joiner), name] {
-    return processors::join_streams({type, window, joiner, draft->store(name + "-left"), draft->store(name + "-right"),
-                                     draft->store(name + "-pending")});
-  });
-  draft_->connect(right.node, joined.node, true);
-  draft_->node(joined.node).timing = {.use = TimeUse::kOrder, .holds_results = type != JoinType::kInner};
-  if (type != JoinType::kInner) draft_->keep_null_keys_for(joined.node);
+  const StreamInfo left = state_->keyed_for_join(at, *info_, keying);
+  const StreamInfo right = state_->keyed_for_join(at, *other.info_, keying);
+  const std::string name = name_for(at, store.name);
+  const steps::StreamJoin step{type, window, std::move(joiner), name + "-left", name + "-right", name + "-pending"};
+  StreamInfo joined = append(*state_, left, at, step);
+  state_->connect(right.node, joined.node, 1);
+  state_->add_keyed_input(joined.node, {.port = 0, .at = at, .name = step.left_store}, left.keying);
+  state_->add_keyed_input(joined.node, {.port = 1, .at = at, .name = step.right_store}, right.keying);
 
   const serde::FormatPtr values = store.value_format ? store.value_format : serde::exact_format();
-  for (const std::string& side : {name + "-left", name + "-right"}) {
-    draft_->add_store(joined.node, side, store,
-                      [=] { return processors::join_side_store(side, keying.format(), values, window); });
-  }
-  draft_->add_store(joined.node, name + "-pending", store,
-                    [=] { return processors::join_pending_store(name + "-pending", keying.format()); });
-  joined.sources = sources_of(left, right);
+  const auto side_store = [values, window](const std::string& side, const serde::FormatPtr& keys) {
+    return join_side_store(side, keys, values, window);
+  };
+  state_->add_store(joined.node, step.left_store, store, keying, side_store);
+  state_->add_store(joined.node, step.right_store, store, keying, side_store);
+  state_->add_store(joined.node, step.pending_store, store, keying, buffer_store);
   joined.mixed_windows = may_have_windows(left) || may_have_windows(right);
   joined.windows.reset();
-  draft_->copartition(joined.sources);
-  return {draft_, joined};
+  return {state_, joined};
 }
 
-Stream Stream::join(const Origin& at, const Table& table, JoinType type, processors::Joiner joiner) const {
+Stream Stream::join(const Origin& at, const Table& table, JoinType type, Joiner joiner) const {
   refuse_outer(at, type, "a join of a stream with a table");
-  TableInfo* right = table.info_;
-  if (right->changes.windows) require_same_windows(at, info_->windows, right->changes.windows);
-  const bool plain = may_have_windows(*info_) && !right->changes.windows;
-  const StreamInfo left = draft_->partitioned_for_join(at, *info_, name_for(at), right->changes.keying);
-  StreamInfo joined = then(*draft_, left, at, [draft = draft_, type, right, plain, joiner = std::move(joiner)] {
-    const processors::TableView rows = draft->view_of(*right);
-    return processors::join_stream_to_table(type, plain ? by_plain_key(rows) : rows, {}, joiner);
-  });
-  draft_->read_table(joined.node, *right);
-  draft_->node(joined.node).timing.use = TimeUse::kOrder;
-  if (type == JoinType::kLeft) draft_->keep_null_keys_for(joined.node);
-  joined.sources = sources_of(left, right->changes);
-  draft_->copartition(joined.sources);
-  return {draft_, joined};
+  const StreamInfo rows = state_->changes_of(table.id_);
+  if (rows.windows) require_same_windows(at, info_->windows, rows.windows);
+  const bool ignores_window = may_have_windows(*info_) && !rows.windows;
+  const StreamInfo left = state_->keyed_for_join(at, *info_, rows.keying);
+  const StreamInfo joined =
+      append(*state_, left, at, steps::StreamTableJoin{type, table.id_, std::move(joiner), ignores_window});
+  state_->add_keyed_input(joined.node, {.at = at, .name = name_for(at)}, left.keying);
+  state_->read_table(joined.node, table.id_);
+  return {state_, joined};
 }
 
-Stream Stream::join(const Origin& at, GlobalTableHandle table, JoinType type, processors::Function key,
-                    processors::Joiner joiner) const {
+Stream Stream::join(const Origin& at, const GlobalTableHandle& table, JoinType type, Function key,
+                    Joiner joiner) const {
   refuse_outer(at, type, "a join with a global table");
-  const std::string& store = draft_->global(table.index_).store;
-  const StreamInfo joined = then(*draft_, *info_, at,
-                                 processors::join_stream_to_table(type, processors::stored_view(draft_->store(store)),
-                                                                  std::move(key), std::move(joiner)));
-  draft_->node(joined.node).stores.push_back(store);
-  if (type == JoinType::kLeft) draft_->keep_null_keys_for(joined.node);
-  return {draft_, joined};
+  const StreamInfo joined =
+      append(*state_, *info_, at, steps::GlobalTableJoin{type, table.store_, std::move(key), std::move(joiner)});
+  state_->node(joined.node).stores.push_back(table.store_);
+  return {state_, joined};
 }
 
 Stream Stream::keyed_as(serde::FormatPtr key_format) const {
   StreamInfo next = *info_;
   if (next.rekeyed) next.keying = Keying(std::move(key_format));
-  return {draft_, next};
+  return {state_, next};
 }
 
-std::optional<processors::Windows> Stream::windows() const { return info_->windows; }
+std::optional<Windows> Stream::windows() const { return info_->windows; }
 
 }  // namespace millrace::topology

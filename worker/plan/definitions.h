@@ -10,16 +10,17 @@
 #include <utility>
 #include <vector>
 
-#include "worker/engine/processors/processor.h"
-#include "worker/engine/processors/tables.h"
+#include "worker/plan/stores.h"
+#include "worker/plan/user_function.h"
 #include "worker/serde/event_time.h"
 #include "worker/serde/format.h"
 
-// What the builder's steps are told, and what the graph keeps of it.
-namespace millrace::topology {
+namespace millrace::processors {
+class Processor;
+}
 
-using expr::Value;
-using processors::Record;
+// The arguments of steps and the options of an app.
+namespace millrace::topology {
 
 // Where a step was written. Stores and internal topics are called `name`, or without one `<flow>-<kind>`.
 struct Origin {
@@ -47,7 +48,7 @@ struct Source {
   serde::FormatPtr key_format = serde::string_format();
   serde::FormatPtr value_format = serde::json_format();
   std::function<Value(const Value&)> convert;  // The rest of decoding, for a C++ program's own types.
-  processors::Function timestamp;  // Sees the record with its Kafka timestamp. Without it, that one is used.
+  Function timestamp;  // Sees the record with its Kafka timestamp. Without it, that one is used.
   serde::EventTimeRules time_rules;
   bool start_latest = false;
 };
@@ -108,28 +109,13 @@ struct AppOptions {
   std::optional<Millis> idle_advance;
 };
 
-enum class TimerClock : std::uint8_t { kStreamTime, kWallClock };
+class UserContext;
 
-// What a user's processor can do beyond the built-in ones.
-class UserContext : public processors::Context {
- public:
-  // To the children whose Origin has that name. Throws expr::ValueError if there is none.
-  virtual void forward_to_child(std::string_view name, const Record& record) = 0;
-  // `fire` gets the clock's time, and may throw expr::ValueError. Beats that were missed are skipped.
-  virtual std::uint64_t schedule(TimerClock clock, Millis interval, std::function<void(Millis)> fire) = 0;
-  virtual void cancel(std::uint64_t timer) = 0;
-
-  [[nodiscard]] virtual Millis stream_time() const = 0;  // The task's; kNoTime before its first record.
-  [[nodiscard]] virtual Millis wall_clock() const = 0;
-  [[nodiscard]] virtual std::optional<Position> position() const = 0;
-  // Null unless the processor named that store.
-  [[nodiscard]] virtual const processors::StoreSpec* store_spec(std::string_view name) const = 0;
-};
-
+// A user's own processor. The plan only carries `make` to the engine, which defines its types.
 struct UserStep {
   std::function<std::unique_ptr<processors::Processor>(UserContext&)> make;
-  std::vector<std::string> stores;                // Those it uses: its own, other steps' and global tables'.
-  std::vector<processors::StoreSpec> own_stores;  // Each is added unless another processor has added it.
+  std::vector<std::string> stores;    // Those it uses: its own, other steps' and global tables'.
+  std::vector<StoreSpec> own_stores;  // Each is added unless another processor has added it.
   bool keeps_key = false;
 };
 

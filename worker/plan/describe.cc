@@ -2,26 +2,38 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <map>
+#include <utility>
 
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "worker/plan/graph.h"
 #include "worker/plan/names.h"
+#include "worker/plan/traits.h"
 
 namespace millrace::topology {
 namespace {
 
 std::string label_of(const Node& node) {
   const Origin& at = node.at;
-  switch (node.role) {
-    case Role::kSource:
-    case Role::kRepartitionSource:
-      return fmt::format("{}: read {}", at.flow, fmt::join(node.source.topics, ", "));
-    case Role::kSink:
-    case Role::kRepartitionSink:
-      return fmt::format("{}: write {}", at.flow, node.sink.topic);
-    default:
-      return fmt::format("{}: {}{}{}", at.flow, at.kind, at.name.empty() ? "" : " ", at.name);
+  if (node.is_source()) return fmt::format("{}: read {}", at.flow, fmt::join(node.topics_read(), ", "));
+  if (node.is_sink()) return fmt::format("{}: write {}", at.flow, node.topic_written());
+  return fmt::format("{}: {}{}{}", at.flow, at.kind, at.name.empty() ? "" : " ", at.name);
+}
+
+// A line break and the indentation after it become one space.
+std::string on_one_line(std::string_view text) {
+  std::string line;
+  bool after_break = false;
+  for (const char letter : text) {
+    if (letter == '\n' || (after_break && letter == ' ')) {
+      after_break = true;
+      continue;
+    }
+    if (std::exchange(after_break, false)) line += ' ';
+    line += letter;
   }
+  return spec::printable(line);
 }
 
 std::vector<std::size_t> successors(const Node& node) {
@@ -43,20 +55,49 @@ std::string store_line(const state::StoreDefinition& store) {
   return line + ")";
 }
 
-std::string describe_plan(const Graph& graph, const TaskPlan& plan) {
-  std::map<std::size_t, std::size_t> numbers;
-  for (const std::size_t node : plan.nodes) numbers.emplace(node, numbers.size() + 1);
-  std::string text = fmt::format("Sub-topology {}\n", plan.shape.name);
-  for (const std::size_t index : plan.nodes) {
-    const Node& node = graph.nodes()[index];
-    text += fmt::format("  {:>2}. {}", numbers[index], label_of(node));
+std::string describe_task(const LogicalPlan& plan, const TaskWiring& task) {
+  std::map<NodeId, std::size_t> numbers;
+  for (const NodeId id : task.nodes) numbers.emplace(id, numbers.size() + 1);
+  std::string text = fmt::format("Sub-topology {}\n", task.subtopology.name);
+  for (const NodeId id : task.nodes) {
+    const Node& node = plan.nodes[id];
+    text += fmt::format("  {:>2}. {}", numbers[id], label_of(node));
     if (!node.stores.empty()) text += fmt::format(" [{}]", fmt::join(node.stores, ", "));
     std::vector<std::size_t> next = successors(node);
     for (std::size_t& child : next) child = numbers[child];
     if (!next.empty()) text += fmt::format(" -> {}", fmt::join(next, ", "));
     text += '\n';
+    for (const Cel& cel : expressions_of(node.step)) {
+      text += fmt::format("        {}: {}\n", on_one_line(cel.name), on_one_line(cel.expression.source()));
+    }
   }
   return text + '\n';
+}
+
+std::string_view how_it_changes_the_key(const Node& node) {
+  if (node.is<steps::Merge>()) return "mixes keys of different formats";
+  if (node.is<steps::Process>()) return "may change the key";
+  if (node.is<steps::ForeignKeySubscribe>()) return "keys each row by its foreign key";
+  if (node.is<steps::ForeignKeyRespond>()) return "keys each response by its row";
+  return "changes the key";
+}
+
+std::string explain(const LogicalPlan& plan, const PlacedRepartition& repartition) {
+  using Reason = PlacedRepartition::Reason;
+  std::string text = repartition.topic.topic + ", because";
+  const auto add = [&](NodeId id, std::string_view what) {
+    text += fmt::format("\n    {} {}", place_of(plan.nodes[id].at), what);
+  };
+  if (repartition.reason == Reason::kRequested) {
+    add(repartition.sink, "asks for it");
+    return text;
+  }
+  for (const NodeId id : repartition.changed_by) add(id, how_it_changes_the_key(plan.nodes[id]));
+  for (const NodeId id : repartition.needed_by) {
+    add(id, repartition.reason == Reason::kDetour ? "needs these records in time order with their re-keyed copies"
+                                                  : "needs all records of a key in one task");
+  }
+  return text;
 }
 
 std::string section(std::string_view title, const std::vector<std::string>& lines) {
@@ -78,29 +119,29 @@ std::string mermaid_text(std::string_view text) {
 // Topics and stores are drawn once each, outside the sub-topologies.
 class Diagram {
  public:
-  std::string topic(const std::string& name) { return shape("topic", name, "[/", "/]"); }
-  std::string store(const std::string& name) { return shape("store", name, "[(", ")]"); }
+  std::string topic(const std::string& name) { return box("topic", name, "[/", "/]"); }
+  std::string store(const std::string& name) { return box("store", name, "[(", ")]"); }
   void link(std::string_view from, std::string_view arrow, std::string_view to) {
     links_ += fmt::format("  {} {} {}\n", from, arrow, to);
   }
-  [[nodiscard]] std::string text() const { return shapes_ + links_; }
+  [[nodiscard]] std::string text() const { return boxes_ + links_; }
 
  private:
-  std::string shape(const std::string& kind, const std::string& name, std::string_view open, std::string_view close) {
+  std::string box(const std::string& kind, const std::string& name, std::string_view open, std::string_view close) {
     const auto [found, is_new] = ids_.try_emplace({kind, name}, kind + std::to_string(ids_.size()));
-    if (is_new) shapes_ += fmt::format("  {}{}{}{}\n", found->second, open, mermaid_text(name), close);
+    if (is_new) boxes_ += fmt::format("  {}{}{}{}\n", found->second, open, mermaid_text(name), close);
     return found->second;
   }
 
   std::map<std::pair<std::string, std::string>, std::string> ids_;
-  std::string shapes_;
+  std::string boxes_;
   std::string links_;
 };
 
 }  // namespace
 
-std::string describe_text(const Graph& app) {
-  const Graph& graph = app.for_workers();
+std::string describe_text(const Graph& graph) {
+  const LogicalPlan& plan = graph.for_workers();
   const Layout& layout = graph.layout();
   std::string text;
   std::vector<std::string> stores;
@@ -109,39 +150,41 @@ std::string describe_text(const Graph& app) {
     topics.push_back(topic.partitions ? fmt::format("{} ({} partitions)", topic.topic, *topic.partitions)
                                       : topic.topic);
   }
-  for (const TaskPlan& plan : graph.plans()) {
-    text += describe_plan(graph, plan);
-    for (const state::StoreDefinition& store : plan.shape.stores) {
+  for (const TaskWiring& task : plan.tasks) {
+    text += describe_task(plan, task);
+    for (const state::StoreDefinition& store : task.subtopology.stores) {
       stores.push_back(store_line(store));
       if (store.logged) topics.push_back(changelog_topic(graph.options().application_id, store.name));
     }
   }
+  std::vector<std::string> reasons;
+  for (const PlacedRepartition& repartition : plan.repartitions) reasons.push_back(explain(plan, repartition));
   std::vector<std::string> globals;
   for (const GlobalTable& table : layout.global_tables)
     globals.push_back(store_line(table.store) + " from " + table.topic);
   std::vector<std::string> groups;
   for (const std::vector<std::string>& group : layout.copartitioned)
     groups.push_back(fmt::to_string(fmt::join(group, ", ")));
-  text += section("Global tables", globals) + section("Stores", stores) + section("Internal topics", topics) +
-          section("Topics that need equal partition counts", groups);
+  text += section("Repartitions", reasons) + section("Global tables", globals) + section("Stores", stores) +
+          section("Internal topics", topics) + section("Topics that need equal partition counts", groups);
   if (!text.empty()) text.pop_back();
   return text;
 }
 
-std::string describe_mermaid(const Graph& app) {
-  const Graph& graph = app.for_workers();
+std::string describe_mermaid(const Graph& graph) {
+  const LogicalPlan& plan = graph.for_workers();
   const auto id = [](std::size_t node) { return "step" + std::to_string(node); };
   std::string text = "flowchart TD\n";
   Diagram diagram;
-  for (const TaskPlan& plan : graph.plans()) {
-    text += fmt::format("  subgraph part{}[{}]\n", plan.nodes.front(), mermaid_text(plan.shape.name));
-    for (const std::size_t index : plan.nodes) {
-      const Node& node = graph.nodes()[index];
+  for (const TaskWiring& task : plan.tasks) {
+    text += fmt::format("  subgraph part{}[{}]\n", task.nodes.front(), mermaid_text(task.subtopology.name));
+    for (const std::size_t index : task.nodes) {
+      const Node& node = plan.nodes[index];
       text += fmt::format("    {}[{}]\n", id(index), mermaid_text(label_of(node)));
-      for (const std::string& topic : node.source.topics) diagram.link(diagram.topic(topic), "-->", id(index));
+      for (const std::string& topic : node.topics_read()) diagram.link(diagram.topic(topic), "-->", id(index));
       for (const std::size_t child : successors(node)) diagram.link(id(index), "-->", id(child));
       for (const std::string& store : node.stores) diagram.link(id(index), "-.-", diagram.store(store));
-      if (!node.sink.topic.empty()) diagram.link(id(index), "-->", diagram.topic(node.sink.topic));
+      if (node.is_sink()) diagram.link(id(index), "-->", diagram.topic(std::string(node.topic_written())));
     }
     text += "  end\n";
   }

@@ -51,4 +51,9 @@ void check_name(const Origin& at, std::string_view what, std::string_view name) 
   }
 }
 
+BuildError name_taken(const Origin& at, std::string_view what, std::string_view name, const Origin& first) {
+  return {at, fmt::format("the {} name {} is taken by {}", what, name, place_of(first)),
+          "give one of the two steps a name of its own"};
+}
+
 }  // namespace millrace::topology

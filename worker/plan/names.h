@@ -19,4 +19,7 @@ std::string changelog_topic(std::string_view application_id, std::string_view st
 // Throws BuildError unless Kafka would take `name` as a topic's. `what` is what it names.
 void check_name(const Origin& at, std::string_view what, std::string_view name);
 
+// The error for a `what`, such as a store, whose name the step at `first` has taken.
+BuildError name_taken(const Origin& at, std::string_view what, std::string_view name, const Origin& first);
+
 }  // namespace millrace::topology

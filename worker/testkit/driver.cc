@@ -4,8 +4,10 @@
 
 #include <charconv>
 #include <limits>
+#include <numeric>
 #include <random>
 
+#include "worker/engine/global_loader.h"
 #include "worker/testkit/memory_task.h"
 #include "worker/testkit/topic_queues.h"
 
@@ -29,7 +31,7 @@ class Message final : public HeaderSource {
   std::optional<std::string> key_;
   std::optional<std::string> value_;
   Millis timestamp_;
-  processors::OwnedHeaders headers_;
+  OwnedHeaders headers_;
 };
 
 std::optional<Millis> number_in(const HeaderView& header, std::string_view name) {
@@ -58,7 +60,7 @@ std::vector<std::size_t> upstream_first(const std::vector<Node>& nodes) {
   for (std::size_t node = 0; node < nodes.size(); ++node) {
     for (const Edge& edge : nodes[node].children) parents[edge.child].push_back(node);
     if (nodes[node].late) parents[*nodes[node].late].push_back(node);
-    if (!nodes[node].sink.topic.empty()) writers.emplace(nodes[node].sink.topic, node);
+    if (nodes[node].is_sink()) writers.emplace(nodes[node].topic_written(), node);
   }
   std::vector<std::size_t> order;
   std::vector<bool> seen(nodes.size());
@@ -66,7 +68,7 @@ std::vector<std::size_t> upstream_first(const std::vector<Node>& nodes) {
     if (seen[node]) return;
     seen[node] = true;
     for (const std::size_t parent : parents[node]) visit(parent);
-    for (const std::string& topic : nodes[node].source.topics) {
+    for (const std::string& topic : nodes[node].topics_read()) {
       for (auto [writer, end] = writers.equal_range(topic); writer != end; ++writer) visit(writer->second);
     }
     order.push_back(node);
@@ -75,12 +77,19 @@ std::vector<std::size_t> upstream_first(const std::vector<Node>& nodes) {
   return order;
 }
 
+TaskWiring as_one_task(const LogicalPlan& plan) {
+  std::vector<NodeId> nodes(plan.nodes.size());
+  std::iota(nodes.begin(), nodes.end(), 0);
+  return wire_task(plan, std::move(nodes));
+}
+
 }  // namespace
 
 class Driver::Run {
  public:
   Run(std::shared_ptr<const Graph> graph, const DriverOptions& options, std::function<void(const DriverOutput&)> emit)
       : graph_(std::move(graph)),
+        plan_(lower(graph_->for_one_partition())),
         options_(options),
         emit_(std::move(emit)),
         random_(options.random_commits ? options.random_commits->seed : 0) {
@@ -122,12 +131,12 @@ class Driver::Run {
 
   [[nodiscard]] std::shared_ptr<const state::StoreReader> store(std::string_view name) const {
     for (const auto& task : tasks_) {
-      for (std::size_t index = 0; index < task->shape().stores.size(); ++index) {
-        if (task->shape().stores[index].name == name) return task->state().reader(index);
+      for (std::size_t index = 0; index < task->subtopology().stores.size(); ++index) {
+        if (task->subtopology().stores[index].name == name) return task->state().reader(index);
       }
     }
     for (std::size_t index = 0; index < globals_.size(); ++index) {
-      if (graph_->globals()[index].store == name) return globals_[index].state->reader(0);
+      if (plan_.logical.globals[index].store == name) return globals_[index].state->reader(0);
     }
     return nullptr;
   }
@@ -165,7 +174,8 @@ class Driver::Run {
   void add_globals() {
     for (const GlobalTable& table : graph_->layout().global_tables) {
       topic_called(table.topic).globals.push_back(globals_.size());
-      globals_.push_back({state::TaskState::in_memory({table.store}), graph_->make_loader(globals_.size())});
+      globals_.push_back(
+          {state::TaskState::in_memory({table.store}), make_global_loader(plan_.logical, globals_.size())});
     }
   }
 
@@ -178,11 +188,11 @@ class Driver::Run {
                                   .send = std::bind_front(&Run::send, this)};
     for (const Global& global : globals_) settings.globals.push_back(global.state.get());
     commit_one_in_ = 2 + (random_() % 15);
-    for (const TaskPlan& plan : random ? graph_->plans() : std::vector{graph_->whole_plan()}) {
+    for (const TaskWiring& wiring : random ? plan_.logical.tasks : std::vector{as_one_task(plan_.logical)}) {
       MemoryTask& task =
-          *tasks_.emplace_back(std::make_unique<MemoryTask>(*graph_, plan, settings, options_.wall_clock));
-      for (std::size_t input = 0; input < plan.shape.inputs.size(); ++input) {
-        Topic& topic = topic_called(plan.shape.inputs[input].topic);
+          *tasks_.emplace_back(std::make_unique<MemoryTask>(plan_, wiring, settings, options_.wall_clock));
+      for (std::size_t input = 0; input < wiring.subtopology.inputs.size(); ++input) {
+        Topic& topic = topic_called(wiring.subtopology.inputs[input].topic);
         topic.task = &task;
         topic.input = input;
       }
@@ -190,13 +200,15 @@ class Driver::Run {
   }
 
   void send(const MemoryTask& from, const Node* sink, const OutputRecord& record) {
-    const std::string& topic = sink != nullptr ? sink->sink.topic : graph_->options().on_error.dead_letter_topic;
+    const std::string_view topic =
+        sink != nullptr ? sink->topic_written() : graph_->options().on_error.dead_letter_topic;
     enqueue(topic, record);
-    if (sink != nullptr && sink->role == Role::kRepartitionSink) return;
+    if (sink != nullptr && sink->is<steps::WriteRepartition>()) return;
     DriverOutput output{topic, record.key, record.value, record.timestamp, record.headers};
     if (sink != nullptr) {
-      output.key_format = (sink->sink.windowed_key ? serde::bytes_format() : sink->sink.key_format).get();
-      output.value_format = sink->sink.value_format.get();
+      const Sink& formats = std::get<steps::WriteTopic>(sink->step).sink;
+      output.key_format = (formats.windowed_key ? serde::bytes_format() : formats.key_format).get();
+      output.value_format = formats.value_format.get();
       take_window(output);
     } else {
       const Source* source = from.engine().original_source();
@@ -273,6 +285,7 @@ class Driver::Run {
   }
 
   std::shared_ptr<const Graph> graph_;
+  LoweredPlan plan_;
   DriverOptions options_;
   std::function<void(const DriverOutput&)> emit_;
   std::mt19937_64 random_;

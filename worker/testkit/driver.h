@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "worker/engine/task_engine.h"
 #include "worker/plan/graph.h"
 
 namespace millrace::topology {
@@ -26,7 +27,7 @@ struct DriverOutput {
   NullableBytes value;
   Millis timestamp = 0;
   std::span<const HeaderView> headers;  // Without the window's.
-  std::optional<processors::Window> window;
+  std::optional<Window> window;
   // A windowed key's format is `bytes`. A dead letter has its source's formats, which its bytes may not fit.
   const serde::Format* key_format = nullptr;
   const serde::Format* value_format = nullptr;

@@ -4,15 +4,15 @@
 
 namespace millrace::topology {
 
-MemoryTask::MemoryTask(const Graph& graph, TaskPlan plan, Settings settings, Millis wall_clock)
-    : graph_(graph),
-      plan_(std::move(plan)),
+MemoryTask::MemoryTask(const LoweredPlan& plan, TaskWiring wiring, Settings settings, Millis wall_clock)
+    : plan_(plan),
+      wiring_(std::move(wiring)),
       settings_(std::move(settings)),
-      changelogs_(plan_.shape.stores.size()),
-      state_(state::TaskState::in_memory(plan_.shape.stores)) {
+      changelogs_(wiring_.subtopology.stores.size()),
+      state_(state::TaskState::in_memory(wiring_.subtopology.stores)) {
   // Outputs are numbered by node, since two sinks may write one topic in different formats.
-  for (auto& [node, output] : plan_.outputs) output = node;
-  plan_.dead_letter_output = graph.nodes().size();
+  for (auto& [node, output] : wiring_.outputs) output = node;
+  wiring_.dead_letter_output = plan.logical.nodes.size();
   start_engine({}, wall_clock);
 }
 
@@ -23,7 +23,7 @@ void MemoryTask::start_engine(std::string_view progress, Millis wall_clock) {
                         .progress = progress,
                         .merge_updates = settings_.merge_updates,
                         .wall_clock = wall_clock};
-  engine_ = std::make_unique<Engine>(graph_, plan_, setup, settings_.slice_size);
+  engine_ = std::make_unique<Engine>(plan_, wiring_, setup, settings_.slice_size);
 }
 
 void MemoryTask::commit() {
@@ -47,12 +47,12 @@ void MemoryTask::restart(Millis wall_clock) {
 bool MemoryTask::worth_restoring() const {
   constexpr std::size_t kShort = 2000;
   const auto restorable = [](const state::StoreDefinition& store) { return store.logged && !store.open_engine; };
-  return std::all_of(plan_.shape.stores.begin(), plan_.shape.stores.end(), restorable) &&
+  return std::all_of(wiring_.subtopology.stores.begin(), wiring_.subtopology.stores.end(), restorable) &&
          (changes_ < kShort || changes_ >= 2 * changes_restored_);
 }
 
 void MemoryTask::restore() {
-  state_ = state::TaskState::in_memory(plan_.shape.stores);
+  state_ = state::TaskState::in_memory(wiring_.subtopology.stores);
   changes_restored_ = changes_;
   for (std::size_t store = 0; store < changelogs_.size(); ++store) {
     std::vector<state::ChangelogRecord> records;
@@ -62,7 +62,7 @@ void MemoryTask::restore() {
 }
 
 void MemoryTask::send(std::size_t output, const OutputRecord& record) {
-  settings_.send(*this, output < graph_.nodes().size() ? &graph_.nodes()[output] : nullptr, record);
+  settings_.send(*this, output < plan_.logical.nodes.size() ? &plan_.logical.nodes[output] : nullptr, record);
 }
 
 void MemoryTask::write(std::size_t store, const state::ChangelogRecord& record) {

@@ -24,10 +24,10 @@ class MemoryTask final : private Output, private state::ChangelogWriter {
     Send send;
   };
 
-  MemoryTask(const Graph& graph, TaskPlan plan, Settings settings, Millis wall_clock);
+  MemoryTask(const LoweredPlan& plan, TaskWiring wiring, Settings settings, Millis wall_clock);
   ~MemoryTask() override = default;
 
-  [[nodiscard]] const Subtopology& shape() const { return plan_.shape; }
+  [[nodiscard]] const Subtopology& subtopology() const { return wiring_.subtopology; }
   [[nodiscard]] Engine& engine() const { return *engine_; }
   [[nodiscard]] state::TaskState& state() const { return *state_; }
 
@@ -50,8 +50,8 @@ class MemoryTask final : private Output, private state::ChangelogWriter {
   [[nodiscard]] bool worth_restoring() const;
   void restore();
 
-  const Graph& graph_;
-  TaskPlan plan_;
+  const LoweredPlan& plan_;
+  TaskWiring wiring_;
   Settings settings_;
   std::vector<std::vector<Change>> changelogs_;
   std::size_t changes_ = 0;

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "common/kafka/murmur2.h"
+#include "worker/engine/executable.h"
 #include "worker/frontend/manifest/compile.h"
 #include "worker/ordering/task_order.h"
 #include "worker/ordering/watermarks.h"
@@ -83,14 +84,14 @@ class Reader final : public Feed {
 
 class Task final : public topology::Output {
  public:
-  Task(const topology::Graph& graph, Broker& broker, std::size_t part, int partition, bool watermarks)
-      : graph_(graph),
-        shape_(graph.layout().subtopologies[part]),
+  Task(const topology::Topology& app, Broker& broker, std::size_t part, int partition, bool watermarks)
+      : app_(app),
+        subtopology_(app.layout().subtopologies[part]),
         broker_(broker),
         part_(part),
         partition_(partition),
         watermarks_(watermarks),
-        state_(state::TaskState::in_memory(shape_.stores)) {
+        state_(state::TaskState::in_memory(subtopology_.stores)) {
     restart();
   }
 
@@ -102,11 +103,11 @@ class Task final : public topology::Output {
     unsent_.clear();
     readers_.clear();
     std::vector<Feed*> feeds;
-    for (std::size_t input = 0; input < shape_.inputs.size(); ++input)
+    for (std::size_t input = 0; input < subtopology_.inputs.size(); ++input)
       feeds.push_back(&readers_.emplace_back(partition_of(input)));
     const std::string progress = partition_of(0).commit.progress;
-    engine_ = graph_.make_engine({part_, partition_, state_.get(), {}, this, progress, true, kNow, watermarks_});
-    order.emplace(TaskOrder::Setup{&shape_, partition_, engine_.get(), feeds, topology::decode_progress(progress),
+    engine_ = app_.make_engine({part_, partition_, state_.get(), {}, this, progress, true, kNow, watermarks_});
+    order.emplace(TaskOrder::Setup{&subtopology_, partition_, engine_.get(), feeds, topology::decode_progress(progress),
                                    watermarks_, std::filesystem::temp_directory_path()});
   }
 
@@ -146,21 +147,21 @@ class Task final : public topology::Output {
 
  private:
   Partition& partition_of(std::size_t input) {
-    return broker_.at(shape_.inputs[input].topic)[static_cast<std::size_t>(partition_)];
+    return broker_.at(subtopology_.inputs[input].topic)[static_cast<std::size_t>(partition_)];
   }
 
   void send(std::size_t output, const topology::OutputRecord& record) override {
     const int index = record.partition.value_or(kafka::partition_for(record.key.value_or(""), partitions(output)));
     Message message{std::optional<std::string>(record.key), std::optional<std::string>(record.value), record.timestamp};
     for (const HeaderView& header : record.headers) message.window += fmt::format("{},", *header.value);
-    unsent_[&broker_.at(shape_.outputs[output])[static_cast<std::size_t>(index)]].push_back(std::move(message));
+    unsent_[&broker_.at(subtopology_.outputs[output])[static_cast<std::size_t>(index)]].push_back(std::move(message));
   }
   [[nodiscard]] int partitions(std::size_t output) const override {
-    return static_cast<int>(broker_.at(shape_.outputs[output]).size());
+    return static_cast<int>(broker_.at(subtopology_.outputs[output]).size());
   }
 
-  const topology::Graph& graph_;
-  const topology::Subtopology& shape_;
+  const topology::Topology& app_;
+  const topology::Subtopology& subtopology_;
   Broker& broker_;
   std::size_t part_;
   int partition_;
@@ -173,8 +174,8 @@ class Task final : public topology::Output {
 
 class Simulation {
  public:
-  Simulation(const topology::Graph& graph, std::uint64_t seed, bool watermarks)
-      : layout_(graph.layout()), random_(seed) {
+  Simulation(const topology::Topology& app, std::uint64_t seed, bool watermarks)
+      : layout_(app.layout()), random_(seed) {
     const std::size_t partitions = 1 + below(6);
     for (const topology::Subtopology& part : layout_.subtopologies) {
       for (const topology::InputTopic& input : part.inputs) broker_[input.topic].resize(partitions);
@@ -183,7 +184,7 @@ class Simulation {
     workers_.resize(1 + below(3));
     for (std::size_t part = 0; part < layout_.subtopologies.size(); ++part) {
       for (std::size_t partition = 0; partition < partitions; ++partition) {
-        Task& task = tasks_.emplace_back(graph, broker_, part, static_cast<int>(partition), watermarks);
+        Task& task = tasks_.emplace_back(app, broker_, part, static_cast<int>(partition), watermarks);
         workers_[below(workers_.size())].tasks.push_back(&task);
         turns_.insert(turns_.end(), 1 + below(8), &task);
       }
@@ -325,8 +326,10 @@ Results run_offline(const std::shared_ptr<const topology::Graph>& graph, const s
   return collector.finish();
 }
 
-Results simulate(const topology::Graph& graph, const std::vector<Event>& events, std::uint64_t seed, bool watermarks) {
-  return Simulation(graph, seed, watermarks).run(events);
+Results simulate(const std::shared_ptr<const topology::Graph>& graph, const std::vector<Event>& events,
+                 std::uint64_t seed, bool watermarks) {
+  const auto app = topology::executable(graph);
+  return Simulation(*app, seed, watermarks).run(events);
 }
 
 }  // namespace millrace::ordering

@@ -29,7 +29,7 @@ Results run_offline(const std::shared_ptr<const topology::Graph>& graph, const s
 
 // The seed decides the partitions, how far the input is ahead, how fast each task is, and when tasks commit, spill and
 // crash. Throws std::runtime_error if the tasks get stuck.
-Results simulate(const topology::Graph& graph, const std::vector<Event>& events, std::uint64_t seed,
-                 bool watermarks = true);
+Results simulate(const std::shared_ptr<const topology::Graph>& graph, const std::vector<Event>& events,
+                 std::uint64_t seed, bool watermarks = true);
 
 }  // namespace millrace::ordering

@@ -103,8 +103,8 @@ TEST_P(Simulated, GivesWhatOneTaskGives) {
     const std::vector<Event> events = events_for(seed);
     const Results expected = run_offline(graph, events);
     ASSERT_FALSE(expected.empty()) << "seed " << seed;
-    ASSERT_EQ(simulate(*graph, events, seed), expected) << "seed " << seed;
-    if (spoilt == 0 && simulate(*graph, events, seed, false) != expected) ++spoilt;
+    ASSERT_EQ(simulate(graph, events, seed), expected) << "seed " << seed;
+    if (spoilt == 0 && simulate(graph, events, seed, false) != expected) ++spoilt;
   }
   EXPECT_EQ(spoilt > 0, GetParam().needs_watermarks) << "without watermarks";
 }
@@ -125,7 +125,7 @@ TEST(Simulation, ATaskDoesNotWaitForItself) {
     const auto graph = compile(flows);
     for (std::uint64_t seed = 0; seed < 20; ++seed) {
       const std::vector<Event> events = events_for(seed);
-      ASSERT_EQ(simulate(*graph, events, seed), run_offline(graph, events)) << flows << " seed " << seed;
+      ASSERT_EQ(simulate(graph, events, seed), run_offline(graph, events)) << flows << " seed " << seed;
     }
   }
 }

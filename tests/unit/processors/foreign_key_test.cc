@@ -42,17 +42,17 @@ class DelayedJoin {
                               .left = stored_view(table("left")),
                               .right = stored_view(table("right")),
                               .left_key_format = serde::string_format(),
-                              .subscriptions = subscription_store("subscriptions", serde::string_format())};
-    const Step fork = stateless([this, type](Context& context, const Record& change) {
+                              .subscriptions = buffer_store("subscriptions", serde::string_format())};
+    const Factory fork = stateless([this, type](Context& context, const Record& change) {
       context.forward(change);
       if (type == JoinType::kInner) rig->deliver(kResolve, change, true);
     });
-    const Step to_responder =
+    const Factory to_responder =
         stateless([this](Context&, const Record& change) { rig->deliver(kRespond, change, true); });
-    const Step subscriptions = stateless([this](Context&, const Record& record) {
+    const Factory subscriptions = stateless([this](Context&, const Record& record) {
       subscriptions_[record.key.is_null() ? "" : std::string(record.key.text())].push_back(pack_record(record, {}));
     });
-    const Step answers =
+    const Factory answers =
         stateless([this](Context&, const Record& record) { answers_[answering_].push_back(pack_record(record, {})); });
     rig = std::make_unique<Rig>(std::vector{table_source({table("left"), true}), fork, foreign_key_subscribe(join),
                                             subscriptions, table_source({table("right"), true}), to_responder,

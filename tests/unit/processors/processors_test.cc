@@ -20,6 +20,8 @@ namespace {
 using Lines = std::vector<std::string>;
 using serde::exact_format;
 using serde::string_format;
+using topology::check_windows;
+using topology::kMaxWindowsPerRecord;
 
 const Windows kTumbling{.size = 10, .advance = 10};
 const Windows kHopping{.size = 10, .advance = 5, .grace = 3};
@@ -177,12 +179,12 @@ TEST(Windows, ARecordInTooManySlidingWindowsIsRefused) {
   // Making that many windows from records would take quadratic time.
   constexpr Millis kSize = 100'000;
   const Windows windows{.kind = WindowKind::kSliding, .size = kSize, .grace = 3 * kSize};
-  const Step fill{.make = [&](Context& context) {
+  const Factory fill = [&](Context& context) {
     EntryStore store(context, table(windows));
     for (Millis start = 1; start <= kMaxWindowsPerRecord + 1; ++start)
       store.put("a", Window{start}, Value::integer(1), kSize);
-    return pass_through().make(context);
-  }};
+    return applying(topology::steps::Merge{})(context);
+  };
   Rig rig({fill, aggregate_stream({counting(), table(windows), windows})}, {table(windows)});
   rig.send("a", "1", kSize);
   EXPECT_EQ(rig.take_output(), Lines{});
@@ -339,7 +341,7 @@ TEST(Slices, BoundAForeignKeysFanOut) {
                             .left = stored_view(table("left")),
                             .right = stored_view(table("right")),
                             .left_key_format = string_format(),
-                            .subscriptions = subscription_store("buffer", string_format())};
+                            .subscriptions = buffer_store("buffer", string_format())};
   Rig rig({table_source({table("left"), true}), foreign_key_subscribe(join), foreign_key_respond(join),
            foreign_key_resolve(join)},
           {table("left"), table("right"), join.subscriptions}, {.slice_size = 2, .right_input = 2});
@@ -465,7 +467,7 @@ AggregationPtr concatenating() {
                   });
 }
 
-Step letter_counts() {
+Factory letter_counts() {
   return map_values([](const Record& record) {
     return record.value.is_null() ? Value() : Value::integer(std::ssize(record.value.resolved().text()));
   });
@@ -513,7 +515,7 @@ TEST(LargeEntries, ARowThatOverfillsItsGroupStillLeavesItsOldValue) {
   EXPECT_EQ(rig.failures.size(), 1U);
 }
 
-Step into_one_group() {
+Factory into_one_group() {
   return table_group_by([](const Record&) { return Value::string("all"); }, {}, string_format());
 }
 
@@ -646,9 +648,9 @@ TEST(LargeEntries, NeverReachAChangelog) {
                                 .left = stored_view(table("rows")),
                                 .right = stored_view(table("rows")),
                                 .left_key_format = string_format(),
-                                .subscriptions = subscription_store("buffer", string_format())};
+                                .subscriptions = buffer_store("buffer", string_format())};
   const AggregationPtr fields = by_fields({{"count", FieldKind::kCount}, {"top", FieldKind::kMaxBy, whole, whole}});
-  const std::pair<const char*, std::vector<Step>> cases[] = {
+  const std::pair<const char*, std::vector<Factory>> cases[] = {
       {"table", {table_source({table("rows")})}},
       {"fields", {aggregate_stream({fields, table(kHopping), kHopping})}},
       {"dedupe", {dedupe(whole, 10, seen)}},
@@ -820,7 +822,7 @@ TEST(Streams, FlatMapSendsAllItemsOrNone) {
 }
 
 TEST(Streams, MapReplacesHeaders) {
-  Rig rig({map({.value = field("n"), .headers = field("headers")})}, {});
+  Rig rig({applying(topology::steps::Map{.value = field("n"), .headers = field("headers")})}, {});
   rig.headers = {{"old", "1"}};
   rig.send("a", R"({"n":1,"headers":{"text":"x","number":2,"none":null}})", 1);
   rig.send("a", R"({"n":1,"headers":[]})", 1);

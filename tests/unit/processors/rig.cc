@@ -68,7 +68,7 @@ class Rig::Node final : public Context {
   Millis order_time_ = kNoTime;
 };
 
-Rig::Rig(std::vector<Step> steps, const std::vector<StoreSpec>& stores, RigOptions options)
+Rig::Rig(std::vector<Factory> steps, const std::vector<StoreSpec>& stores, RigOptions options)
     : steps_(std::move(steps)), options_(options), times_(steps_.size()), changelogs_(stores.size()) {
   for (const StoreSpec& store : stores) definitions_.push_back(store.definition);
   open();
@@ -84,9 +84,9 @@ void Rig::open() {
     for (const auto& [key, change] : changelogs_[store]) records.push_back({key, change.value, change.timestamp});
     state_->restore(store, records, {});
   }
-  for (const Step& step : steps_) {
+  for (const Factory& step : steps_) {
     nodes_.push_back(std::make_unique<Node>(*this, nodes_.size()));
-    nodes_.back()->processor = step.make(*nodes_.back());
+    nodes_.back()->processor = step(*nodes_.back());
   }
 }
 
@@ -126,7 +126,7 @@ void Rig::deliver(std::size_t node, const Record& record, bool right) {
   }
   try {
     Processor& processor = *nodes_[node]->processor;
-    right ? processor.process_right(record) : processor.process(record);
+    right ? processor.process_on(1, record) : processor.process(record);
   } catch (const expr::ValueError& error) {
     failures.emplace_back(error.what());
   }

@@ -8,10 +8,21 @@
 #include <string>
 #include <vector>
 
+#include "worker/engine/processors/support.h"
 #include "worker/engine/processors/tables.h"
+#include "worker/plan/steps.h"
 #include "worker/state/task_state.h"
 
 namespace millrace::processors {
+
+using topology::buffer_store;
+using topology::dedupe_store;
+using topology::join_side_store;
+using topology::key_value_store;
+using topology::windowed_store;
+
+inline Factory to_stream() { return applying(topology::steps::ToStream{}); }
+inline Factory map_values(Function map) { return applying(topology::steps::MapValues{std::move(map)}); }
 
 struct RigOptions {
   bool merges_updates = false;
@@ -25,7 +36,7 @@ struct RigOptions {
 // Runs a chain of steps as a task under `onError: skip` would.
 class Rig {
  public:
-  Rig(std::vector<Step> steps, const std::vector<StoreSpec>& stores, RigOptions options = {});
+  Rig(std::vector<Factory> steps, const std::vector<StoreSpec>& stores, RigOptions options = {});
   ~Rig();
 
   // An empty key is null, and `value` is JSON.
@@ -64,7 +75,7 @@ class Rig {
   void input(const std::string& key, const std::string& value, Millis timestamp, bool right);
   [[nodiscard]] std::size_t store_index(std::string_view name) const;
 
-  std::vector<Step> steps_;
+  std::vector<Factory> steps_;
   std::vector<state::StoreDefinition> definitions_;
   RigOptions options_;
   std::vector<SavedTimes> times_;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "worker/engine/processors/fields.h"
@@ -74,29 +73,6 @@ class Folding final : public Aggregation {
   Joiner merge_;
 };
 
-// A thousand years, which keeps sums of times and durations far from overflowing.
-constexpr Millis kLongestDuration = Millis{1000} * 365 * 24 * 3'600'000;
-
-// A new sliding window starts from the one before it, which may have closed a whole window ago.
-Millis least_retention(const Windows& windows) {
-  return (windows.kind == WindowKind::kSliding ? 2 * windows.size : windows.size) + windows.grace;
-}
-
-// A store drops an entry that is exactly its retention old, as in Kafka Streams. A session that old is still open. A
-// sliding window that old, or a millisecond older, still shows the record after which an open window starts.
-Millis needed_retention(const Windows& windows) {
-  if (windows.kind == WindowKind::kHopping) return least_retention(windows);
-  return least_retention(windows) + (windows.kind == WindowKind::kSession ? 1 : 2);
-}
-
-// The words are recorded with the app, and compared with those of later versions.
-std::string in_words(const Windows& windows) {
-  if (windows.kind == WindowKind::kSession) return fmt::format("sessions with a gap of {}ms", windows.size);
-  if (windows.kind == WindowKind::kSliding) return fmt::format("sliding {}ms", windows.size);
-  if (windows.advance == 0 || windows.advance == windows.size) return fmt::format("{}ms", windows.size);
-  return fmt::format("{}ms every {}ms", windows.size, windows.advance);
-}
-
 }  // namespace
 
 AggregationPtr counting() { return std::make_shared<Counting>(); }
@@ -107,40 +83,6 @@ AggregationPtr reducing(Folder add, Folder subtract) {
 
 AggregationPtr folding(Function init, Folder add, Folder subtract, Joiner merge) {
   return std::make_shared<Folding>(std::move(init), std::move(add), std::move(subtract), std::move(merge));
-}
-
-std::optional<std::string> check_windows(const Windows& windows) {
-  if (windows.size < (windows.kind == WindowKind::kSliding ? 0 : 1)) return "a window must last at least 1ms";
-  if (windows.grace < 0) return "grace cannot be negative";
-  if (std::max({windows.size, windows.grace, windows.retention.value_or(0)}) > kLongestDuration) {
-    return "size, grace and retention must each be under 1000 years";
-  }
-  if (windows.kind == WindowKind::kHopping) {
-    if (windows.advance < 1 || windows.advance > windows.size) return "advance must be from 1ms to the window's size";
-    const Millis overlapping = (windows.size + windows.advance - 1) / windows.advance;
-    if (overlapping > kMaxWindowsPerRecord) {
-      return fmt::format("each record would fall into {} windows, and the limit is {}; raise advance or lower size",
-                         overlapping, kMaxWindowsPerRecord);
-    }
-  }
-  if (windows.retention && *windows.retention < least_retention(windows)) {
-    return fmt::format("a retention of {}ms would drop windows that are still needed; raise it to at least {}ms",
-                       *windows.retention, least_retention(windows));
-  }
-  return std::nullopt;
-}
-
-StoreSpec windowed_store(std::string name, serde::FormatPtr key_format, serde::FormatPtr value_format,
-                         const Windows& windows) {
-  StoreSpec spec = key_value_store(std::move(name), std::move(key_format), std::move(value_format));
-  const bool sessions = windows.kind == WindowKind::kSession;
-  spec.definition.kind = sessions ? state::StoreKind::kSession : state::StoreKind::kWindow;
-  spec.definition.retention_ms = windows.retention.value_or(least_retention(windows));
-  spec.definition.lead_ms = std::max<Millis>(0, needed_retention(windows) - spec.definition.retention_ms);
-  spec.definition.window_size_ms = sessions ? 0 : windows.size;
-  spec.definition.indexed_by_time = false;
-  spec.definition.windows = in_words(windows);
-  return spec;
 }
 
 }  // namespace millrace::processors

@@ -280,16 +280,12 @@ std::unique_ptr<Processor> make_stream_aggregator(Context& context, const Aggreg
 
 }  // namespace
 
-Step aggregate_stream(Aggregate aggregate) {
-  return {.make = [aggregate =
-                       std::move(aggregate)](Context& context) { return make_stream_aggregator(context, aggregate); },
-          .needs_every_update = true};
+Factory aggregate_stream(Aggregate aggregate) {
+  return [aggregate = std::move(aggregate)](Context& context) { return make_stream_aggregator(context, aggregate); };
 }
 
-Step aggregate_windowed_stream(Aggregate aggregate) {
-  return {.make = maker_of<KeyedAggregator>(std::move(aggregate)), .needs_every_update = true};
-}
+Factory aggregate_windowed_stream(Aggregate aggregate) { return maker_of<KeyedAggregator>(std::move(aggregate)); }
 
-Step aggregate_table(Aggregate aggregate) { return {.make = maker_of<TableAggregator>(std::move(aggregate))}; }
+Factory aggregate_table(Aggregate aggregate) { return maker_of<TableAggregator>(std::move(aggregate)); }
 
 }  // namespace millrace::processors

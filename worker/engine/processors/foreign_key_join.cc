@@ -227,7 +227,7 @@ class Resolver final : public Processor {
   }
 
   // A change of the left table.
-  void process_right(const Record& change) override {
+  void process_on(Port /*port*/, const Record& change) override {
     const ForeignKey before = key_or_none(change.with_value(change.old_value));
     if (!before.exists()) return;
     const ForeignKey now = key_or_none(change);
@@ -323,18 +323,10 @@ class Resolver final : public Processor {
 
 }  // namespace
 
-StoreSpec subscription_store(std::string name, serde::FormatPtr right_key_format) {
-  return buffer_store(std::move(name), std::move(right_key_format));
-}
+Factory foreign_key_subscribe(ForeignKeyJoin join) { return maker_of<Subscriber>(std::move(join)); }
 
-Step foreign_key_subscribe(ForeignKeyJoin join) {
-  return {.make = maker_of<Subscriber>(std::move(join)), .needs_every_update = true};
-}
+Factory foreign_key_respond(ForeignKeyJoin join) { return maker_of<Responder>(std::move(join)); }
 
-Step foreign_key_respond(ForeignKeyJoin join) {
-  return {.make = maker_of<Responder>(std::move(join)), .needs_every_update = true};
-}
-
-Step foreign_key_resolve(ForeignKeyJoin join) { return {.make = maker_of<Resolver>(std::move(join))}; }
+Factory foreign_key_resolve(ForeignKeyJoin join) { return maker_of<Resolver>(std::move(join)); }
 
 }  // namespace millrace::processors

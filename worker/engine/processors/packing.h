@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <span>
 
-#include "worker/engine/processors/record.h"
+#include "worker/engine/processors/processor.h"
 
 // How steps keep records, and their own notes, in a store.
 namespace millrace::processors {

@@ -8,7 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include "worker/engine/processors/record.h"
+#include "worker/plan/record.h"
+#include "worker/plan/user_function.h"
 
 namespace millrace::state {
 class TaskState;
@@ -16,12 +17,17 @@ class TaskState;
 
 namespace millrace::processors {
 
-// Users' functions, from CEL or from C++. Threads share them. They report a record's fault by throwing
-// expr::ValueError, and their results may borrow from their arguments.
-using Function = std::function<Value(const Record&)>;
-using Predicate = std::function<bool(const Record&)>;
-using Folder = std::function<Value(const Record&, const Value& accumulated)>;
-using Joiner = std::function<Value(const Record&, const Value& left, const Value& right)>;
+using expr::Value;
+using topology::Folder;
+using topology::Function;
+using topology::Headers;
+using topology::ItemFunction;
+using topology::Joiner;
+using topology::OwnedHeaders;
+using topology::Port;
+using topology::Predicate;
+using topology::Record;
+using topology::Window;
 
 enum class Drop : std::uint8_t { kLate, kNullKey, kNullValue, kDuplicate };
 // The fixed word for metrics: late, null_key, null_value or duplicate.
@@ -80,11 +86,11 @@ class Context {
   [[nodiscard]] virtual bool takes_early_records() const { return false; }
 
   // Whether this processor may hold updates back until `flush`: the task merges updates, and nothing downstream, in
-  // any sub-topology, could tell (see Step). It never changes.
+  // any sub-topology, could tell. It never changes.
   [[nodiscard]] virtual bool merges_updates() const = 0;
   // Counts memory that it keeps outside the stores until `flush`, so that enough of it brings on a commit.
   virtual void hold_bytes(std::size_t /*bytes*/) {}
-  // Whether a Step that `subtracts` is downstream in this sub-topology. It never changes.
+  // Whether a step that takes old values back is downstream in this sub-topology. It never changes.
   [[nodiscard]] virtual bool feeds_subtraction() const = 0;
   // How many stored entries one call may work through before it leaves the rest to `resume`. It never changes.
   [[nodiscard]] virtual std::size_t slice_size() const = 0;
@@ -109,9 +115,10 @@ class OrderTime {
 class Processor {
  public:
   virtual ~Processor() = default;
+  // Takes a record on port 0, which is all that most processors have.
   virtual void process(const Record& record) = 0;
-  // The second input of a join.
-  virtual void process_right(const Record& record) { process(record); }
+  // Takes one on any later port. There may be any number of them.
+  virtual void process_on(Port /*port*/, const Record& record) { process(record); }
 
   // Sends on the updates that were held back. Called before each commit, on parents before their children.
   virtual void flush() {}
@@ -128,15 +135,7 @@ class Processor {
 // Later than any record, with room to add any window's length.
 inline constexpr Millis kEndOfTime = Millis{1} << 61;
 
-// A node of the graph, from which every task makes its own processor. The task's stores are restored by then.
-struct Step {
-  std::function<std::unique_ptr<Processor>(Context&)> make;
-  // Its results would depend on where commits fall if updates were merged upstream.
-  bool needs_every_update = false;
-  // It takes old values back out of an aggregate, so each must be the very value that was sent before.
-  bool subtracts = false;
-  // Merging its parent's updates changes neither its results nor their order, only when they come.
-  bool awaits_last_update = false;
-};
+// Every task makes its own processor with it, once the task's stores are restored.
+using Factory = std::function<std::unique_ptr<Processor>(Context&)>;
 
 }  // namespace millrace::processors

@@ -19,7 +19,7 @@ inline std::int64_t queue_position(std::string_view key) { return read_big_endia
 class SlicedProcessor : public Processor {
  public:
   void process(const Record& record) final { accept(Input::kLeft, record); }
-  void process_right(const Record& record) final { accept(Input::kRight, record); }
+  void process_on(Port /*port*/, const Record& record) final { accept(Input::kRight, record); }
   void advance_time(Millis stream_time) override { accept(Input::kTime, {.timestamp = stream_time}); }
   void resume() final;
 
@@ -28,7 +28,7 @@ class SlicedProcessor : public Processor {
 
   SlicedProcessor(Context& context, const StoreSpec& store);
 
-  // Returns whether it is done. If not, it is called again with the `offset checkpoint` that it left, which starts as
+  // Returns whether it is done. If not, it is called again with the `checkpoint` that it left, which starts as
   // null.
   virtual bool work(Input input, const Record& record, Value& checkpoint) = 0;
   // Call before each piece of work. False once the slice is used up.

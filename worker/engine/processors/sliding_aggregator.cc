@@ -65,10 +65,10 @@ class SlidingAggregator final : public Aggregator {
       }
       nearby_.push_back({window->time, window->timestamp});
       if (window->time + size_ < arrival.time) return;
-      if (nearby_.size() > static_cast<std::size_t>(kMaxWindowsPerRecord)) {
+      if (nearby_.size() > static_cast<std::size_t>(topology::kMaxWindowsPerRecord)) {
         throw expr::ValueError(fmt::format(
             "the record falls into more than {} sliding windows of its key; use a shorter or a hopping window",
-            kMaxWindowsPerRecord));
+            topology::kMaxWindowsPerRecord));
       }
     }
   }

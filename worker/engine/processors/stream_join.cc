@@ -265,22 +265,6 @@ class StreamStreamJoin final : public SlicedProcessor {
 
 }  // namespace
 
-StoreSpec join_side_store(std::string name, serde::FormatPtr key_format, serde::FormatPtr value_format,
-                          const JoinWindow& window) {
-  const Windows span{.size = window.before + window.after, .grace = window.grace};
-  StoreSpec spec = windowed_store(std::move(name), std::move(key_format), std::move(value_format), span);
-  spec.definition.keeps_duplicates = true;
-  // A record that is `grace` behind then looks back by the whole retention, and the window includes its ends.
-  if (window.before == 0 || window.after == 0) spec.definition.lead_ms = 1;
-  return spec;
-}
-
-StoreSpec join_pending_store(std::string name, serde::FormatPtr key_format) {
-  return buffer_store(std::move(name), std::move(key_format));
-}
-
-Step join_streams(StreamJoin join) {
-  return {.make = maker_of<StreamStreamJoin>(std::move(join)), .needs_every_update = true};
-}
+Factory join_streams(StreamJoin join) { return maker_of<StreamStreamJoin>(std::move(join)); }
 
 }  // namespace millrace::processors

@@ -17,29 +17,6 @@ namespace {
 using expr::Kind;
 using expr::ValueError;
 
-bool is_text(const Value& value) { return value.is(Kind::kString) || value.is(Kind::kBytes); }
-
-// Strings and bytes as they are, and the rest as in a `string` key.
-NullableBytes as_text(const Value& value, std::string& scratch) {
-  return is_text(value) ? value.text() : serde::encode(*serde::string_format(), value, scratch);
-}
-
-OwnedHeaders headers_from(const Value& result) {
-  OwnedHeaders headers;
-  const Value map = result.resolved();
-  if (map.is_null()) return headers;
-  if (!map.is(Kind::kMap)) throw ValueError(fmt::format("headers must be a map, not {}", map.type_name()));
-  std::vector<std::string> scratch(map.entries().size());
-  std::vector<HeaderView> views;
-  for (const auto& [name, value] : map.entries()) {
-    if (!name.is(Kind::kString))
-      throw ValueError(fmt::format("a header's name must be a string, not {}", name.type_name()));
-    views.push_back({name.text(), as_text(value, scratch[views.size()])});
-  }
-  headers.assign(views);
-  return headers;
-}
-
 class FlatMap final : public Processor {
  public:
   FlatMap(Context& context, Function each, ItemFunction key, ItemFunction value)
@@ -70,16 +47,13 @@ class FlatMap final : public Processor {
   std::vector<expr::MapEntry> results_;
 };
 
-// Time is cut into buckets so short that each lets an id through at most once. So three lookups do instead of a scan.
-Millis bucket_length(Millis within) { return within + 1; }
-
 class Dedupe final : public Processor {
  public:
   Dedupe(Context& context, Function id, Millis within, const StoreSpec& store)
       : context_(context),
         id_(std::move(id)),
         within_(within),
-        length_(bucket_length(within)),
+        length_(topology::dedupe_bucket_length(within)),
         store_(context, store) {}
 
   void process(const Record& record) override {
@@ -104,7 +78,7 @@ class Dedupe final : public Processor {
     entry_.clear();
     append_big_endian(entry_, key.is_null() ? -1 : static_cast<std::int32_t>(bytes.size()));
     entry_ += bytes;
-    entry_ += as_text(id, scratch_).value_or("");
+    entry_ += topology::plain_text(id, scratch_).value_or("");
   }
 
   bool let_through_near(const Record& record, Millis bucket) {
@@ -124,70 +98,12 @@ class Dedupe final : public Processor {
 
 }  // namespace
 
-Step pass_through() {
-  return stateless([](Context& context, const Record& record) { context.forward(record); });
+Factory flat_map(Function each, ItemFunction key, ItemFunction value) {
+  return maker_of<FlatMap>(std::move(each), std::move(key), std::move(value));
 }
 
-Step filter(Predicate keep) {
-  return stateless([keep = std::move(keep)](Context& context, const Record& record) {
-    if (keep(record)) context.forward(record);
-  });
-}
-
-Step map_values(Function map) {
-  return stateless([map = std::move(map)](Context& context, const Record& record) {
-    context.forward(record.with_value(map(record)));
-  });
-}
-
-Step peek(std::function<void(const Record&)> look) {
-  return stateless([look = std::move(look)](Context& context, const Record& record) {
-    look(record);
-    context.forward(record);
-  });
-}
-
-Step map(Mapping mapping) {
-  return stateless([mapping = std::move(mapping)](Context& context, const Record& record) {
-    Record out{.key = mapping.key ? mapping.key(record) : record.key,
-               .value = mapping.value ? mapping.value(record) : record.value,
-               .timestamp = mapping.timestamp ? mapping.timestamp(record) : record.timestamp,
-               .headers = record.headers};
-    if (!mapping.key) out.window = record.window;
-    OwnedHeaders headers;
-    if (mapping.headers) {
-      headers = headers_from(mapping.headers(record));
-      out.headers = &headers;
-    }
-    context.forward(out);
-  });
-}
-
-Step flat_map(Function each, ItemFunction key, ItemFunction value) {
-  return {.make = maker_of<FlatMap>(std::move(each), std::move(key), std::move(value))};
-}
-
-Step branch(std::vector<Predicate> branches) {
-  return stateless([branches = std::move(branches)](Context& context, const Record& record) {
-    const auto holds = [&record](const Predicate& when) { return !when || when(record); };
-    const auto first = std::find_if(branches.begin(), branches.end(), holds);
-    if (first != branches.end()) context.forward_to(static_cast<std::size_t>(first - branches.begin()), record);
-  });
-}
-
-StoreSpec dedupe_store(std::string name, serde::FormatPtr key_format, Millis within) {
-  StoreSpec spec = key_value_store(std::move(name), std::move(key_format), serde::long_format());
-  spec.definition.key_format = serde::bytes_format()->name();  // The record's key and the id, joined.
-  spec.definition.kind = state::StoreKind::kWindow;
-  spec.definition.window_size_ms = bucket_length(within);
-  // A record that is up to `within` behind the latest still finds the bucket before its own.
-  spec.definition.retention_ms = 3 * bucket_length(within);
-  spec.definition.indexed_by_time = false;
-  return spec;
-}
-
-Step dedupe(Function id, Millis within, StoreSpec store) {
-  return {.make = maker_of<Dedupe>(std::move(id), within, std::move(store)), .needs_every_update = true};
+Factory dedupe(Function id, Millis within, StoreSpec store) {
+  return maker_of<Dedupe>(std::move(id), within, std::move(store));
 }
 
 }  // namespace millrace::processors

@@ -22,7 +22,7 @@ auto maker_of(Arguments... arguments) {
 
 // A step that keeps nothing between records: `handle(context, record)`.
 template <typename Handle>
-Step stateless(Handle handle) {
+Factory stateless(Handle handle) {
   class Stateless final : public Processor {
    public:
     Stateless(Context& context, Handle handle) : context_(context), handle_(std::move(handle)) {}
@@ -32,7 +32,13 @@ Step stateless(Handle handle) {
     Context& context_;
     Handle handle_;
   };
-  return {.make = maker_of<Stateless>(std::move(handle))};
+  return maker_of<Stateless>(std::move(handle));
+}
+
+// Runs one of the plan's stateless steps.
+template <typename Step>
+Factory applying(Step step) {
+  return stateless([step = std::move(step)](Context& context, const Record& record) { step.apply(record, context); });
 }
 
 // For a value that has been through the function before: if it fails, `onError` took it then and nothing came of it.

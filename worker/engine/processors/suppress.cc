@@ -92,8 +92,9 @@ class Suppressor final : public SlicedProcessor {
     }
     try {
       // `prior` will replace the old value, which may be one that was refused here.
-      const Record held = needs_true_old_values_ ? record.with_value(record.value) : record;
-      write(slot, key_, pack_record(held, prior), record.timestamp);
+      const Value packed =
+          needs_true_old_values_ ? pack_record(record.with_value(record.value), prior) : pack_record(record, prior);
+      write(slot, key_, packed, record.timestamp);
     } catch (const expr::ValueError&) {
       if (needs_true_old_values_) keep_value_before(record, before);
       throw;
@@ -220,22 +221,15 @@ class SuppressedReader final : public TableReader {
 
 }  // namespace
 
-StoreSpec buffer_store(std::string name, serde::FormatPtr key_format) {
-  StoreSpec spec = key_value_store(std::move(name), std::move(key_format), serde::exact_format());
-  spec.definition.key_format = serde::bytes_format()->name();  // Records' keys are only a part of its own.
-  return spec;
-}
-
-Step suppress_until_window_closes(const Windows& windows, StoreSpec buffer) {
+Factory suppress_until_window_closes(const Windows& windows, StoreSpec buffer) {
   const bool sessions = has_sessions(windows);
   // Sessions and sliding windows include their end, and so close a millisecond later.
   const Millis wait = windows.grace + (sessions ? windows.size : 0) + (windows.kind == WindowKind::kHopping ? 0 : 1);
-  return {.make = maker_of<Suppressor>(Suppression{true, wait, sessions, std::move(buffer)})};
+  return maker_of<Suppressor>(Suppression{true, wait, sessions, std::move(buffer)});
 }
 
-Step suppress_for(Millis time_limit, std::optional<Windows> windows, StoreSpec buffer) {
-  return {.make = maker_of<Suppressor>(Suppression{false, time_limit, has_sessions(windows), std::move(buffer)}),
-          .needs_every_update = true};
+Factory suppress_for(Millis time_limit, std::optional<Windows> windows, StoreSpec buffer) {
+  return maker_of<Suppressor>(Suppression{false, time_limit, has_sessions(windows), std::move(buffer)});
 }
 
 TableView suppressed_view(TableView parent, std::optional<Windows> windows, StoreSpec buffer) {

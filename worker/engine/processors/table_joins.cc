@@ -61,7 +61,7 @@ class TableTableJoin : public Processor {
   void process(const Record& record) final {
     if (!dropped_for_null_key(context_, record)) take(kLeft, record);
   }
-  void process_right(const Record& record) final {
+  void process_on(Port /*port*/, const Record& record) final {
     if (!dropped_for_null_key(context_, record)) take(kRight, record);
   }
 
@@ -216,19 +216,15 @@ class JoinedReader final : public TableReader {
 
 }  // namespace
 
-Step join_stream_to_table(JoinType type, TableView table, Function key, Joiner joiner) {
-  return {.make = maker_of<StreamTableJoin>(type, std::move(table), std::move(key), std::move(joiner)),
-          .needs_every_update = true};
+Factory join_stream_to_table(JoinType type, TableView table, Function key, Joiner joiner) {
+  return maker_of<StreamTableJoin>(type, std::move(table), std::move(key), std::move(joiner));
 }
 
-Step join_tables(TableJoin join, TableOutput output) {
+Factory join_tables(TableJoin join, TableOutput output) {
   if (const std::optional<TableJoin::Diamond> diamond = join.diamond) {
-    return {.make = maker_of<DiamondJoin>(std::move(join), *diamond, std::move(output)),
-            .needs_every_update = true,
-            // A held row reads as the old value of its first change.
-            .subtracts = diamond->left_is_suppressed || diamond->right_is_suppressed};
+    return maker_of<DiamondJoin>(std::move(join), *diamond, std::move(output));
   }
-  return {.make = maker_of<TableTableJoin>(std::move(join), std::move(output)), .needs_every_update = true};
+  return maker_of<TableTableJoin>(std::move(join), std::move(output));
 }
 
 TableView joined_view(TableJoin join) { return maker_of<JoinedReader>(std::move(join)); }

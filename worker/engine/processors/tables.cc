@@ -90,6 +90,20 @@ class DerivedReader final : public TableReader {
   Function derive_;
 };
 
+class PlainKeyReader final : public TableReader {
+ public:
+  PlainKeyReader(Context& context, const TableView& table) : rows_(table(context)) {}
+
+  Row get(const Record& probe) override {
+    Record plain = probe;
+    plain.window.reset();
+    return rows_->get(plain);
+  }
+
+ private:
+  std::unique_ptr<TableReader> rows_;
+};
+
 Function keeping(Predicate keep) {
   return [keep = std::move(keep)](const Record& record) { return keep(record) ? record.value : Value(); };
 }
@@ -216,13 +230,6 @@ class TableGroupBy final : public Processor {
 
 }  // namespace
 
-StoreSpec key_value_store(std::string name, serde::FormatPtr key_format, serde::FormatPtr value_format) {
-  state::StoreDefinition definition{.name = std::move(name)};
-  definition.key_format = key_format->name();
-  definition.value_format = value_format->name();
-  return {std::move(definition), std::move(key_format), std::move(value_format)};
-}
-
 TableView stored_view(StoreSpec store) {
   return [store = std::move(store)](Context& context) -> std::unique_ptr<TableReader> {
     const StoreLocation location = context.store(store.definition.name);
@@ -239,28 +246,20 @@ TableView mapped_view(TableView parent, Function map) {
   return maker_of<DerivedReader>(std::move(parent), std::move(map));
 }
 
-Step table_source(TableOutput output) { return table_map_values({}, std::move(output)); }
+TableView by_plain_key(TableView table) { return maker_of<PlainKeyReader>(std::move(table)); }
 
-Step table_filter(Predicate keep, TableOutput output) {
-  return {.make = maker_of<DerivedTable>(keeping(std::move(keep)), std::move(output), EmptyChanges::kLeftOut)};
+Factory table_source(TableOutput output) { return table_map_values({}, std::move(output)); }
+
+Factory table_filter(Predicate keep, TableOutput output) {
+  return maker_of<DerivedTable>(keeping(std::move(keep)), std::move(output), EmptyChanges::kLeftOut);
 }
 
-Step table_map_values(Function map, TableOutput output) {
-  return {.make = maker_of<DerivedTable>(std::move(map), std::move(output), EmptyChanges::kSent)};
+Factory table_map_values(Function map, TableOutput output) {
+  return maker_of<DerivedTable>(std::move(map), std::move(output), EmptyChanges::kSent);
 }
 
-Step table_group_by(Function key, Function value, serde::FormatPtr key_format) {
-  return {.make = maker_of<TableGroupBy>(std::move(key), std::move(value), std::move(key_format)), .subtracts = true};
-}
-
-Step to_stream() {
-  return stateless([](Context& context, const Record& record) {
-    if (record.old_value.is_null()) {
-      context.forward(record);
-    } else {
-      context.forward(record.with_value(record.value));
-    }
-  });
+Factory table_group_by(Function key, Function value, serde::FormatPtr key_format) {
+  return maker_of<TableGroupBy>(std::move(key), std::move(value), std::move(key_format));
 }
 
 }  // namespace millrace::processors

@@ -6,19 +6,12 @@
 #include <string>
 
 #include "worker/engine/processors/processor.h"
+#include "worker/plan/stores.h"
 #include "worker/serde/format.h"
-#include "worker/state/schema/store_definition.h"
 
 namespace millrace::processors {
 
-// A store with its formats. Whoever builds the graph puts `definition` in the sub-topology's layout.
-struct StoreSpec {
-  state::StoreDefinition definition;
-  serde::FormatPtr key_format;
-  serde::FormatPtr value_format;
-};
-
-StoreSpec key_value_store(std::string name, serde::FormatPtr key_format, serde::FormatPtr value_format);
+using topology::StoreSpec;
 
 // A stored row as users see it: without the working state that some `fields` keep beside their results.
 Value visible_row(const Value& stored);
@@ -47,6 +40,8 @@ TableView stored_view(StoreSpec store);  // Any kind of store, a global table's 
 // A row that the function fails on reads as absent: `onError` took it when it arrived.
 TableView filtered_view(TableView parent, Predicate keep);
 TableView mapped_view(TableView parent, Function map);
+// Lets a windowed record find its key's row in a table that has no windows.
+TableView by_plain_key(TableView table);
 
 // How a step that yields a table hands it on. A windowed table needs a window or session store.
 struct TableOutput {
@@ -55,12 +50,11 @@ struct TableOutput {
 };
 
 // A table's source, `toTable`, and the end of a foreign-key join. Old values need a store.
-Step table_source(TableOutput output);
+Factory table_source(TableOutput output);
 // A step that sends old values leaves out a change from no row to no row.
-Step table_filter(Predicate keep, TableOutput output);
-Step table_map_values(Function map, TableOutput output);
+Factory table_filter(Predicate keep, TableOutput output);
+Factory table_map_values(Function map, TableOutput output);
 // Re-keys a table's changes, which must carry old values, and keeps their window. `value` may be empty.
-Step table_group_by(Function key, Function value, serde::FormatPtr key_format);
-Step to_stream();
+Factory table_group_by(Function key, Function value, serde::FormatPtr key_format);
 
 }  // namespace millrace::processors

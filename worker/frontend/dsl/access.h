@@ -12,17 +12,9 @@
 #include "millrace/app.h"
 #include "worker/plan/builder.h"
 
-namespace millrace::server {
-class HostedWorker;
-}
-
 namespace millrace::detail {
 
-// An app's present worker. A restart makes another.
-struct Hosted {
-  std::shared_ptr<server::HostedWorker> worker;  // Null before the start, and once it has ended.
-  std::shared_ptr<const topology::Graph> graph;
-};
+struct Hosted;
 
 // What the library's sources may see behind its public classes.
 struct Access {
@@ -38,9 +30,9 @@ struct Access {
     return datum;
   }
 
-  static RecordView view(const processors::Record& record) { return RecordView(&record); }
-  static const processors::Record& record(const RecordView& view) {
-    return *static_cast<const processors::Record*>(view.record_);
+  static RecordView view(const topology::Record& record) { return RecordView(&record); }
+  static const topology::Record& record(const RecordView& view) {
+    return *static_cast<const topology::Record*>(view.record_);
   }
 
   static const std::vector<Registration>& registrations(const Processors& processors) {

@@ -142,7 +142,7 @@ Timestamp RecordView::timestamp() const { return Access::record(*this).timestamp
 std::vector<Header> RecordView::headers() const { return headers_of(Access::record(*this).header_list()); }
 
 std::optional<Window> RecordView::window() const {
-  const std::optional<processors::Window>& window = Access::record(*this).window;
+  const std::optional<topology::Window>& window = Access::record(*this).window;
   return window ? std::optional(Window{window->start, window->end}) : std::nullopt;
 }
 

@@ -25,31 +25,32 @@ struct Flow::Impl {
 namespace {
 
 using expr::Value;
+namespace steps = topology::steps;
 
-processors::Function adapt(Function function) {
+topology::Function adapt(Function function) {
   if (!function) return {};
-  return [function = std::move(function)](const processors::Record& record) {
+  return [function = std::move(function)](const topology::Record& record) {
     return blaming_the_record([&] { return Access::value(function(Access::view(record))); });
   };
 }
 
-processors::Predicate adapt_predicate(Predicate keep) {
+topology::Predicate adapt_predicate(Predicate keep) {
   if (!keep) return {};
-  return [keep = std::move(keep)](const processors::Record& record) {
+  return [keep = std::move(keep)](const topology::Record& record) {
     return blaming_the_record([&] { return keep(Access::view(record)); });
   };
 }
 
-processors::Folder adapt(Folder fold) {
+topology::Folder adapt(Folder fold) {
   if (!fold) return {};
-  return [fold = std::move(fold)](const processors::Record& record, const Value& accumulated) {
+  return [fold = std::move(fold)](const topology::Record& record, const Value& accumulated) {
     return blaming_the_record([&] { return Access::value(fold(Access::view(record), Access::datum(accumulated))); });
   };
 }
 
-processors::Joiner adapt(Joiner join) {
+topology::Joiner adapt(Joiner join) {
   if (!join) return {};
-  return [join = std::move(join)](const processors::Record& record, const Value& left, const Value& right) {
+  return [join = std::move(join)](const topology::Record& record, const Value& left, const Value& right) {
     return blaming_the_record(
         [&] { return Access::value(join(Access::view(record), Access::datum(left), Access::datum(right))); });
   };
@@ -57,22 +58,22 @@ processors::Joiner adapt(Joiner join) {
 
 topology::Partitioner adapt(AnyPartitioner choose) {
   if (!choose) return {};
-  return [choose = std::move(choose)](const processors::Record& record, int partitions) {
+  return [choose = std::move(choose)](const topology::Record& record, int partitions) {
     return blaming_the_record([&] { return std::optional(choose(Access::view(record), partitions)); });
   };
 }
 
-processors::JoinType adapt(JoinType type) {
-  if (type == JoinType::kInner) return processors::JoinType::kInner;
-  return type == JoinType::kLeft ? processors::JoinType::kLeft : processors::JoinType::kOuter;
+topology::JoinType adapt(JoinType type) {
+  if (type == JoinType::kInner) return topology::JoinType::kInner;
+  return type == JoinType::kLeft ? topology::JoinType::kLeft : topology::JoinType::kOuter;
 }
 
-processors::Windows adapt(const Windows& windows) {
-  using processors::WindowKind;
+topology::Windows adapt(const Windows& windows) {
+  using topology::WindowKind;
   const WindowKind kind = windows.kind == Windows::Kind::kHopping   ? WindowKind::kHopping
                           : windows.kind == Windows::Kind::kSliding ? WindowKind::kSliding
                                                                     : WindowKind::kSession;
-  processors::Windows adapted{kind, bounded_ms(windows.size), bounded_ms(windows.advance), bounded_ms(windows.grace)};
+  topology::Windows adapted{kind, bounded_ms(windows.size), bounded_ms(windows.advance), bounded_ms(windows.grace)};
   if (windows.retention) adapted.retention = bounded_ms(*windows.retention);
   return adapted;
 }
@@ -95,7 +96,7 @@ topology::Source adapt(AnySource source) {
     };
   }
   if (source.timestamp) {
-    adapted.timestamp = [time = std::move(source.timestamp)](const processors::Record& record) {
+    adapted.timestamp = [time = std::move(source.timestamp)](const topology::Record& record) {
       return blaming_the_record([&] { return Value::integer(time(Access::view(record))); });
     };
   }
@@ -136,13 +137,13 @@ Flow Flow::named(std::string name) const {
 Flow Flow::filter(Predicate keep, const Stored& store) const {
   const topology::Origin at = impl_->at("filter");
   if (impl_->is_table()) return impl_->then(impl_->table().filter(at, adapt_predicate(std::move(keep)), adapt(store)));
-  return impl_->then(impl_->stream().filter(at, adapt_predicate(std::move(keep))));
+  return impl_->then(impl_->stream().then(at, steps::Filter{adapt_predicate(std::move(keep))}));
 }
 
 Flow Flow::map_values(Function map, const Stored& store) const {
   const topology::Origin at = impl_->at("mapValues");
   if (impl_->is_table()) return impl_->then(impl_->table().map_values(at, adapt(std::move(map)), adapt(store)));
-  return impl_->then(impl_->stream().map_values(at, adapt(std::move(map))));
+  return impl_->then(impl_->stream().then(at, steps::MapValues{adapt(std::move(map))}));
 }
 
 Flow Flow::group_by(Function key, Function value, Format key_format) const {
@@ -160,32 +161,33 @@ void Flow::to(std::string topic, Formats formats, AnyPartitioner partitioner, bo
 }
 
 Flow Flow::peek(Handler look) const {
-  return impl_->then(
-      impl_->stream().peek(impl_->at("peek"), [look = std::move(look)](const processors::Record& record) {
-        blaming_the_record([&] { look(Access::view(record)); });
-      }));
+  const auto adapted = [look = std::move(look)](const topology::Record& record) {
+    blaming_the_record([&] { look(Access::view(record)); });
+  };
+  return impl_->then(impl_->stream().then(impl_->at("peek"), steps::Peek{adapted}));
 }
 
 Flow Flow::select_key(Function key, Format key_format) const {
-  return impl_->then(
-      impl_->stream().map(impl_->at("selectKey"), {.key = adapt(std::move(key))}).keyed_as(format_of(key_format)));
+  return impl_->then(impl_->stream()
+                         .then(impl_->at("selectKey"), steps::Map{.key = adapt(std::move(key))})
+                         .keyed_as(format_of(key_format)));
 }
 
 Flow Flow::flat_map_values(Function each) const {
-  return impl_->then(impl_->stream().flat_map(impl_->at("flatMapValues"), adapt(std::move(each)), {}, {}));
+  return impl_->then(impl_->stream().then(impl_->at("flatMapValues"), steps::FlatMap{adapt(std::move(each))}));
 }
 
 Flow Flow::flat_map(const char* kind, Function pairs, Format key_format) const {
   const auto part = [](std::size_t index) {
-    return [index](const processors::Record&, const Value& pair) { return pair.items()[index]; };
+    return [index](const topology::Record&, const Value& pair) { return pair.items()[index]; };
   };
   return impl_->then(impl_->stream()
-                         .flat_map(impl_->at(kind), adapt(std::move(pairs)), part(0), part(1))
+                         .then(impl_->at(kind), steps::FlatMap{adapt(std::move(pairs)), part(0), part(1)})
                          .keyed_as(format_of(key_format)));
 }
 
 std::vector<Flow> Flow::branch(std::vector<Predicate> branches) const {
-  std::vector<processors::Predicate> adapted;
+  std::vector<topology::Predicate> adapted;
   adapted.reserve(branches.size());
   for (Predicate& when : branches) adapted.push_back(adapt_predicate(std::move(when)));
   std::vector<Flow> flows;
@@ -233,20 +235,20 @@ Flow Flow::count(const StoreOptions& store) const {
 
 Flow Flow::fold(Folding folding, const Stored& store) const {
   const topology::Grouped& groups = impl_->grouped();
-  processors::Folder add = adapt(std::move(folding.add));
-  processors::Folder subtract = adapt(std::move(folding.subtract));
+  topology::Folder add = adapt(std::move(folding.add));
+  topology::Folder subtract = adapt(std::move(folding.subtract));
   if (!folding.init) {
     return impl_->then(
-        groups.aggregate(impl_->at("reduce"), processors::reducing(std::move(add), std::move(subtract)), adapt(store)));
+        groups.aggregate(impl_->at("reduce"), topology::Reduce{std::move(add), std::move(subtract)}, adapt(store)));
   }
   const topology::Origin at = impl_->at("aggregate");
-  const bool sessions = groups.windows() && groups.windows()->kind == processors::WindowKind::kSession;
+  const bool sessions = groups.windows() && groups.windows()->kind == topology::WindowKind::kSession;
   if (sessions && !groups.of_table() && !folding.merge) {
     throw topology::BuildError(at, "sessions must be able to merge", "call aggregate_sessions");
   }
   return impl_->then(groups.aggregate(at,
-                                      processors::folding(adapt(std::move(folding.init)), std::move(add),
-                                                          std::move(subtract), adapt(std::move(folding.merge))),
+                                      topology::Fold{adapt(std::move(folding.init)), std::move(add),
+                                                     std::move(subtract), adapt(std::move(folding.merge))},
                                       adapt(store)));
 }
 

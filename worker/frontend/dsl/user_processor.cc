@@ -34,13 +34,13 @@ class UserProcessor final : public processors::Processor, public AnyContext {
     }
   }
 
-  void process(const processors::Record& record) override {
+  void process(const topology::Record& record) override {
     run(record.timestamp, record.window, [&] { handle_(Access::view(record)); });
   }
 
  private:
   template <typename Call>
-  void run(Millis now, const std::optional<processors::Window>& window, const Call& call) {
+  void run(Millis now, const std::optional<topology::Window>& window, const Call& call) {
     now_ = now;
     window_ = window;
     faults_.in_user_code(call);
@@ -55,8 +55,8 @@ class UserProcessor final : public processors::Processor, public AnyContext {
     faults_.throw_if_any();  // Under atLeastOnce a result cannot be taken back.
     if (!handle_) throw expr::ValueError("it can forward only from `process` and from timers");
     if (any.timestamp < 0) throw expr::ValueError(fmt::format("forwarded the negative timestamp {}", any.timestamp));
-    processors::OwnedHeaders headers;
-    processors::Record record{.key = outgoing(any.key), .value = outgoing(any.value), .timestamp = any.timestamp};
+    topology::OwnedHeaders headers;
+    topology::Record record{.key = outgoing(any.key), .value = outgoing(any.value), .timestamp = any.timestamp};
     if (!any.headers.empty()) {
       headers.assign(views_of(any.headers));
       record.headers = &headers;
@@ -70,7 +70,7 @@ class UserProcessor final : public processors::Processor, public AnyContext {
   }
 
   AnyStore& store(std::string_view name, Store::Kind kind) override {
-    const processors::StoreSpec* spec = context_.store_spec(name);
+    const topology::StoreSpec* spec = context_.store_spec(name);
     if (spec == nullptr)
       throw expr::ValueError(fmt::format("it has no store {:?}; add that to its ProcessorOptions", name));
     std::unique_ptr<AnyStore>& opened = stores_[{spec, kind}];
@@ -101,9 +101,9 @@ class UserProcessor final : public processors::Processor, public AnyContext {
   topology::UserContext& context_;
   std::shared_ptr<const Recipe> recipe_;
   Millis now_;
-  std::optional<processors::Window> window_;
+  std::optional<topology::Window> window_;
   EngineFaults faults_;
-  std::map<std::pair<const processors::StoreSpec*, Store::Kind>, std::unique_ptr<AnyStore>> stores_;
+  std::map<std::pair<const topology::StoreSpec*, Store::Kind>, std::unique_ptr<AnyStore>> stores_;
   Handler handle_;  // Last, so that the user's destructor still has the rest.
 };
 

@@ -40,8 +40,8 @@ state::Direction direction_of(Direction direction) {
   return direction == Direction::kAscending ? state::Direction::kForward : state::Direction::kBackward;
 }
 
-std::optional<processors::Window> window_of(const std::optional<Window>& window) {
-  return window ? std::optional(processors::Window{window->start, window->end}) : std::nullopt;
+std::optional<topology::Window> window_of(const std::optional<Window>& window) {
+  return window ? std::optional(topology::Window{window->start, window->end}) : std::nullopt;
 }
 
 class TaskStore final : public AnyStore {
@@ -158,15 +158,15 @@ topology::StoreOptions options_of(const StoreOptions& options) {
   return adapted;
 }
 
-processors::StoreSpec spec_of(const topology::Origin& at, const Store& store) {
+topology::StoreSpec spec_of(const topology::Origin& at, const Store& store) {
   const topology::StoreOptions options = options_of(store.options);
   if (store.kind != Store::Kind::kKeyValue &&
       (store.window_size < Duration::zero() || store.retention < std::max(store.window_size, Duration(1)))) {
     throw topology::BuildError(at, fmt::format("the store {} would keep nothing", options.name),
                                "give it a retention above 0, and at least as long as its windows");
   }
-  processors::StoreSpec spec =
-      processors::key_value_store(options.name, format_of(store.key_format), format_of(store.value_format));
+  topology::StoreSpec spec =
+      topology::key_value_store(options.name, format_of(store.key_format), format_of(store.value_format));
   state::StoreDefinition& definition = spec.definition;
   definition.kind = kind_of(store.kind);
   definition.engine = options.engine;

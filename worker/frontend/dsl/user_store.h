@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 
+#include "worker/engine/user_context.h"
 #include "worker/frontend/dsl/access.h"
 
 namespace millrace::detail {
@@ -44,7 +45,7 @@ class EngineFaults {
 
 struct StoreUse {
   topology::UserContext& context;
-  const processors::StoreSpec& spec;
+  const topology::StoreSpec& spec;
   bool writable;
   const Millis& now;  // The timestamp that writes get.
   EngineFaults& faults;
@@ -53,6 +54,6 @@ struct StoreUse {
 // Throws expr::ValueError if the store is of another kind.
 std::unique_ptr<AnyStore> open_store(const StoreUse& use, Store::Kind kind);
 
-processors::StoreSpec spec_of(const topology::Origin& at, const Store& store);
+topology::StoreSpec spec_of(const topology::Origin& at, const Store& store);
 
 }  // namespace millrace::detail

@@ -38,7 +38,7 @@ Value text_or_bytes(std::string_view bytes) {
   return spec::valid_utf8_length(bytes) == bytes.size() ? Value::string(bytes) : Value::bytes(bytes);
 }
 
-Value headers_of(const processors::Record& record) {
+Value headers_of(const Record& record) {
   std::vector<expr::MapEntry> entries;
   for (const auto& [name, value] : record.header_list()) {
     const bool is_text = spec::valid_utf8_length(name) == name.size();
@@ -102,7 +102,7 @@ std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, con
 }
 
 template <typename Use>
-auto RecordExpression::with_arguments(const processors::Record& record, const Value* first, const Value* second,
+auto RecordExpression::with_arguments(const Record& record, const Value* first, const Value* second,
                                       const Use& use) const {
   std::array<const Value*, kMaxSlots> slots = {&record.key, nullptr, nullptr, first, second};
   const expr::Expression::Arguments arguments(slots.data(), slots_);
@@ -119,11 +119,11 @@ auto RecordExpression::with_arguments(const processors::Record& record, const Va
   return use(arguments);
 }
 
-Value RecordExpression::evaluate(const processors::Record& record, const Value* first, const Value* second) const {
+Value RecordExpression::evaluate(const Record& record, const Value* first, const Value* second) const {
   return with_arguments(record, first, second, [this](auto arguments) { return expression_.evaluate(arguments); });
 }
 
-bool RecordExpression::test(const processors::Record& record) const {
+bool RecordExpression::test(const Record& record) const {
   return with_arguments(record, &record.value, nullptr, [this](auto arguments) { return expression_.test(arguments); });
 }
 

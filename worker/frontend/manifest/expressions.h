@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "common/api/reader.h"
-#include "worker/engine/processors/record.h"
 #include "worker/expr/expression.h"
+#include "worker/plan/record.h"
 
 namespace millrace::topology::manifest {
 
@@ -21,16 +21,17 @@ class RecordExpression {
                                               bool windowed);
 
   // `first` and `second` are the operands, in the order of their name. Both throw expr::ValueError.
-  [[nodiscard]] expr::Value evaluate(const processors::Record& record, const expr::Value* first = nullptr,
+  [[nodiscard]] expr::Value evaluate(const Record& record, const expr::Value* first = nullptr,
                                      const expr::Value* second = nullptr) const;
-  [[nodiscard]] bool test(const processors::Record& record) const;
+  [[nodiscard]] bool test(const Record& record) const;
+
+  [[nodiscard]] const expr::Expression& expression() const { return expression_; }
 
  private:
   RecordExpression(expr::Expression expression, std::size_t operands, bool windowed);
 
   template <typename Use>
-  auto with_arguments(const processors::Record& record, const expr::Value* first, const expr::Value* second,
-                      const Use& use) const;
+  auto with_arguments(const Record& record, const expr::Value* first, const expr::Value* second, const Use& use) const;
 
   expr::Expression expression_;
   std::size_t window_slot_;

@@ -8,9 +8,6 @@
 namespace millrace::topology::manifest {
 namespace {
 
-using processors::FieldKind;
-using processors::JoinType;
-using processors::WindowKind;
 using spec::Node;
 
 Flow to_table(const Step& step) {
@@ -21,7 +18,7 @@ Flow to_table(const Step& step) {
 }
 
 Flow group_by(const Step& step) {
-  processors::Function key = step.function(&step.argument());
+  Function key = step.function(&step.argument());
   if (const auto* stream = step.ready_as<Stream>()) return stream->group_by(step.at(), std::move(key));
   if (const auto* table = step.ready_as<Table>()) return table->group_by(step.at(), std::move(key));
   return step.refuse_input();
@@ -52,31 +49,31 @@ bool aggregates_table(const Step& step) {
   return grouped != nullptr ? grouped->of_table() : std::holds_alternative<Table>(step.input());
 }
 
-processors::Windows read_windows(const Step& step) {
+Windows read_windows(const Step& step) {
   spec::Reader& reader = step.reader();
-  processors::Windows windows{.grace = reader.duration(step.field("grace")).value_or(0),
-                              .retention = reader.duration(step.field("retention"))};
-  const Node* shape = reader.one_of(step.argument(), {"tumbling", "hopping", "sliding", "session"});
-  if (shape == nullptr) return windows;
-  if (shape->name == "hopping") {
-    const Node& hopping = reader.object(shape, {"size", "advance"});
+  Windows windows{.grace = reader.duration(step.field("grace")).value_or(0),
+                  .retention = reader.duration(step.field("retention"))};
+  const Node* kind = reader.one_of(step.argument(), {"tumbling", "hopping", "sliding", "session"});
+  if (kind == nullptr) return windows;
+  if (kind->name == "hopping") {
+    const Node& hopping = reader.object(kind, {"size", "advance"});
     windows.size = reader.duration(reader.required(hopping, "size", "5m"), 1).value_or(0);
     windows.advance = reader.duration(reader.required(hopping, "advance", "1m"), 1).value_or(0);
     return windows;
   }
-  const bool tumbling = shape->name == "tumbling";
-  windows.size = reader.duration(step.required(shape->name, "5m"), tumbling ? 1 : 0).value_or(0);
+  const bool tumbling = kind->name == "tumbling";
+  windows.size = reader.duration(step.required(kind->name, "5m"), tumbling ? 1 : 0).value_or(0);
   if (tumbling) {
     windows.advance = windows.size;
   } else {
-    windows.kind = shape->name == "sliding" ? WindowKind::kSliding : WindowKind::kSession;
+    windows.kind = kind->name == "sliding" ? WindowKind::kSliding : WindowKind::kSession;
   }
   return windows;
 }
 
 Flow window(const Step& step) {
   step.fields({"tumbling", "hopping", "sliding", "session", "grace", "retention", "late"});
-  const processors::Windows windows = read_windows(step);
+  const Windows windows = read_windows(step);
   const auto late = spec::is_set(step.field("late")) ? std::optional(step.sink(*step.field("late"))) : std::nullopt;
   if (step.ready() && aggregates_table(step)) {
     step.reader().report(step.argument(), "does not apply to a table",
@@ -95,11 +92,10 @@ Flow count(const Step& step) {
   return grouped->count(step.at(), std::move(store));
 }
 
-Flow aggregate_with(const Step& step, const StoreOptions& store,
-                    const std::function<processors::AggregationPtr()>& make) {
+Flow aggregate_with(const Step& step, const StoreOptions& store, AggregateFunction function) {
   const std::optional<Grouped> grouped = grouped_input(step);
   if (!grouped) return Broken{};
-  return grouped->aggregate(step.at(), make(), store);
+  return grouped->aggregate(step.at(), std::move(function), store);
 }
 
 // An expression that the input either needs or has no use for. After a broken step there is no telling.
@@ -115,21 +111,21 @@ const Node* needed_if(const Step& step, bool needed, std::string_view name, std:
   return needed ? step.field(name) : nullptr;
 }
 
-processors::Folder read_subtract(const Step& step) {
+Folder read_subtract(const Step& step) {
   return step.folder(needed_if(step, aggregates_table(step), "subtract", "acc - value", "a grouped table"));
 }
 
 Flow reduce(const Step& step) {
   step.fields({"store", "add", "subtract"});
-  const processors::Folder add = step.folder(step.required_expression("add", "acc + value"));
-  const processors::Folder subtract = read_subtract(step);
-  return aggregate_with(step, step.store(), [&] { return processors::reducing(add, subtract); });
+  const Folder add = step.folder(step.required_expression("add", "acc + value"));
+  const Folder subtract = read_subtract(step);
+  return aggregate_with(step, step.store(), Reduce{add, subtract});
 }
 
-processors::Field read_field(const Step& step, const Node& entry) {
+Field read_field(const Step& step, const Node& entry) {
   spec::Reader& reader = step.reader();
   const spec::Words kinds = {"count", "sum", "min", "max", "avg", "first", "last", "minBy", "maxBy"};  // As FieldKind.
-  processors::Field field{.name = entry.name};
+  Field field{.name = entry.name};
   const Node* function = reader.one_of(reader.object(&entry, kinds), kinds);
   if (function == nullptr) return field;
   field.kind = static_cast<FieldKind>(std::find(kinds.begin(), kinds.end(), function->name) - kinds.begin());
@@ -158,20 +154,19 @@ Flow aggregate(const Step& step) {
   if (form == nullptr) return Broken{};
   if (form->name == "fields") {
     step.forbid({"init", "subtract", "merge"}, "is not needed beside `fields`");
-    std::vector<processors::Field> fields;
+    std::vector<Field> fields;
     for (const Node& entry : step.value_fields(*form, "{total: {sum: value.amount}}"))
       fields.push_back(read_field(step, entry));
-    return aggregate_with(step, store, [&] { return processors::by_fields(fields); });
+    return aggregate_with(step, store, std::move(fields));
   }
-  const processors::Function init = step.function(step.required_expression("init", "\"0\""), Operands::kNone);
-  const processors::Folder add = step.folder(form);
-  const processors::Folder subtract = read_subtract(step);
+  const Function init = step.function(step.required_expression("init", "\"0\""), Operands::kNone);
+  const Folder add = step.folder(form);
+  const Folder subtract = read_subtract(step);
   const auto* grouped = std::get_if<Grouped>(&step.input());
   const bool sessions =
       grouped != nullptr && grouped->opens_windows() && grouped->windows()->kind == WindowKind::kSession;
-  const processors::Joiner merge =
-      step.joiner(needed_if(step, sessions, "merge", "left + right", "a `window` of sessions"));
-  return aggregate_with(step, store, [&] { return processors::folding(init, add, subtract, merge); });
+  const Joiner merge = step.joiner(needed_if(step, sessions, "merge", "left + right", "a `window` of sessions"));
+  return aggregate_with(step, store, Fold{init, add, subtract, merge});
 }
 
 Flow suppress(const Step& step) {
@@ -193,14 +188,14 @@ Flow suppress(const Step& step) {
 struct Join {
   Flow other;
   JoinType type = JoinType::kInner;
-  processors::Joiner joiner;
-  processors::JoinWindow window;
-  processors::Function key;
-  processors::Function foreign_key;
+  Joiner joiner;
+  JoinWindow window;
+  Function key;
+  Function foreign_key;
   StoreOptions store;
 };
 
-processors::JoinWindow read_join_window(const Step& step) {
+JoinWindow read_join_window(const Step& step) {
   spec::Reader& reader = step.reader();
   const Millis grace = reader.duration(step.field("grace")).value_or(0);
   const Node* within = step.field("within");
@@ -274,7 +269,7 @@ Flow join(const Step& step) {
 
 Flow dedupe(const Step& step) {
   step.fields({"store", "id", "within"});
-  processors::Function id = step.function(step.required_expression("id", "value.eventId"));
+  Function id = step.function(step.required_expression("id", "value.eventId"));
   const Millis within = step.reader().duration(step.required("within", "1h")).value_or(0);
   const StoreOptions store = step.store();
   if (const auto* stream = step.ready_as<Stream>()) return stream->dedupe(step.at(), std::move(id), within, store);
@@ -291,8 +286,7 @@ UserStep left_to_image(const Step& step, const std::string& name) {
     compilation.result.needs_image =
         step.reader().problem(*step.field("name"), message, "use the program in spec.image");
   }
-  return {
-      .make = [message](UserContext&) -> std::unique_ptr<processors::Processor> { throw std::logic_error(message); }};
+  return {};
 }
 
 Flow process(const Step& step) {

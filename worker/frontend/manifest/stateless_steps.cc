@@ -13,14 +13,14 @@ using spec::Node;
 constexpr int kMaxPartitions = 10'000;
 
 Flow filter(const Step& step) {
-  processors::Predicate keep = step.predicate(&step.argument());
-  if (const auto* stream = step.ready_as<Stream>()) return stream->filter(step.at(), std::move(keep));
+  Predicate keep = step.predicate(&step.argument());
+  if (const auto* stream = step.ready_as<Stream>()) return stream->then(step.at(), steps::Filter{std::move(keep)});
   if (const auto* table = step.ready_as<Table>()) return table->filter(step.at(), std::move(keep));
   return step.refuse_input();
 }
 
-Flow replace_values(const Step& step, processors::Function map) {
-  if (const auto* stream = step.ready_as<Stream>()) return stream->map_values(step.at(), std::move(map));
+Flow replace_values(const Step& step, Function map) {
+  if (const auto* stream = step.ready_as<Stream>()) return stream->then(step.at(), steps::MapValues{std::move(map)});
   if (const auto* table = step.ready_as<Table>()) return table->map_values(step.at(), std::move(map));
   return step.refuse_input();
 }
@@ -28,76 +28,68 @@ Flow replace_values(const Step& step, processors::Function map) {
 Flow map_values(const Step& step) { return replace_values(step, step.function(&step.argument())); }
 
 Flow set(const Step& step) {
-  std::vector<std::pair<std::string, processors::Function>> fields;
+  std::vector<std::pair<std::string, Function>> fields;
+  CelList cel;
   for (const Node& entry : step.value_fields(step.argument(), "{total: value.price * value.quantity}")) {
     fields.emplace_back(entry.name, step.function(&entry));
+    for (Cel& expression : fields.back().second.cel()) cel.push_back(std::move(expression));
   }
-  return replace_values(step, [fields = std::move(fields)](const Record& record) {
+  const auto set_fields = [fields = std::move(fields)](const Record& record) {
     std::vector<expr::MapEntry> changes;
     changes.reserve(fields.size());
     for (const auto& [name, compute] : fields) changes.push_back({Value::borrowed_string(name), compute(record)});
     return expr::with_fields(record.value, changes);
-  });
+  };
+  return replace_values(step, Function(std::move(cel), set_fields));
 }
 
-Flow select_key(const Step& step) {
-  processors::Function key = step.function(&step.argument());
-  if (const auto* stream = step.ready_as<Stream>()) return stream->map(step.at(), {.key = std::move(key)});
-  return step.refuse_input();
-}
+Flow select_key(const Step& step) { return step.on_stream(steps::Map{.key = step.function(&step.argument())}); }
 
 Flow map(const Step& step) {
   if (step.fields({"key", "value", "headers", "timestamp"}).children.empty()) {
     step.reader().report(step.argument(), "changes nothing", "give any of key, value, headers and timestamp");
   }
-  processors::Mapping mapping{.key = step.function(step.field("key")),
-                              .value = step.function(step.field("value")),
-                              .headers = step.function(step.field("headers"))};
-  if (processors::Function time = step.function(step.field("timestamp"))) {
-    mapping.timestamp = [time = std::move(time)](const Record& record) {
-      return serde::event_time(time(record), {}, wall_clock_ms());
-    };
+  steps::Map mapping{.key = step.function(step.field("key")),
+                     .value = step.function(step.field("value")),
+                     .headers = step.function(step.field("headers"))};
+  if (const Function time = step.function(step.field("timestamp"))) {
+    mapping.timestamp = TimeFunction(
+        time.cel(), [time](const Record& record) { return serde::event_time(time(record), {}, wall_clock_ms()); });
   }
-  if (const auto* stream = step.ready_as<Stream>()) return stream->map(step.at(), std::move(mapping));
-  return step.refuse_input();
+  return step.on_stream(std::move(mapping));
 }
 
 Flow peek(const Step& step) {
   const std::string label = step.at().flow + "/" + (step.at().name.empty() ? "peek" : step.at().name);
-  const auto show = [label, look = step.function(&step.argument())](const Record& record) {
-    log::info("{}: {}", label, expr::to_json(look(record)));
-  };
-  if (const auto* stream = step.ready_as<Stream>()) return stream->peek(step.at(), show);
+  const Function look = step.function(&step.argument());
+  const auto show = [label, look](const Record& record) { log::info("{}: {}", label, expr::to_json(look(record))); };
+  if (const auto* stream = step.ready_as<Stream>())
+    return stream->then(step.at(), steps::Peek{Action(look.cel(), show)});
   const auto* table = step.ready_as<Table>();
   if (table == nullptr) return step.refuse_input();
-  table->to_stream({.flow = step.at().flow, .kind = "toStream", .rank = step.at().rank})
-      .peek(step.at(), [show](const Record& record) {
-        if (!record.value.is_null()) show(record);
-      });
+  const auto show_rows = [show](const Record& record) {
+    if (!record.value.is_null()) show(record);
+  };
+  table->to_stream(step.at()).then(step.at(), steps::Peek{Action(look.cel(), show_rows)});
   return *table;
 }
 
 Flow flat_map_values(const Step& step) {
-  processors::Function each = step.function(&step.argument());
-  if (const auto* stream = step.ready_as<Stream>()) return stream->flat_map(step.at(), std::move(each), {}, {});
-  return step.refuse_input();
+  return step.on_stream(steps::FlatMap{.each = step.function(&step.argument())});
 }
 
 Flow flat_map(const Step& step) {
   step.fields({"each", "key", "value"});
-  processors::Function each = step.function(step.required_expression("each", "value.items"));
-  processors::ItemFunction key = step.item_function(step.field("key"));
-  processors::ItemFunction value = step.item_function(step.field("value"));
-  const auto* stream = step.ready_as<Stream>();
-  if (stream == nullptr) return step.refuse_input();
-  return stream->flat_map(step.at(), std::move(each), std::move(key), std::move(value));
+  return step.on_stream(steps::FlatMap{.each = step.function(step.required_expression("each", "value.items")),
+                                       .key = step.item_function(step.field("key")),
+                                       .value = step.item_function(step.field("value"))});
 }
 
 // Only the conditions. Each branch's name and steps make a flow of their own.
 Flow branch(const Step& step) {
   const std::span<const Node> branches = step.reader().list(&step.argument());
   if (branches.empty()) step.reader().report(step.argument(), "has no branches", "write [{name, when}, ..., {name}]");
-  std::vector<processors::Predicate> conditions;
+  std::vector<Predicate> conditions;
   for (const Node& item : branches) {
     const Node* when = item.find("when");
     if (when == nullptr && &item != &branches.back()) {

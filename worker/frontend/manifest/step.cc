@@ -29,6 +29,8 @@ std::string remedy_for_input(const Flow& input, std::string_view kind) {
                                                    : "put count, reduce or aggregate before it";
 }
 
+CelList cel_at(const Node& node, const RecordExpression& compiled) { return {Cel{node.name, compiled.expression()}}; }
+
 }  // namespace
 
 std::string_view noun_of(const Flow& flow) {
@@ -84,7 +86,12 @@ Broken Step::refuse_input() const {
   return {};
 }
 
-std::optional<processors::Windows> Step::windows() const {
+Flow Step::on_stream(steps::Any step) const {
+  if (const auto* stream = ready_as<Stream>()) return stream->then(at_, std::move(step));
+  return refuse_input();
+}
+
+std::optional<Windows> Step::windows() const {
   if (const auto* stream = std::get_if<Stream>(&input_)) return stream->windows();
   if (const auto* table = std::get_if<Table>(&input_)) return table->windows();
   if (const auto* grouped = std::get_if<Grouped>(&input_)) return grouped->windows();
@@ -101,40 +108,41 @@ std::optional<RecordExpression> Step::expression(const Node* node, Operands oper
   return compiled;
 }
 
-processors::Function Step::function(const Node* node, Operands operands) const {
+Function Step::function(const Node* node, Operands operands) const {
   std::optional<RecordExpression> compiled = expression(node, operands);
   if (!compiled) return {};
-  return [code = std::move(*compiled)](const Record& record) { return code.evaluate(record, &record.value); };
+  return {cel_at(*node, *compiled),
+          [code = *compiled](const Record& record) { return code.evaluate(record, &record.value); }};
 }
 
-processors::Predicate Step::predicate(const Node* node) const {
+Predicate Step::predicate(const Node* node) const {
   std::optional<RecordExpression> compiled = expression(node, Operands::kValue);
   if (!compiled) return {};
-  return [code = std::move(*compiled)](const Record& record) { return code.test(record); };
+  return {cel_at(*node, *compiled), [code = *compiled](const Record& record) { return code.test(record); }};
 }
 
-processors::Folder Step::folder(const Node* node) const {
+Folder Step::folder(const Node* node) const {
   std::optional<RecordExpression> compiled = expression(node, Operands::kValueAndAcc);
   if (!compiled) return {};
-  return [code = std::move(*compiled)](const Record& record, const Value& acc) {
-    return code.evaluate(record, &record.value, &acc);
-  };
+  return {cel_at(*node, *compiled), [code = *compiled](const Record& record, const Value& acc) {
+            return code.evaluate(record, &record.value, &acc);
+          }};
 }
 
-processors::Joiner Step::joiner(const Node* node) const {
+Joiner Step::joiner(const Node* node) const {
   std::optional<RecordExpression> compiled = expression(node, Operands::kLeftAndRight);
   if (!compiled) return {};
-  return [code = std::move(*compiled)](const Record& record, const Value& left, const Value& right) {
-    return code.evaluate(record, &left, &right);
-  };
+  return {cel_at(*node, *compiled), [code = *compiled](const Record& record, const Value& left, const Value& right) {
+            return code.evaluate(record, &left, &right);
+          }};
 }
 
-processors::ItemFunction Step::item_function(const Node* node) const {
+ItemFunction Step::item_function(const Node* node) const {
   std::optional<RecordExpression> compiled = expression(node, Operands::kValueAndItem);
   if (!compiled) return {};
-  return [code = std::move(*compiled)](const Record& record, const Value& item) {
-    return code.evaluate(record, &record.value, &item);
-  };
+  return {cel_at(*node, *compiled), [code = *compiled](const Record& record, const Value& item) {
+            return code.evaluate(record, &record.value, &item);
+          }};
 }
 
 std::span<const Node> Step::value_fields(const Node& map, std::string_view example) const {

@@ -74,13 +74,16 @@ class Step {
   // Reports that the step does not apply to its input, unless that or the step already has a problem.
   [[nodiscard]] Broken refuse_input() const;
 
-  [[nodiscard]] std::optional<processors::Windows> windows() const;
+  // Adds `step` to a stream if all is `ready`, and refuses any other input.
+  [[nodiscard]] Flow on_stream(steps::Any step) const;
 
-  processors::Function function(const spec::Node* node, Operands operands = Operands::kValue) const;
-  processors::Predicate predicate(const spec::Node* node) const;
-  processors::Folder folder(const spec::Node* node) const;
-  processors::Joiner joiner(const spec::Node* node) const;
-  processors::ItemFunction item_function(const spec::Node* node) const;
+  [[nodiscard]] std::optional<Windows> windows() const;
+
+  Function function(const spec::Node* node, Operands operands = Operands::kValue) const;
+  Predicate predicate(const spec::Node* node) const;
+  Folder folder(const spec::Node* node) const;
+  Joiner joiner(const spec::Node* node) const;
+  ItemFunction item_function(const spec::Node* node) const;
 
   // The entries of a map that names the fields of a value. There must be one at least.
   std::span<const spec::Node> value_fields(const spec::Node& map, std::string_view example) const;

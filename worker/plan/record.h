@@ -1,16 +1,18 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "worker/value/value.h"
 
-namespace millrace::processors {
+namespace millrace::topology {
 
 using expr::Value;
 
@@ -48,6 +50,9 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
+// One of a step's inputs, from 0.
+using Port = std::uint32_t;
+
 // A stream's record or a table's change. It may borrow, and so is valid only during the call that it is passed to.
 // Keys match by their bytes: a processor encodes `key` in the key format of the store that it looks into.
 struct Record {
@@ -69,4 +74,8 @@ struct Record {
   }
 };
 
-}  // namespace millrace::processors
+// For a header or an id: strings and bytes as they are, and the rest as in a `string` key. The result points into
+// `value` or `scratch`. Throws expr::ValueError.
+NullableBytes plain_text(const Value& value, std::string& scratch);
+
+}  // namespace millrace::topology

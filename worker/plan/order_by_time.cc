@@ -1,11 +1,13 @@
-#include "worker/plan/timing.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-#include "worker/engine/progress.h"
-#include "worker/plan/names.h"
+#include "worker/plan/passes.h"
+#include "worker/plan/progress_limits.h"
+#include "worker/plan/traits.h"
 
 namespace millrace::topology {
 namespace {
@@ -36,9 +38,9 @@ Links reversed(const Links& links) {
   return back;
 }
 
-class Planner {
+class TimePlanner {
  public:
-  Planner(std::vector<Node>& nodes, std::vector<TaskPlan>& plans) : nodes_(nodes), plans_(plans) {
+  TimePlanner(std::vector<Node>& nodes, std::vector<TaskWiring>& tasks) : nodes_(nodes), tasks_(tasks) {
     link_nodes();
     list_inputs();
   }
@@ -60,15 +62,15 @@ class Planner {
 
  private:
   struct Input {
-    TaskPlan* plan = nullptr;
+    TaskWiring* task = nullptr;
     std::size_t index = 0;
     Indexes reach;         // The nodes that its records pass, within the task.
     Indexes touches;       // Those, and the nodes that look into their stores.
     Indexes feeds;         // The inputs whose topics they write.
     std::size_t lane = 0;  // The first input of its lane.
 
-    [[nodiscard]] InputTopic& topic() const { return plan->shape.inputs[index]; }
-    [[nodiscard]] const Indexes& sources() const { return plan->sources[index]; }
+    [[nodiscard]] InputTopic& topic() const { return task->subtopology.inputs[index]; }
+    [[nodiscard]] const Indexes& sources() const { return task->sources[index]; }
     [[nodiscard]] bool needs_order() const { return topic().sorted || !topic().repartition; }
   };
 
@@ -78,16 +80,18 @@ class Planner {
     std::multimap<std::string_view, std::size_t> sources;
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
       for (const Edge& edge : nodes_[index].children) {
-        if (!edge.right || !nodes_[edge.child].timing.only_notes_right) children_[index].push_back(edge.child);
+        // The results of a foreign-key join take their places in time from its responses alone.
+        const bool only_noted = edge.port != 0 && nodes_[edge.child].is<steps::ForeignKeyResolve>();
+        if (!only_noted) children_[index].push_back(edge.child);
       }
       if (nodes_[index].late) children_[index].push_back(*nodes_[index].late);
-      for (const std::string& topic : nodes_[index].source.topics) sources.emplace(topic, index);
+      for (const std::string& topic : nodes_[index].topics_read()) sources.emplace(topic, index);
     }
-    for (const TaskPlan& plan : plans_) {
+    for (const TaskWiring& task : tasks_) {
       std::map<std::string_view, std::size_t> writers;  // A store's first user. Global tables have none.
-      for (const std::size_t index : plan.nodes) {
+      for (const std::size_t index : task.nodes) {
         for (const std::string& store : nodes_[index].stores) {
-          if (std::ranges::count(plan.shape.stores, store, &state::StoreDefinition::name) == 0) continue;
+          if (std::ranges::count(task.subtopology.stores, store, &state::StoreDefinition::name) == 0) continue;
           const auto [writer, is_new] = writers.try_emplace(store, index);
           if (!is_new) readers_[writer->second].push_back(index);
         }
@@ -96,27 +100,28 @@ class Planner {
     influences_ = children_;
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
       influences_[index].insert(influences_[index].end(), readers_[index].begin(), readers_[index].end());
-      for (auto [source, end] = sources.equal_range(nodes_[index].sink.topic); source != end; ++source)
+      for (auto [source, end] = sources.equal_range(nodes_[index].topic_written()); source != end; ++source)
         influences_[index].push_back(source->second);
     }
   }
 
   void list_inputs() {
     std::map<std::string_view, std::size_t> by_topic;
-    for (TaskPlan& plan : plans_) {
-      for (std::size_t index = 0; index < plan.sources.size(); ++index) {
-        by_topic[plan.shape.inputs[index].topic] = inputs_.size();
-        inputs_.push_back({&plan, index, closure(children_, plan.sources[index]), {}, {}, inputs_.size()});
+    for (TaskWiring& task : tasks_) {
+      for (std::size_t index = 0; index < task.sources.size(); ++index) {
+        by_topic[task.subtopology.inputs[index].topic] = inputs_.size();
+        inputs_.push_back({&task, index, closure(children_, task.sources[index]), {}, {}, inputs_.size()});
       }
     }
     for (Input& input : inputs_) {
       std::set<std::size_t> touches(input.reach.begin(), input.reach.end());
       for (const std::size_t node : input.reach) {
         touches.insert(readers_[node].begin(), readers_[node].end());
-        if (any_node(readers_[node], [](const Node& reader) { return reader.on_stream; }))
+        if (any_node(readers_[node], [](const Node& reader) { return traits_of(reader.step).on_stream; }))
           input.topic().precedence = std::min(input.topic().precedence, Precedence::kRows);
-        if (nodes_[node].is_detour && is_source(nodes_[node])) input.topic().precedence = Precedence::kDetour;
-        if (const auto fed = by_topic.find(nodes_[node].sink.topic); fed != by_topic.end())
+        const auto* read = nodes_[node].as<steps::ReadRepartition>();
+        if (read != nullptr && read->is_detour) input.topic().precedence = Precedence::kDetour;
+        if (const auto fed = by_topic.find(nodes_[node].topic_written()); fed != by_topic.end())
           input.feeds.push_back(fed->second);
       }
       input.touches.assign(touches.begin(), touches.end());
@@ -133,7 +138,7 @@ class Planner {
   void choose_sorted() {
     Indexes timed;
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      if (nodes_[index].timing.use != TimeUse::kNone) timed.push_back(index);
+      if (traits_of(nodes_[index].step).time_use != TimeUse::kNone) timed.push_back(index);
     }
     timed = closure(reversed(influences_), timed);
     Links feeds;
@@ -142,9 +147,9 @@ class Planner {
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       const Input& input = inputs_[index];
       if (writers[index].empty()) continue;
-      const bool may_sort = input.topic().repartition || (!any_node(input.reach, [](const Node& node) {
-                              return node.timing.makes_table;
-                            }) && !has(closure(feeds, input.feeds), index));
+      const auto makes_table = [](const Node& node) { return node.is<steps::TableSource>(); };
+      const bool may_sort = input.topic().repartition ||
+                            (!any_node(input.reach, makes_table) && !has(closure(feeds, input.feeds), index));
       input.topic().sorted =
           may_sort && std::ranges::any_of(input.sources(), [&](std::size_t node) { return has(timed, node); });
     }
@@ -159,7 +164,7 @@ class Planner {
       return std::ranges::any_of(one.touches, [&](std::size_t node) { return has(other.touches, node); });
     };
     merge_lanes([&](const Input& one, const Input& other) {
-      const bool all_direct = std::ranges::none_of(one.plan->shape.inputs, &InputTopic::sorted);
+      const bool all_direct = std::ranges::none_of(one.task->subtopology.inputs, &InputTopic::sorted);
       return all_direct || (!one.topic().sorted && !other.topic().sorted && meet(one, other));
     });
     merge_lanes(meet);
@@ -169,7 +174,7 @@ class Planner {
   template <typename Wanted>
   void merge_lanes(Wanted wanted) {
     for (auto one = inputs_.begin(); one != inputs_.end(); ++one) {
-      for (auto other = one + 1; other != inputs_.end() && other->plan == one->plan; ++other) {
+      for (auto other = one + 1; other != inputs_.end() && other->task == one->task; ++other) {
         if (one->lane == other->lane || !one->needs_order() || !other->needs_order() || !wanted(*one, *other)) continue;
         const auto [kept, merged] = std::pair<std::size_t, std::size_t>(std::minmax(one->lane, other->lane));
         if (leads_to(kept, merged) || leads_to(merged, kept)) continue;
@@ -198,28 +203,27 @@ class Planner {
     }
     lane.id = progress_id(*topics.begin());
     lane.feeds.assign(feeds.begin(), feeds.end());
-    inputs_[first].plan->shape.lanes.push_back(std::move(lane));
+    inputs_[first].task->subtopology.lanes.push_back(std::move(lane));
   }
 
   void settle_sinks() {
     const Links parents = reversed(children_);
     Links unheld_parents = parents;
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      if (nodes_[index].timing.holds_results) unheld_parents[index].clear();
+      if (traits_of(nodes_[index].step).holds_results) unheld_parents[index].clear();
     }
     for (const Input& input : inputs_) {
       if (!input.topic().sorted) continue;
-      for (const std::size_t node : closure(children_, input.touches)) nodes_[node].timing.shares_clock = true;
+      for (const std::size_t node : closure(children_, input.touches)) nodes_[node].ordering.shares_clock = true;
       for (std::size_t sink = 0; sink < nodes_.size(); ++sink) {
         Node& node = nodes_[sink];
-        if (node.sink.topic != input.topic().topic) continue;
-        node.may_combine = false;  // A combined record has no one place in time.
-        node.timing.clocks = closure(unheld_parents, {sink});
-        node.timing.after_table_join =
-            any_node(node.timing.clocks, [](const Node& at) { return at.timing.joins_tables; });
-        std::erase_if(node.timing.clocks, [&](std::size_t at) { return !unheld_parents[at].empty(); });
+        if (node.topic_written() != input.topic().topic) continue;
+        node.ordering.clocks = closure(unheld_parents, {sink});
+        node.ordering.after_table_join =
+            any_node(node.ordering.clocks, [](const Node& at) { return traits_of(at.step).joins_tables; });
+        std::erase_if(node.ordering.clocks, [&](std::size_t at) { return !unheld_parents[at].empty(); });
         for (const std::size_t above : closure(parents, {sink})) {
-          if (nodes_[above].timing.holds_results) add_holder(above, parents);
+          if (traits_of(nodes_[above].step).holds_results) add_holder(above, parents);
         }
       }
     }
@@ -227,11 +231,11 @@ class Planner {
 
   // A later task waits for its results, so a quiet partition must not keep them, nor open their windows again.
   void add_holder(std::size_t holder, const Links& parents) {
-    for (const std::size_t node : closure(parents, {holder})) nodes_[node].timing.shares_clock = true;
+    for (const std::size_t node : closure(parents, {holder})) nodes_[node].ordering.shares_clock = true;
     const std::uint32_t id = progress_id(nodes_[holder].time_name);
     for (const Input& input : inputs_) {
       if (!has(input.reach, holder)) continue;
-      for (Lane& lane : input.plan->shape.lanes) {
+      for (Lane& lane : input.task->subtopology.lanes) {
         if (has(lane.inputs, input.index) && std::ranges::count(lane.holders, id) == 0) lane.holders.push_back(id);
       }
     }
@@ -239,22 +243,24 @@ class Planner {
 
   // Only where nothing can tell the order of the records, and their timestamps keep step with the watermark.
   void allow_early_records(const Input& input) {
-    if (!input.topic().sorted || !input.topic().repartition || input.plan->sources.size() > 1 || !input.feeds.empty())
+    if (!input.topic().sorted || !input.topic().repartition || input.task->sources.size() > 1 || !input.feeds.empty())
       return;
     const auto needs_order = [](const Node& node) {
-      return node.timing.use == TimeUse::kOrder || node.timing.sets_timestamps ||
-             (!node.time_name.empty() && !node.may_merge_updates);
+      const Traits traits = traits_of(node.step);
+      return traits.time_use == TimeUse::kOrder || traits.sets_timestamps ||
+             (!node.time_name.empty() && !node.merging.allowed);
     };
     const auto shifts_time = [this](const Node& node) {
       const auto written = [&](const Input& other) {
         return other.topic().sorted && !other.topic().repartition &&
-               std::ranges::count(node.source.topics, other.topic().topic) > 0;
+               std::ranges::count(node.topics_read(), other.topic().topic) > 0;
       };
-      return node.timing.sets_timestamps || node.timing.holds_results || std::ranges::any_of(inputs_, written);
+      const Traits traits = traits_of(node.step);
+      return traits.sets_timestamps || traits.holds_results || std::ranges::any_of(inputs_, written);
     };
     if (any_node(input.reach, needs_order) || any_node(closure(reversed(influences_), input.sources()), shifts_time))
       return;
-    input.plan->shape.lanes.front().lead_ms = kLeadMs;
+    input.task->subtopology.lanes.front().lead_ms = kLeadMs;
   }
 
   // Cuts the steps that take `late`, with the stores that they use, off from the inputs that lead to it. That cannot be
@@ -269,10 +275,10 @@ class Planner {
     }
     const Indexes later = closure(together, late.sources());
     const Indexes feeding = closure(reversed(influences_), late.sources());
-    if (std::ranges::any_of(later, [&](std::size_t node) { return is_sink(nodes_[node]) && has(feeding, node); }))
+    if (std::ranges::any_of(later, [&](std::size_t node) { return nodes_[node].is_sink() && has(feeding, node); }))
       return;
     for (const Input& early : inputs_) {
-      if (early.plan != late.plan || early.lane == late.lane || !leads_to(early.lane, late.lane)) continue;
+      if (early.task != late.task || early.lane == late.lane || !leads_to(early.lane, late.lane)) continue;
       for (const std::size_t parent : early.reach) {
         for (std::size_t edge = 0; edge < nodes_[parent].children.size() && !has(later, parent); ++edge) {
           if (has(later, nodes_[parent].children[edge].child)) detours.insert({parent, edge});
@@ -282,7 +288,7 @@ class Planner {
   }
 
   std::vector<Node>& nodes_;
-  std::vector<TaskPlan>& plans_;
+  std::vector<TaskWiring>& tasks_;
   Links children_;    // Within a task.
   Links readers_;     // Of a node's stores.
   Links influences_;  // Both, and through topics.
@@ -291,28 +297,9 @@ class Planner {
 
 }  // namespace
 
-std::set<Detour> plan_timing(std::vector<Node>& nodes, std::vector<TaskPlan>& plans) {
-  return Planner(nodes, plans).plan();
-}
-
-Graph::Parts with_detours(Graph::Parts parts, const std::set<Detour>& detours) {
-  for (const auto& [parent, index] : detours) {
-    const Edge edge = std::exchange(parts.nodes[parent].children[index], {parts.nodes.size()});
-    const Origin at = parts.nodes[edge.child].at;
-    std::string name = name_for(at, parts.nodes[edge.child].time_name) + "-in-order";
-    const auto topic = [&] { return repartition_topic(parts.options.application_id, name); };
-    while (std::ranges::count(parts.repartition_topics, topic(), &RepartitionTopic::topic) > 0) name += "-too";
-    check_name(at, "topic", topic());
-    parts.repartition_topics.push_back({topic()});
-    parts.nodes.push_back(
-        {.at = at, .role = Role::kRepartitionSink, .sink = {topic(), serde::exact_format()}, .is_detour = true});
-    parts.nodes.push_back({.at = at,
-                           .role = Role::kRepartitionSource,
-                           .children = {edge},
-                           .source = {{topic()}, serde::exact_format()},
-                           .is_detour = true});
-  }
-  return parts;
+LogicalPlan order_by_time(LogicalPlan plan) {
+  plan.wanted_detours = TimePlanner(plan.nodes, plan.tasks).plan();
+  return plan;
 }
 
 }  // namespace millrace::topology

@@ -8,14 +8,15 @@
 #include <random>
 
 #include "common/kafka/murmur2.h"
+#include "worker/engine/executable.h"
 #include "worker/engine/payload.h"
 #include "worker/engine/progress.h"
 #include "worker/engine/source_reader.h"
 #include "worker/engine/timers.h"
+#include "worker/engine/user_context.h"
 #include "worker/expr/expression.h"
 #include "worker/plan/builder.h"
 #include "worker/plan/graph.h"
-#include "worker/testkit/topic_queues.h"
 
 namespace {
 thread_local std::size_t allocations = 0;
@@ -43,13 +44,13 @@ constexpr int kPartitions = 12;
 
 Origin at(const char* kind) { return {"main", kind}; }
 
-processors::Function cel(const char* source) {
+Function cel(const char* source) {
   return [expression = expr::Expression::compile(source, {"key", "value"})](const Record& record) {
     return expression.evaluate({&record.key, &record.value});
   };
 }
 
-processors::Windows tumbling(Millis size) { return {.size = size, .advance = size}; }
+Windows tumbling(Millis size) { return {.size = size, .advance = size}; }
 
 struct Sent {
   std::string topic;
@@ -62,13 +63,14 @@ struct Sent {
 // Partition 3 of the first sub-topology.
 class Task final : public Output {
  public:
-  explicit Task(const Builder& builder, AppOptions options = {"app"})
-      : graph_(builder.build(std::move(options))), state_(state::TaskState::in_memory(shape().stores)) {
+  explicit Task(const Builder& builder, AppOptions options = {"app"}) : Task(builder.build(std::move(options))) {}
+  explicit Task(std::shared_ptr<const Graph> graph)
+      : topology_(executable(std::move(graph))), state_(state::TaskState::in_memory(subtopology().stores)) {
     start("");
   }
 
   void start(std::string_view progress) {
-    engine = graph_->make_engine({0, 3, state_.get(), {}, this, progress, true, kNow});
+    engine = topology_->make_engine({0, 3, state_.get(), {}, this, progress, true, kNow});
   }
   void process(NullableBytes key, NullableBytes value, Millis timestamp = 1) {
     engine->process(0, {key, value, timestamp, offset_++});
@@ -89,7 +91,7 @@ class Task final : public Output {
     for (const HeaderView& header : record.headers) bytes += counts_headers ? header.value->size() : 0;
     if (bytes > max_value_bytes) throw Unproducible("too large");
     if (!keeps_sent) return;
-    sent.push_back({shape().outputs.at(output),
+    sent.push_back({subtopology().outputs.at(output),
                     std::string(record.key.value_or("null")),
                     std::string(record.value.value_or("null")),
                     {},
@@ -104,9 +106,9 @@ class Task final : public Output {
   std::vector<Sent> sent;
 
  private:
-  [[nodiscard]] const Subtopology& shape() const { return graph_->layout().subtopologies.front(); }
+  [[nodiscard]] const Subtopology& subtopology() const { return topology_->layout().subtopologies.front(); }
 
-  std::shared_ptr<const Graph> graph_;
+  std::shared_ptr<const Topology> topology_;
   std::unique_ptr<state::TaskState> state_;
   std::int64_t offset_ = 0;
 
@@ -114,11 +116,11 @@ class Task final : public Output {
   std::unique_ptr<TaskEngine> engine;
 };
 
-Stream input(Builder& builder, processors::Function timestamp = {}) {
+Stream input(Builder& builder, Function timestamp = {}) {
   return builder.stream(at("stream"), {.topics = {"in"}, .timestamp = std::move(timestamp)});
 }
 
-Table windowed_count(Builder& builder, const processors::Windows& windows = tumbling(10'000)) {
+Table windowed_count(Builder& builder, const Windows& windows = tumbling(10'000)) {
   return input(builder).group_by_key(at("groupByKey")).window(at("window"), windows).count(at("count"), {});
 }
 
@@ -185,22 +187,22 @@ TEST_F(GroupedRows, LeaveTheirGroupJustIfTheyHaveJoinedIt) {
   EXPECT_THAT(joined, AllOf(testing::Gt(0), testing::Lt(80)));
 }
 
-constexpr processors::Windows kHopping{.size = 30, .advance = 10, .grace = 5};
+constexpr Windows kHopping{.size = 30, .advance = 10, .grace = 5};
 
-Stream final_counts(Builder& builder, const processors::Windows& windows) {
+Stream final_counts(Builder& builder, const Windows& windows) {
   return windowed_count(builder, windows).suppress_until_window_closes(at("suppress")).to_stream(at("toStream"));
 }
 
 void count_again(const Stream& stream) {
   const auto all = [](const Record&) { return Value::string("all"); };
-  const Stream rows = stream.map(at("map"), {.key = all, .value = cel("[key, value]")});
+  const Stream rows = stream.then(at("map"), steps::Map{.key = all, .value = cel("[key, value]")});
   rows.group_by_key({"main", "groupByKey", "shared"}).count(at("again"), {});
 }
 
 bool first_count_merges(const Builder& builder) {
   const auto graph = builder.build({"app"});
   const auto is_count = [](const Node& node) { return node.at.kind == "count"; };
-  return std::find_if(graph->nodes().begin(), graph->nodes().end(), is_count)->may_merge_updates;
+  return std::find_if(graph->nodes().begin(), graph->nodes().end(), is_count)->merging.allowed;
 }
 
 TEST(Engine, UpdatesMergeBeforeAFinalSuppressionUnlessItsTimingShows) {
@@ -210,8 +212,7 @@ TEST(Engine, UpdatesMergeBeforeAFinalSuppressionUnlessItsTimingShows) {
     bool merges;
   } cases[] = {
       {"a repartition follows", [](Builder& b) { count_again(final_counts(b, kHopping)); }, true},
-      {"sessions",
-       [](Builder& b) { count_again(final_counts(b, {.kind = processors::WindowKind::kSession, .size = 10})); }, false},
+      {"sessions", [](Builder& b) { count_again(final_counts(b, {.kind = WindowKind::kSession, .size = 10})); }, false},
       {"other records mingle",
        [](Builder& b) {
          count_again(final_counts(b, kHopping).merge(at("merge"), {b.stream({"other"}, {{"other"}})}));
@@ -224,7 +225,7 @@ TEST(Engine, UpdatesMergeBeforeAFinalSuppressionUnlessItsTimingShows) {
          };
          const Table finals = counts(at("count")).suppress_until_window_closes(at("suppress"));
          const auto right = [](const Record&, const Value&, const Value& row) { return row; };
-         counts(at("other")).to_stream(at("toStream")).join(at("join"), finals, processors::JoinType::kLeft, right);
+         counts(at("other")).to_stream(at("toStream")).join(at("join"), finals, JoinType::kLeft, right);
        },
        false},
       {"a store follows in the task",
@@ -278,7 +279,8 @@ TEST(Engine, RecordsThatAreOnlyCountedCrossARepartitionAsOne) {
 
 TEST(Engine, ARecordWithHeadersCrossesAloneAndInItsTurn) {
   Builder builder;
-  const Stream tagged = input(builder).map(at("map"), {.headers = cel("key == 'tagged' ? {'tag': 'x'} : {}")});
+  const Stream tagged =
+      input(builder).then(at("map"), steps::Map{.headers = cel("key == 'tagged' ? {'tag': 'x'} : {}")});
   tagged.group_by(at("groupBy"), cel("value")).count(at("count"), {});
   Task task(builder);
   for (const char* key : {"plain", "plain", "tagged", "plain"}) task.process(key, "1");
@@ -300,7 +302,7 @@ TEST(Engine, RecordsCrossOneByOneIfEveryCountIsNeeded) {
 TEST(Engine, ACombinedRecordIsRefusedWhereMoreThanACountReadsIt) {
   std::string payload;
   encode_payload({.value = Value::boolean(true), .copies = 5}, payload);
-  const Node node{.role = Role::kRepartitionSource};
+  const Node node{.step = steps::ReadRepartition{.key_format = serde::string_format()}};
   Record record;
   EXPECT_THAT([&] { SourceReader(node).read({"key", payload}, kNow, record); },
               ThrowsMessage<expr::ValueError>(HasSubstr("stands for 5")));
@@ -326,8 +328,8 @@ TEST(Engine, DamageShowsBeforeAValueIsStored) {
 TEST(Engine, AnInputThatFailsInTwoFlowsIsOneDeadLetter) {
   Builder builder;
   const Stream in = input(builder);
-  in.map_values({"first", "mapValues"}, cel("1 / value.n")).to(at("to"), {"out"});
-  in.map_values({"second", "mapValues"}, cel("2 / value.n")).to(at("to"), {"out"});
+  in.then({"first", "mapValues"}, steps::MapValues{cel("1 / value.n")}).to(at("to"), {"out"});
+  in.then({"second", "mapValues"}, steps::MapValues{cel("2 / value.n")}).to(at("to"), {"out"});
   Task task(builder, with_dead_letters());
   task.process("a", R"({ "n": 0 })");
   task.process("b", R"({"n": 1})");
@@ -460,15 +462,13 @@ TEST(Engine, APartitionerMustChooseAPartitionThatExists) {
 
 TEST(Engine, ARecordAllocatesNothingOnceItsKeyIsWarm) {
   Builder builder;
-  const Stream kept =
-      input(builder, cel("value.at")).filter(at("filter"), [keep = cel("value.n > 0")](const Record& record) {
-        return keep(record).as_bool();
-      });
+  const auto positive = [keep = cel("value.n > 0")](const Record& record) { return keep(record).as_bool(); };
+  const Stream kept = input(builder, cel("value.at")).then(at("filter"), steps::Filter{positive});
   kept.to(at("to"), {"copy"});
   kept.group_by(at("groupBy"), cel("value.shop")).count(at("count"), {});
   kept.group_by_key(at("groupByKey"))
       .window(at("window"), tumbling(10'000))
-      .aggregate(at("aggregate"), processors::by_fields({{"sum", processors::FieldKind::kSum, cel("value.n")}}), {})
+      .aggregate(at("aggregate"), Fields{{"sum", FieldKind::kSum, cel("value.n")}}, {})
       .to_stream(at("to"))
       .to(at("to"), {"out"});
   Task task(builder);
@@ -480,6 +480,34 @@ TEST(Engine, ARecordAllocatesNothingOnceItsKeyIsWarm) {
   };
   EXPECT_GT(allocations_of_a_batch(), 0);
   EXPECT_EQ(allocations_of_a_batch(), 0);
+}
+
+TEST(Engine, AProcessorMayHaveThreePorts) {
+  class SaysItsPort final : public processors::Processor {
+   public:
+    explicit SaysItsPort(UserContext& context) : context_(context) {}
+    void process(const Record& record) override { process_on(0, record); }
+    void process_on(Port port, const Record& record) override {
+      context_.forward(record.with_value(Value::list({Value::integer(port), record.value})));
+    }
+
+   private:
+    UserContext& context_;
+  };
+  Builder builder;
+  const Stream first = input(builder);
+  for (const char* topic : {"second", "third"}) builder.stream({topic, "stream"}, {{topic}});
+  const auto make = [](UserContext& context) { return std::make_unique<SaysItsPort>(context); };
+  first.process(at("process"), {.make = make}).to(at("to"), {"out"});
+  LogicalPlan plan = builder.logical_plan({"app"});
+  constexpr NodeId kProcessor = 3;
+  for (const Port port : {1, 2}) plan.nodes[port].children.push_back({kProcessor, port});
+
+  Task task(std::make_shared<const Graph>(std::move(plan)));
+  task.engine->process(2, {"a", "30", 1});
+  task.engine->process(0, {"a", "10", 1});
+  task.engine->process(1, {"a", "20", 1});
+  EXPECT_THAT(task.values(), ElementsAre("[2,30]", "[0,10]", "[1,20]"));
 }
 
 TEST(Payload, KeepsTypesWindowsAndOldValues) {
@@ -539,12 +567,12 @@ TEST(Progress, WritesTheSecondFormatForWatermarks) {
 TEST(Progress, IsNoLongerThanItsEstimate) {
   constexpr Millis kYear9999 = 253'402'300'799'999;
   constexpr std::int64_t kOffset = std::numeric_limits<std::int64_t>::max();
-  const Subtopology shape{.inputs = {{.sorted = true}}, .lanes = {{.feeds = {"next"}}}};
+  const Subtopology subtopology{.inputs = {{.sorted = true}}, .lanes = {{.feeds = {"next"}}}};
   Progress progress{kYear9999, {}, {{~0U, kYear9999}}, {{~0U, kYear9999}}, {{~0U, {kOffset, {kYear9999, kOffset}}}}};
   for (std::uint32_t step = 1; step <= kMaxTimedSteps; ++step)
     progress.steps[-step] = {kYear9999, kYear9999, kYear9999};
-  EXPECT_LE(encode_progress(progress).size(), most_progress_bytes(shape, kMaxTimedSteps));
-  EXPECT_LE(most_progress_bytes(shape, kMaxTimedSteps), kMaxProgressBytes);
+  EXPECT_LE(encode_progress(progress).size(), most_progress_bytes(subtopology, kMaxTimedSteps));
+  EXPECT_LE(most_progress_bytes(subtopology, kMaxTimedSteps), kMaxProgressBytes);
 }
 
 TEST(Progress, FitsItsLimitWithTheMostSteps) {
@@ -563,35 +591,6 @@ TEST(Timers, SkipMissedBeatsAndMayCancelThemselves) {
   });
   for (const Millis now : {3, 9, 10, 35, 39, 40, 50}) timers.fire_due(now, 1);
   EXPECT_THAT(fired, ElementsAre(3, 10, 35, 40));
-}
-
-TEST(TopicQueues, BreakTiesAsJavasHeapDoes) {
-  TopicQueues<char> queues;
-  for (const char topic : {'a', 'b', 'c', 'd'}) queues.push(topic - 'a', 7, topic);
-  queues.push(0, 7, 'A');
-  std::string order;
-  while (!queues.empty()) order += queues.pop();
-  EXPECT_EQ(order, "adAcb");
-}
-
-TEST(Builder, TopicsThatFeedOneStoreMustHaveEqualPartitions) {
-  Builder builder;
-  const Stream both = builder.stream(at("stream"), {.topics = {"a", "b"}});
-  both.group_by_key(at("groupByKey")).count(at("count"), {});
-  const Table rows = builder.table({"rows", "table"}, {.topics = {"c"}}, {});
-  builder.stream({"other", "stream"}, {.topics = {"d", "e"}})
-      .map({"other", "selectKey"}, {.key = cel("value")})
-      .join({"other", "join"}, rows, processors::JoinType::kInner,
-            [](auto&, const Value& left, auto&) { return left; });
-  EXPECT_THAT(builder.build({"app"})->layout().copartitioned,
-              ElementsAre(ElementsAre("a", "b"), ElementsAre("app-other-join-repartition", "c")));
-}
-
-TEST(Builder, ADiagramKeepsNamesAsText) {
-  Builder builder;
-  input(builder).filter({"main", "filter", "a\"]\n<b>"}, [](const Record&) { return true; });
-  EXPECT_THAT(describe_mermaid(*builder.build({"app"})),
-              AllOf(HasSubstr(R"(step1["main: filter a#34;]#10;#60;b#62;"])"), HasSubstr("step0 --> step1")));
 }
 
 }  // namespace

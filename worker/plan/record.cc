@@ -1,8 +1,10 @@
-#include "worker/engine/processors/record.h"
+#include "worker/plan/record.h"
 
-#include "worker/engine/processors/processor.h"
+#include <string_view>
 
-namespace millrace::processors {
+#include "worker/serde/format.h"
+
+namespace millrace::topology {
 
 void OwnedHeaders::assign(std::span<const HeaderView> headers) {
   std::size_t size = 0;
@@ -20,18 +22,9 @@ void OwnedHeaders::assign(std::span<const HeaderView> headers) {
   }
 }
 
-std::string_view name_of(Drop reason) {
-  switch (reason) {
-    case Drop::kLate:
-      return "late";
-    case Drop::kNullKey:
-      return "null_key";
-    case Drop::kNullValue:
-      return "null_value";
-    case Drop::kDuplicate:
-      return "duplicate";
-  }
-  return "";
+NullableBytes plain_text(const Value& value, std::string& scratch) {
+  if (value.is(expr::Kind::kString) || value.is(expr::Kind::kBytes)) return value.text();
+  return serde::encode(*serde::string_format(), value, scratch);
 }
 
-}  // namespace millrace::processors
+}  // namespace millrace::topology

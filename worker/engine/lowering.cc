@@ -1,0 +1,169 @@
+#include "worker/engine/lowering.h"
+
+#include <stdexcept>
+#include <utility>
+#include <variant>
+
+#include "worker/engine/processors/aggregation.h"
+#include "worker/engine/processors/joins.h"
+#include "worker/engine/processors/streams.h"
+#include "worker/engine/processors/support.h"
+#include "worker/engine/processors/tables.h"
+
+namespace millrace::topology {
+namespace {
+
+using MakeProcessor = LoweredPlan::MakeProcessor;
+
+processors::AggregationPtr aggregation_of(const AggregateFunction& function) {
+  if (const auto* reduce = std::get_if<Reduce>(&function)) return processors::reducing(reduce->add, reduce->subtract);
+  if (const auto* fields = std::get_if<Fields>(&function)) return processors::by_fields(*fields);
+  if (const auto* fold = std::get_if<Fold>(&function)) {
+    return processors::folding(fold->init, fold->add, fold->subtract, fold->merge);
+  }
+  return processors::counting();
+}
+
+// Visits a step. There is no default, so a new step that is not stateless does not compile until it has its entry.
+class Lowering {
+ public:
+  explicit Lowering(const LogicalPlan& plan) : plan_(plan) {}
+
+  template <steps::Stateless Step>
+  MakeProcessor operator()(const Step& step) const {
+    return processors::applying(step);
+  }
+
+  MakeProcessor operator()(const steps::ReadTopics& /*step*/) const { return {}; }
+  MakeProcessor operator()(const steps::ReadRepartition& /*step*/) const { return {}; }
+  MakeProcessor operator()(const steps::WriteTopic& /*step*/) const { return {}; }
+  MakeProcessor operator()(const steps::WriteRepartition& /*step*/) const { return {}; }
+  MakeProcessor operator()(const steps::Repartition& /*step*/) const {
+    throw std::logic_error("the plan's repartitions have not been placed");
+  }
+
+  MakeProcessor operator()(const steps::FlatMap& step) const {
+    return processors::flat_map(step.each, step.key, step.value);
+  }
+  MakeProcessor operator()(const steps::Dedupe& step) const {
+    return processors::dedupe(step.id, step.within, store(step.store));
+  }
+  MakeProcessor operator()(const steps::Process& step) const {
+    if (step.make) return step.make;
+    return [](UserContext& /*context*/) -> std::unique_ptr<processors::Processor> {
+      throw std::logic_error("a processor of this app is not part of this program");
+    };
+  }
+
+  MakeProcessor operator()(const steps::TableSource& step) const {
+    return processors::table_source(output_of(step.table));
+  }
+  MakeProcessor operator()(const steps::TableFilter& step) const {
+    return processors::table_filter(step.keep, output_of(step.table));
+  }
+  MakeProcessor operator()(const steps::TableMapValues& step) const {
+    return processors::table_map_values(step.map, output_of(step.table));
+  }
+  MakeProcessor operator()(const steps::GroupTable& step) const {
+    return processors::table_group_by(step.key, step.value, step.key_format);
+  }
+
+  MakeProcessor operator()(const steps::Aggregate& step) const {
+    using Input = steps::Aggregate::Input;
+    const LogicalTable& table = plan_.tables[step.table];
+    const processors::Aggregate aggregate{aggregation_of(step.function), store(table.store), step.windows,
+                                          table.sends_old_values};
+    if (step.input == Input::kGroupedTable) return processors::aggregate_table(aggregate);
+    if (step.input == Input::kWindowedStream) return processors::aggregate_windowed_stream(aggregate);
+    return processors::aggregate_stream(aggregate);
+  }
+
+  MakeProcessor operator()(const steps::Suppress& step) const {
+    const std::optional<Windows>& windows = plan_.tables[step.table].windows;
+    if (step.time_limit) return processors::suppress_for(*step.time_limit, windows, store(step.buffer));
+    return processors::suppress_until_window_closes(windows.value(), store(step.buffer));
+  }
+
+  MakeProcessor operator()(const steps::StreamJoin& step) const {
+    return processors::join_streams({step.type, step.window, step.joiner, store(step.left_store),
+                                     store(step.right_store), store(step.pending_store)});
+  }
+  MakeProcessor operator()(const steps::StreamTableJoin& step) const {
+    const processors::TableView rows = view_of(step.right);
+    return processors::join_stream_to_table(step.type, step.ignores_window ? processors::by_plain_key(rows) : rows, {},
+                                            step.joiner);
+  }
+  MakeProcessor operator()(const steps::GlobalTableJoin& step) const {
+    return processors::join_stream_to_table(step.type, processors::stored_view(store(step.store)), step.key,
+                                            step.joiner);
+  }
+  MakeProcessor operator()(const steps::TableJoin& step) const {
+    return processors::join_tables(join_of(step), output_of(step.table));
+  }
+
+  MakeProcessor operator()(const steps::ForeignKeySubscribe& step) const {
+    return processors::foreign_key_subscribe(join_of(step.join));
+  }
+  MakeProcessor operator()(const steps::ForeignKeyRespond& step) const {
+    return processors::foreign_key_respond(join_of(step.join));
+  }
+  MakeProcessor operator()(const steps::ForeignKeyResolve& step) const {
+    return processors::foreign_key_resolve(join_of(step.join));
+  }
+
+ private:
+  [[nodiscard]] const StoreSpec& store(const std::string& name) const { return plan_.stores.at(name); }
+
+  [[nodiscard]] processors::TableOutput output_of(TableId id) const {
+    const LogicalTable& table = plan_.tables[id];
+    processors::TableOutput output{.sends_old_values = table.sends_old_values};
+    if (!table.store.empty()) output.store = store(table.store);
+    return output;
+  }
+
+  // A table without a store is looked up by running its step on its parents' rows.
+  [[nodiscard]] processors::TableView view_of(TableId id) const {
+    const LogicalTable& table = plan_.tables[id];
+    if (!table.store.empty()) return processors::stored_view(store(table.store));
+    const Node& node = plan_.nodes[table.node];
+    if (const auto* join = node.as<steps::TableJoin>()) return processors::joined_view(join_of(*join));
+    processors::TableView parent = view_of(table.parents.at(0));
+    if (const auto* filter = node.as<steps::TableFilter>()) {
+      return processors::filtered_view(std::move(parent), filter->keep);
+    }
+    if (const auto* map = node.as<steps::TableMapValues>()) return processors::mapped_view(std::move(parent), map->map);
+    return processors::suppressed_view(std::move(parent), table.windows,
+                                       store(std::get<steps::Suppress>(node.step).buffer));
+  }
+
+  [[nodiscard]] processors::TableJoin join_of(const steps::TableJoin& step) const {
+    const LogicalTable& table = plan_.tables[step.table];
+    processors::TableJoin join{step.type, view_of(table.parents.front()), view_of(table.parents.back()), step.joiner};
+    if (step.diamond) {
+      join.diamond = {table.key_format, step.diamond->left_is_suppressed, step.diamond->right_is_suppressed};
+    }
+    return join;
+  }
+
+  [[nodiscard]] processors::ForeignKeyJoin join_of(const steps::ForeignKeyJoin& join) const {
+    return {.type = join.type,
+            .foreign_key = join.foreign_key,
+            .joiner = join.joiner,
+            .left = view_of(join.left),
+            .right = view_of(join.right),
+            .left_key_format = plan_.tables[join.left].key_format,
+            .subscriptions = store(join.subscriptions)};
+  }
+
+  const LogicalPlan& plan_;
+};
+
+}  // namespace
+
+LoweredPlan lower(const LogicalPlan& plan) {
+  LoweredPlan lowered{plan};
+  for (const Node& node : plan.nodes) lowered.make_processor.push_back(std::visit(Lowering(plan), node.step));
+  return lowered;
+}
+
+}  // namespace millrace::topology

@@ -1,0 +1,74 @@
+#include "worker/engine/processor_node.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "worker/plan/traits.h"
+
+namespace millrace::topology {
+
+using processors::kNoTime;
+
+void Engine::ProcessorNode::forward_to_child(std::string_view name, const Record& record) {
+  bool found = false;
+  for (const Link& link : links) {
+    if (link.child->planned.at.name != name) continue;
+    found = true;
+    follow(link, record);
+  }
+  if (!found) throw expr::ValueError(fmt::format("the processor has no child called {:?}", name));
+}
+
+void Engine::ProcessorNode::fail(const Record& record, const expr::ValueError& error) {
+  if (record.value.is_null() && traits_of(planned.step).on_stream) {
+    count_drop(processors::Drop::kNullValue);
+    return;
+  }
+  engine_.on_failure(*this, planned.is_sink() ? Stage::kProduce : Stage::kEvaluate, record, error.what());
+}
+
+processors::StoreLocation Engine::ProcessorNode::store(std::string_view name) {
+  const std::vector<state::StoreDefinition>& stores = engine_.task_.subtopology.stores;
+  for (std::size_t index = 0; index < stores.size(); ++index) {
+    if (stores[index].name == name) return {engine_.state_, index, false, engine_.output_.max_entry_bytes(index)};
+  }
+  const std::vector<GlobalSource>& globals = engine_.plan_.globals;
+  for (std::size_t index = 0; index < globals.size(); ++index) {
+    if (globals[index].store == name) return {engine_.globals_.at(index), 0, true};
+  }
+  throw std::logic_error(fmt::format("the task has no store {}", name));
+}
+
+const StoreSpec* Engine::ProcessorNode::store_spec(std::string_view name) const {
+  const bool named = std::find(planned.stores.begin(), planned.stores.end(), name) != planned.stores.end();
+  return named ? &engine_.plan_.stores.find(name)->second : nullptr;
+}
+
+std::uint64_t Engine::ProcessorNode::schedule(TimerClock clock, Millis interval, std::function<void(Millis)> fire) {
+  if (interval < 1) throw std::invalid_argument("a timer's interval must be at least 1 ms");
+  const auto guarded = [this, fire = std::move(fire)](Millis now) {
+    try {
+      fire(now);
+    } catch (const expr::ValueError& error) {
+      fail({.timestamp = now}, error);
+    }
+  };
+  const std::uint64_t id = ++engine_.newest_timer_;
+  if (clock == TimerClock::kWallClock) {
+    engine_.wall_timers_.add(id, wall_clock() + interval, interval, guarded);
+  } else {
+    // The schedule counts from the epoch, so punctuation resumes on it after a restart.
+    const bool restarted = engine_.starting_ && stream_time() != kNoTime;
+    engine_.stream_timers_.add(id, restarted ? Timers::next_after(stream_time(), 0, interval) : 0, interval, guarded);
+  }
+  return id;
+}
+
+void Engine::ProcessorNode::cancel(std::uint64_t timer) {
+  engine_.stream_timers_.cancel(timer);
+  engine_.wall_timers_.cancel(timer);
+}
+
+}  // namespace millrace::topology

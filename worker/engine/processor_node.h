@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "worker/engine/drop_counter.h"
+#include "worker/engine/engine.h"
+
+namespace millrace::topology {
+
+// One node in one task: its processor, and that processor's context.
+class Engine::ProcessorNode final : public UserContext {
+ public:
+  struct Link {
+    ProcessorNode* child;
+    Port port;
+  };
+
+  ProcessorNode(Engine& engine, const Node& planned)
+      : planned(planned), drops(planned.at, engine.logs_drops_), engine_(engine) {}
+
+  void forward(const Record& record) override {
+    for (const Link& link : links) follow(link, record);
+  }
+
+  void forward_to(std::size_t branch, const Record& record) override { follow(links.at(branch), record); }
+
+  void forward_late(const Record& record) override {
+    if (late != nullptr) follow({late, 0}, record);
+  }
+
+  void forward_to_child(std::string_view name, const Record& record) override;
+
+  void count_drop(processors::Drop reason) override { drops.count(reason, position()); }
+  void count_late(Millis behind) override { drops.count(processors::Drop::kLate, position(), behind); }
+
+  void fail(const Record& record, const expr::ValueError& error) override;
+
+  // After an exception the engine is not used again.
+  void send_held(const std::function<void()>& send) override {
+    const auto input = std::exchange(engine_.in_hand_, std::nullopt);
+    send();
+    engine_.in_hand_ = input;
+  }
+
+  [[nodiscard]] processors::StoreLocation store(std::string_view name) override;
+
+  [[nodiscard]] const StoreSpec* store_spec(std::string_view name) const override;
+
+  void hold_bytes(std::size_t bytes) override { engine_.held_bytes_ += bytes; }
+
+  void request_resume() override {
+    if (!std::exchange(asked_to_resume, true)) ++engine_.resumes_asked_;
+  }
+
+  std::uint64_t schedule(TimerClock clock, Millis interval, std::function<void(Millis)> fire) override;
+
+  void cancel(std::uint64_t timer) override;
+
+  [[nodiscard]] processors::SavedTimes& times() override { return saved_times; }
+  [[nodiscard]] Millis& order_time() override { return engine_.order_time_; }
+  [[nodiscard]] bool takes_early_records() const override { return engine_.takes_early_records_; }
+  [[nodiscard]] int partition() const override { return engine_.partition_; }
+  [[nodiscard]] bool merges_updates() const override { return engine_.merge_updates_ && planned.merging.allowed; }
+  [[nodiscard]] bool feeds_subtraction() const override { return planned.merging.feeds_subtraction; }
+  [[nodiscard]] std::size_t slice_size() const override { return engine_.slice_size_; }
+  [[nodiscard]] Millis stream_time() const override { return engine_.stream_time_; }
+  [[nodiscard]] Millis wall_clock() const override { return engine_.wall_clock_; }
+  [[nodiscard]] std::optional<Position> position() const override { return engine_.position(); }
+
+  const Node& planned;
+  DropCounter drops;
+  std::vector<Link> links;
+  ProcessorNode* late = nullptr;
+  processors::SavedTimes saved_times;
+  bool asked_to_resume = false;
+  bool warned = false;
+  std::unique_ptr<processors::Processor> processor;
+
+ private:
+  static void follow(const Link& link, const Record& record) {
+    try {
+      if (link.port == 0) {
+        link.child->processor->process(record);
+      } else {
+        link.child->processor->process_on(link.port, record);
+      }
+    } catch (const expr::ValueError& error) {
+      link.child->fail(record, error);
+    }
+  }
+
+  Engine& engine_;
+};
+
+}  // namespace millrace::topology

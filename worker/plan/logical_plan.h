@@ -1,0 +1,148 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "worker/plan/layout.h"
+#include "worker/plan/steps.h"
+
+namespace millrace::topology {
+
+using NodeId = std::size_t;  // Indexes LogicalPlan::nodes.
+
+struct Edge {
+  NodeId child = 0;
+  Port port = 0;
+};
+
+// An input on which all the records of a key must reach one task.
+struct KeyedInput {
+  Port port = 0;
+  Origin at;         // Whom a repartition for it is put down to.
+  std::string name;  // That repartition's.
+  serde::FormatPtr key_format;
+  std::optional<std::size_t> grouping;  // The aggregations of one named grouping have the same number.
+};
+
+struct Node {
+  // Set by `merge_updates`.
+  struct Merging {
+    bool allowed = false;            // Nothing downstream needs every update.
+    bool feeds_subtraction = false;  // Its changes reach a step that subtracts, through tables alone.
+  };
+  // Set by `order_by_time`.
+  struct Ordering {
+    bool shares_clock = false;  // It closes windows by the latest timestamp that has reached it in any partition.
+    // At the sink of a sorted topic: the sources and holding steps that give its records their order times.
+    std::vector<NodeId> clocks;
+    bool after_table_join = false;  // So one row's changes may come from several of those.
+  };
+
+  Origin at;
+  steps::Any step;
+  std::vector<Edge> children;            // In the order they run.
+  std::optional<NodeId> late;            // The sink for late records.
+  std::vector<KeyedInput> keyed_inputs;  // By port.
+  std::vector<std::string> stores;       // Those it writes or reads, global tables' too.
+  std::string time_name;                 // Its first own store, under which its times are saved; or empty.
+  Merging merging;
+  Ordering ordering;
+
+  template <typename... Steps>
+  [[nodiscard]] bool is() const {
+    return (std::holds_alternative<Steps>(step) || ...);
+  }
+  // Null for a step of another type.
+  template <typename Step>
+  [[nodiscard]] const Step* as() const {
+    return std::get_if<Step>(&step);
+  }
+
+  [[nodiscard]] bool is_source() const { return is<steps::ReadTopics, steps::ReadRepartition>(); }
+  [[nodiscard]] bool is_sink() const { return is<steps::WriteTopic, steps::WriteRepartition>(); }
+  // Both are empty for other nodes.
+  [[nodiscard]] std::span<const std::string> topics_read() const;
+  [[nodiscard]] std::string_view topic_written() const;
+};
+
+// The result of a step that yields a table.
+struct LogicalTable {
+  NodeId node = 0;
+  std::vector<TableId> parents;  // Those that a lookup reads if it has no store.
+  std::string store;             // Empty unless it is materialised.
+  bool sends_old_values = false;
+  std::optional<Windows> windows;
+  serde::FormatPtr key_format;
+};
+
+struct GlobalSource {
+  Origin at;
+  Source source;
+  std::string store;
+};
+
+// A repartition topic, and why it is there.
+struct PlacedRepartition {
+  enum class Reason : std::uint8_t { kKeyChanged, kRequested, kDetour };
+  RepartitionTopic topic;
+  NodeId sink = 0;
+  NodeId source = 0;
+  Reason reason = Reason::kKeyChanged;
+  std::vector<NodeId> changed_by;  // The last steps before it to change the key.
+  std::vector<NodeId> needed_by;   // Empty if it was requested.
+};
+
+// An edge that must go through a repartition topic. Otherwise its records would meet, in one task, those that follow
+// from them through another such topic, and could not wait for them.
+struct Detour {
+  NodeId parent = 0;
+  std::size_t edge = 0;  // Indexes the parent's children.
+  auto operator<=>(const Detour&) const = default;
+};
+
+// Which nodes one task runs, and how they meet its inputs and outputs.
+struct TaskWiring {
+  Subtopology subtopology;
+  std::vector<NodeId> nodes;                 // Ascending.
+  std::vector<std::vector<NodeId>> sources;  // For each input, the nodes that read it.
+  std::map<NodeId, std::size_t> outputs;     // For each sink.
+  std::optional<std::size_t> dead_letter_output;
+};
+
+// An app as plain data. The Builder makes the first part, and each pass in passes.h adds to the rest.
+struct LogicalPlan {
+  AppOptions options;
+  std::vector<Node> nodes;  // Parents first, also across repartition topics. Detours come last.
+  std::vector<LogicalTable> tables;
+  std::map<std::string, StoreSpec, std::less<>> stores;  // Global tables' too.
+  std::vector<GlobalSource> globals;
+
+  std::vector<PlacedRepartition> repartitions;          // By name, then the detours.
+  std::vector<std::vector<std::string>> copartitioned;  // Topics that must have equal partition counts.
+  std::vector<TaskWiring> tasks;                        // One for each sub-topology.
+  std::set<Detour> wanted_detours;
+
+  [[nodiscard]] bool is_global(std::string_view store) const;
+};
+
+// For each node, the nodes that come straight after it, also through a repartition topic. Not the sinks for late
+// records.
+std::vector<std::vector<NodeId>> downstream_of(const LogicalPlan& plan);
+
+// For each node, the sources whose partitions its records follow. The plan must have no detours.
+std::vector<std::set<NodeId>> partitioning_sources(const LogicalPlan& plan);
+
+// A task that runs `nodes`, without its lanes. Throws BuildError.
+TaskWiring wire_task(const LogicalPlan& plan, std::vector<NodeId> nodes);
+
+}  // namespace millrace::topology

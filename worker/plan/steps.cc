@@ -1,0 +1,51 @@
+#include "worker/plan/steps.h"
+
+#include <fmt/core.h>
+
+namespace millrace::topology::steps {
+namespace {
+
+using expr::Kind;
+using expr::ValueError;
+
+void append(CelList& all, const CelList& more) { all.insert(all.end(), more.begin(), more.end()); }
+
+}  // namespace
+
+OwnedHeaders Map::headers_from(const Value& result) {
+  OwnedHeaders headers;
+  const Value map = result.resolved();
+  if (map.is_null()) return headers;
+  if (!map.is(Kind::kMap)) throw ValueError(fmt::format("headers must be a map, not {}", map.type_name()));
+  std::vector<std::string> scratch(map.entries().size());
+  std::vector<HeaderView> views;
+  for (const auto& [name, value] : map.entries()) {
+    if (!name.is(Kind::kString))
+      throw ValueError(fmt::format("a header's name must be a string, not {}", name.type_name()));
+    views.push_back({name.text(), plain_text(value, scratch[views.size()])});
+  }
+  headers.assign(views);
+  return headers;
+}
+
+CelList Branch::cel() const {
+  CelList all;
+  for (const Predicate& condition : conditions) append(all, condition.cel());
+  return all;
+}
+
+CelList Aggregate::cel() const {
+  if (const auto* reduce = std::get_if<Reduce>(&function)) return cel_of(reduce->add, reduce->subtract);
+  if (const auto* fold = std::get_if<Fold>(&function))
+    return cel_of(fold->init, fold->add, fold->subtract, fold->merge);
+  CelList all;
+  if (const auto* fields = std::get_if<Fields>(&function)) {
+    for (const Field& field : *fields) {
+      for (const Cel& part : cel_of(field.by, field.value))
+        all.push_back({field.name + "." + part.name, part.expression});
+    }
+  }
+  return all;
+}
+
+}  // namespace millrace::topology::steps

@@ -1,0 +1,323 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "worker/plan/definitions.h"
+#include "worker/plan/user_function.h"
+#include "worker/plan/windows.h"
+
+// What the nodes of a logical plan do. A step that has expressions lists them in `cel`.
+namespace millrace::topology {
+
+using TableId = std::size_t;  // Indexes LogicalPlan::tables.
+
+enum class JoinType : std::uint8_t { kInner, kLeft, kOuter };
+
+// What an aggregation computes, whatever its windows. `subtract` is needed only on a grouped table, and `merge` only
+// for sessions.
+struct Count {};
+struct Reduce {
+  Folder add;
+  Folder subtract;
+};
+struct Fold {
+  Function init;
+  Folder add;
+  Folder subtract;
+  Joiner merge;
+};
+enum class FieldKind : std::uint8_t { kCount, kSum, kMin, kMax, kAvg, kFirst, kLast, kMinBy, kMaxBy };
+struct Field {
+  std::string name;
+  FieldKind kind = FieldKind::kCount;  // On a grouped table only kCount, kSum and kAvg will do.
+  Function value;                      // Empty for a count of records.
+  Function by;                         // kMinBy and kMaxBy.
+};
+using Fields = std::vector<Field>;
+using AggregateFunction = std::variant<Count, Reduce, Fold, Fields>;
+
+namespace steps {
+
+// Topics.
+
+struct ReadTopics {
+  Source source;
+  bool of_table = false;   // Its tombstones must pass even if they give no event time.
+  bool validates = false;  // Set by `validate_at_sources`.
+  [[nodiscard]] CelList cel() const { return source.timestamp.cel(); }
+};
+
+struct WriteTopic {
+  Sink sink;
+  bool session_keys = false;  // The layout of a windowed key.
+};
+
+// A repartition that the user asked for. `place_repartitions` replaces it with the next two.
+struct Repartition {
+  std::optional<int> partitions;
+  Partitioner partitioner;
+};
+
+struct WriteRepartition {
+  std::string topic;
+  serde::FormatPtr key_format;
+  Partitioner partitioner;
+  bool drops_null_keys = false;
+  bool of_groups = false;  // Its parent sends changes that a later step subtracts.
+  bool is_detour = false;  // Each record keeps its partition.
+  bool combines = false;   // Set by `combine_counts`.
+};
+
+struct ReadRepartition {
+  std::string topic;
+  serde::FormatPtr key_format;
+  bool is_detour = false;
+  bool only_counted = false;  // Set by `combine_counts`.
+};
+
+// Stateless steps on a stream. `apply` passes what becomes of one record to `out.forward`, and may throw
+// expr::ValueError. A step says so if it `changes_key` or `sets_timestamps`. The passes and the engine need no more.
+
+struct Filter {
+  Predicate keep;
+  [[nodiscard]] CelList cel() const { return keep.cel(); }
+  void apply(const Record& record, auto& out) const {
+    if (keep(record)) out.forward(record);
+  }
+};
+
+// Also `set`.
+struct MapValues {
+  Function map;
+  [[nodiscard]] CelList cel() const { return map.cel(); }
+  void apply(const Record& record, auto& out) const { out.forward(record.with_value(map(record))); }
+};
+
+struct Peek {
+  Action look;
+  [[nodiscard]] CelList cel() const { return look.cel(); }
+  void apply(const Record& record, auto& out) const {
+    look(record);
+    out.forward(record);
+  }
+};
+
+// Also `selectKey`. Each function may be empty, and each sees the record as it arrived. A new key ends its window.
+struct Map {
+  Function key;
+  Function value;
+  Function headers;  // Gives a map of strings, bytes or nulls, which replaces the headers.
+  TimeFunction timestamp;
+
+  [[nodiscard]] CelList cel() const { return cel_of(key, value, headers, timestamp); }
+  [[nodiscard]] bool changes_key() const { return static_cast<bool>(key); }
+  [[nodiscard]] bool sets_timestamps() const { return static_cast<bool>(timestamp); }
+  void apply(const Record& record, auto& out) const {
+    Record mapped{.key = key ? key(record) : record.key,
+                  .value = value ? value(record) : record.value,
+                  .timestamp = timestamp ? timestamp(record) : record.timestamp,
+                  .headers = record.headers};
+    if (!key) mapped.window = record.window;
+    OwnedHeaders replaced;
+    if (headers) {
+      replaced = headers_from(headers(record));
+      mapped.headers = &replaced;
+    }
+    out.forward(mapped);
+  }
+  static OwnedHeaders headers_from(const Value& result);
+};
+
+// Forwards to the child of the first condition that holds. An empty condition always holds.
+struct Branch {
+  std::vector<Predicate> conditions;
+  [[nodiscard]] CelList cel() const;
+  void apply(const Record& record, auto& out) const {
+    const auto holds = [&record](const Predicate& when) { return !when || when(record); };
+    const auto first = std::find_if(conditions.begin(), conditions.end(), holds);
+    if (first != conditions.end()) out.forward_to(static_cast<std::size_t>(first - conditions.begin()), record);
+  }
+};
+
+// The one child of a Branch for each of its conditions.
+struct BranchStart {
+  void apply(const Record& record, auto& out) const { out.forward(record); }
+};
+
+struct Merge {
+  bool mixes_key_formats = false;  // Equal keys then lie in different partitions.
+  [[nodiscard]] bool changes_key() const { return mixes_key_formats; }
+  void apply(const Record& record, auto& out) const { out.forward(record); }
+};
+
+struct ToStream {
+  void apply(const Record& change, auto& out) const {
+    if (change.old_value.is_null()) {
+      out.forward(change);
+    } else {
+      out.forward(change.with_value(change.value));
+    }
+  }
+};
+
+// Other steps on a stream.
+
+// `each` gives a list, or null for none. `key` and `value` see one item of it; without them the key stays and the
+// item is the value. A failure on any item sends none of them.
+struct FlatMap {
+  Function each;
+  ItemFunction key;
+  ItemFunction value;
+  [[nodiscard]] CelList cel() const { return cel_of(each, key, value); }
+};
+
+// Per key, drops a record whose id was let through within `within` of its timestamp.
+struct Dedupe {
+  Function id;
+  Millis within = 0;
+  std::string store;
+  [[nodiscard]] CelList cel() const { return id.cel(); }
+};
+
+struct Process {
+  decltype(UserStep::make) make;  // Empty if only spec.image has the processor.
+  bool keeps_key = false;
+};
+
+// Steps that yield `table`.
+
+// After a table's topic, `toTable`, and the end of a foreign-key join.
+struct TableSource {
+  TableId table = 0;
+  bool of_stream = false;
+};
+
+struct TableFilter {
+  TableId table = 0;
+  Predicate keep;
+  [[nodiscard]] CelList cel() const { return keep.cel(); }
+};
+
+struct TableMapValues {
+  TableId table = 0;
+  Function map;
+  [[nodiscard]] CelList cel() const { return map.cel(); }
+};
+
+struct Aggregate {
+  enum class Input : std::uint8_t {
+    kStream,
+    kWindowedStream,  // Its records stay in the windows that they have.
+    kGroupedTable,
+  };
+  TableId table = 0;
+  Input input = Input::kStream;
+  AggregateFunction function;
+  std::optional<Windows> windows;
+  [[nodiscard]] CelList cel() const;
+};
+
+struct Suppress {
+  TableId table = 0;
+  std::string buffer;
+  std::optional<Millis> time_limit;  // Without one, it waits until the window closes.
+  bool windows_stay_closed = false;  // Its parent never changes a window that has closed.
+};
+
+// Re-keys a table's changes for an Aggregate. `value` may be empty.
+struct GroupTable {
+  Function key;
+  Function value;
+  serde::FormatPtr key_format;
+  [[nodiscard]] CelList cel() const { return cel_of(key, value); }
+};
+
+// Joins. Where there are two inputs, the left one is port 0 and the right one port 1.
+
+struct StreamJoin {
+  JoinType type = JoinType::kInner;
+  JoinWindow window;
+  Joiner joiner;
+  std::string left_store;
+  std::string right_store;
+  std::string pending_store;
+  [[nodiscard]] CelList cel() const { return joiner.cel(); }
+};
+
+struct StreamTableJoin {
+  JoinType type = JoinType::kInner;
+  TableId right = 0;
+  Joiner joiner;
+  bool ignores_window = false;  // The records may have windows, and the table has none.
+  [[nodiscard]] CelList cel() const { return joiner.cel(); }
+};
+
+struct GlobalTableJoin {
+  JoinType type = JoinType::kInner;
+  std::string store;
+  Function key;  // Without it, the record's own.
+  Joiner joiner;
+  [[nodiscard]] CelList cel() const { return cel_of(key, joiner); }
+};
+
+// The parents of `table` are its sides.
+struct TableJoin {
+  // The sides come from one source, so one change can reach the join through both.
+  struct Diamond {
+    bool left_is_suppressed = false;  // A lookup in that side reads through a suppression.
+    bool right_is_suppressed = false;
+  };
+  TableId table = 0;
+  JoinType type = JoinType::kInner;
+  Joiner joiner;
+  std::optional<Diamond> diamond;  // Set by `find_diamonds`.
+  [[nodiscard]] CelList cel() const { return joiner.cel(); }
+};
+
+// A foreign-key join is three steps and a TableSource. The first two change the key:
+//
+//   left table -> subscribe -> respond -> resolve -> TableSource
+//
+// The right table feeds port 1 of `respond`. In an inner join the left table feeds port 1 of `resolve`.
+struct ForeignKeyJoin {
+  JoinType type = JoinType::kInner;
+  Function foreign_key;
+  Joiner joiner;
+  TableId left = 0;
+  TableId right = 0;
+  std::string subscriptions;  // The store of `respond`.
+};
+struct ForeignKeySubscribe {
+  ForeignKeyJoin join;
+  [[nodiscard]] CelList cel() const { return join.foreign_key.cel(); }
+};
+struct ForeignKeyRespond {
+  ForeignKeyJoin join;
+};
+struct ForeignKeyResolve {
+  ForeignKeyJoin join;
+  [[nodiscard]] CelList cel() const { return join.joiner.cel(); }
+};
+
+using Any = std::variant<ReadTopics, WriteTopic, Repartition, WriteRepartition, ReadRepartition, Filter, MapValues,
+                         Peek, Map, Branch, BranchStart, Merge, ToStream, FlatMap, Dedupe, Process, TableSource,
+                         TableFilter, TableMapValues, Aggregate, Suppress, GroupTable, StreamJoin, StreamTableJoin,
+                         GlobalTableJoin, TableJoin, ForeignKeySubscribe, ForeignKeyRespond, ForeignKeyResolve>;
+
+// What `apply` may ask of its `out`.
+struct Children {
+  void forward(const Record& /*record*/) {}
+  void forward_to(std::size_t /*child*/, const Record& /*record*/) {}
+};
+
+template <typename Step>
+concept Stateless = requires(const Step& step, const Record& record, Children& out) { step.apply(record, out); };
+
+}  // namespace steps
+}  // namespace millrace::topology
