@@ -39,7 +39,7 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
       slice_size_(slice_size),
       wall_clock_(setup.wall_clock),
       drops_logged_at_(setup.wall_clock) {
-  Progress progress = decode_progress(setup.progress);
+  EventTimeProgress progress = decode_progress(setup.progress);
   stream_time_ = progress.stream_time;
   for (const NodeId id : task.nodes) nodes_.push_back(std::make_unique<ProcessorNode>(*this, plan_.nodes[id]));
   for (const std::unique_ptr<ProcessorNode>& node : nodes_) {

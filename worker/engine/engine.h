@@ -28,13 +28,13 @@ class Engine final : public TaskEngine {
   [[nodiscard]] Millis event_time(std::size_t input, const InputRecord& record) override;
   void process(std::size_t input, const InputRecord& record) override;
   void reach(std::size_t lane, Millis time) override;
-  void share_clocks(const Progress& furthest) override;
+  void share_clocks(const EventTimeProgress& furthest) override;
   [[nodiscard]] bool busy() const override { return resumes_asked_ > 0 || advancing_.has_value(); }
   void resume() override;
   [[nodiscard]] bool has_pending_timer() const override;
   void flush() override;
   [[nodiscard]] std::size_t held_bytes() const override { return held_bytes_; }
-  [[nodiscard]] Progress progress() const override;
+  [[nodiscard]] EventTimeProgress progress() const override;
   void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const override;
 
   // Closes all that one node has open, if it is one of the task's. Not to be called while `busy`.
@@ -72,7 +72,7 @@ class Engine final : public TaskEngine {
     std::vector<const Millis*> times;
   };
 
-  void start_lanes(const Progress& progress);
+  void start_lanes(const EventTimeProgress& progress);
   void make_processors(const LoweredPlan& plan);
   [[nodiscard]] OrderTimeOf order_time_at(const Node& sink);
   [[nodiscard]] ProcessorNode* node_of(NodeId id) const;

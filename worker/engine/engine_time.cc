@@ -17,7 +17,7 @@ using processors::kNoTime;
 
 }  // namespace
 
-void Engine::start_lanes(const Progress& progress) {
+void Engine::start_lanes(const EventTimeProgress& progress) {
   const Subtopology& subtopology = task_.subtopology;
   // Where no lane's time was committed, stream time will do; but not if unsorted records may have carried it off.
   const Millis otherwise = std::ranges::any_of(subtopology.inputs, &InputTopic::sorted) ? kNoTime : stream_time_;
@@ -55,7 +55,7 @@ void Engine::reach(std::size_t lane, Millis time) {
   silence_.reset();
 }
 
-void Engine::share_clocks(const Progress& furthest) {
+void Engine::share_clocks(const EventTimeProgress& furthest) {
   // Behind no repartition, a step keeps its own partition's time unless that would hold up a later task.
   const bool behind_repartition = std::ranges::any_of(task_.subtopology.inputs, &InputTopic::sorted);
   if (!behind_repartition && !holds_results()) return;
@@ -129,8 +129,8 @@ void Engine::end_time_at(NodeId id) {
   if (ProcessorNode* node = node_of(id)) node->processor->advance_time(processors::kEndOfTime);
 }
 
-Progress Engine::progress() const {
-  Progress progress{.stream_time = stream_time_};
+EventTimeProgress Engine::progress() const {
+  EventTimeProgress progress{.stream_time = stream_time_};
   for (const std::unique_ptr<ProcessorNode>& node : nodes_) {
     if (!node->planned.time_name.empty()) progress.steps[progress_id(node->planned.time_name)] = node->saved_times;
   }

@@ -32,7 +32,7 @@ constexpr std::int64_t kOvertaking = digit('o');
 
 }  // namespace
 
-std::string encode_progress(const Progress& progress) {
+std::string encode_progress(const EventTimeProgress& progress) {
   const bool plain = progress.lanes.empty() && progress.overtaking.empty();
   std::string text(kMark);
   const auto append = [&text](std::initializer_list<std::int64_t> numbers) { append_numbers(text, numbers); };
@@ -53,8 +53,8 @@ std::string encode_progress(const Progress& progress) {
   return text;
 }
 
-Progress decode_progress(std::string_view text) {
-  Progress progress;
+EventTimeProgress decode_progress(std::string_view text) {
+  EventTimeProgress progress;
   if (!text.starts_with(kMark)) return progress;
   std::string_view rest = text.substr(kMark.size());
   const auto take = [&] {

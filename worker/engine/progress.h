@@ -28,7 +28,7 @@ struct Overtaking {
 };
 
 // What a task commits beside its input offsets. Steps, lanes and topics go by `progress_id`.
-struct Progress {
+struct EventTimeProgress {
   Millis stream_time = processors::kNoTime;
   std::map<std::uint32_t, processors::SavedTimes> steps;
 
@@ -39,13 +39,13 @@ struct Progress {
   bool busy = false;                               // It has more to send for the input that it has read.
   bool holding = false;                            // It has results that wait for time to move on.
 
-  bool operator==(const Progress&) const = default;
+  bool operator==(const EventTimeProgress&) const = default;
 };
 
-std::string encode_progress(const Progress& progress);
+std::string encode_progress(const EventTimeProgress& progress);
 
 // Text that another program committed, such as Kafka Streams, reads as no progress. Throws std::runtime_error for
 // damaged text, and for that of a newer Millrace.
-Progress decode_progress(std::string_view text);
+EventTimeProgress decode_progress(std::string_view text);
 
 }  // namespace millrace::topology

@@ -96,7 +96,7 @@ class TaskEngine {
   // Closes windows and fires timers as the records of other partitions would have. `furthest` has the greatest of each
   // time over the sub-topology's tasks. Each lane must have had all its records up to its time there, unless it takes
   // records early. Not to be called while `busy`, which it may become.
-  virtual void share_clocks(const Progress& furthest) = 0;
+  virtual void share_clocks(const EventTimeProgress& furthest) = 0;
 
   // Whether a record or a timer set off more work than fits in one call. `resume` does a bounded part of it. Commits
   // may come in between, and a new engine on the same state and progress carries on.
@@ -112,7 +112,7 @@ class TaskEngine {
   [[nodiscard]] virtual std::size_t held_bytes() const = 0;
 
   // Stream time and whatever else must be committed with the input offsets. Its promises hold only after `flush`.
-  [[nodiscard]] virtual Progress progress() const = 0;
+  [[nodiscard]] virtual EventTimeProgress progress() const = 0;
 
   virtual void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const = 0;
 };

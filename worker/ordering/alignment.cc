@@ -12,7 +12,7 @@ Lead::Lead(const topology::Subtopology& subtopology, std::string task) : task_(s
   }
 }
 
-void Lead::committed(const topology::Progress& progress, std::uint64_t sent_bytes) {
+void Lead::committed(const topology::EventTimeProgress& progress, std::uint64_t sent_bytes) {
   ++commits_;
   if (progress.promises.empty() || std::exchange(sent_bytes_, sent_bytes) == sent_bytes) return;
   remember(ahead_, {commits_, sent_bytes, progress.promises});

@@ -18,7 +18,7 @@ class Lead {
   Lead(const topology::Subtopology& subtopology, std::string task);
 
   // `sent_bytes` is the total so far.
-  void committed(const topology::Progress& progress, std::uint64_t sent_bytes);
+  void committed(const topology::EventTimeProgress& progress, std::uint64_t sent_bytes);
   void observe(const View& view);
   // The last two commits do not count, since no watermark can follow sooner. Nor does the one that the watermark is in:
   // it may be nearly through. 0 for a task that holds a watermark back.

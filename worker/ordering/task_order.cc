@@ -63,7 +63,7 @@ void TaskOrder::observe(const View& view) {
   }
   if (slowest != nullptr) watermark_ = {slowest->watermark, slowest->held_by};
   if (!shares_clocks_) return;
-  const std::shared_ptr<const topology::Progress>& furthest = view.furthest.at(subtopology_.name);
+  const std::shared_ptr<const topology::EventTimeProgress>& furthest = view.furthest.at(subtopology_.name);
   if (std::exchange(last_heard_, furthest) != furthest) remember(ahead_, {view.poll.number, furthest});
 }
 
@@ -120,8 +120,8 @@ std::optional<Millis> TaskOrder::caught_up_at() {
   return std::exchange(polls_had_gap_, false) ? std::nullopt : at;
 }
 
-topology::Progress TaskOrder::progress() {
-  topology::Progress progress = engine_.progress();
+topology::EventTimeProgress TaskOrder::progress() {
+  topology::EventTimeProgress progress = engine_.progress();
   for (auto& [index, input] : inputs_) {
     if (const auto overtaking = input.overtaking())
       progress.overtaking[topology::progress_id(subtopology_.inputs[index].topic)] = *overtaking;

@@ -19,7 +19,7 @@ class TaskOrder {
     int partition = 0;
     topology::TaskEngine* engine = nullptr;
     std::vector<Feed*> feeds;  // By input; null where its topic has no such partition.
-    topology::Progress committed;
+    topology::EventTimeProgress committed;
     bool watermarks = true;  // As the engine was told.
     std::filesystem::path scratch_folder;
   };
@@ -44,7 +44,7 @@ class TaskOrder {
   [[nodiscard]] std::int64_t offset_to_commit(std::size_t input) { return inputs_.at(input).offset(); }
   [[nodiscard]] std::uint64_t waiting_records(std::size_t input) { return inputs_.at(input).buffer().size(); }
   // The engine's, with what the inputs need in order to go on from their offsets.
-  topology::Progress progress();
+  topology::EventTimeProgress progress();
 
   // Of the waiting records, which `spill` moves to disk.
   [[nodiscard]] std::size_t memory_bytes();
@@ -61,7 +61,7 @@ class TaskOrder {
   // How far the sub-topology's furthest tasks had got at a poll.
   struct Siblings {
     std::uint64_t poll = 0;
-    std::shared_ptr<const topology::Progress> furthest;
+    std::shared_ptr<const topology::EventTimeProgress> furthest;
   };
 
   bool has_come_as_far(const Siblings& siblings);
@@ -74,8 +74,8 @@ class TaskOrder {
   std::vector<LaneMerger> lanes_;
   std::size_t lane_ = 0;  // Whose turn it is.
   std::deque<Siblings> ahead_;
-  std::shared_ptr<const topology::Progress> last_heard_;
-  std::shared_ptr<const topology::Progress> followed_ = std::make_shared<topology::Progress>();
+  std::shared_ptr<const topology::EventTimeProgress> last_heard_;
+  std::shared_ptr<const topology::EventTimeProgress> followed_ = std::make_shared<topology::EventTimeProgress>();
   bool worked_ = true;  // Since the clocks last moved.
   std::optional<Millis> polled_at_;
   bool polls_had_gap_ = false;  // Since `caught_up_at` was last asked.

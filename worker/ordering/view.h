@@ -34,7 +34,7 @@ struct View {
   Poll poll;
   std::map<std::string, TopicView> topics;
   // By sub-topology: the greatest of each time over its tasks. The pointer changes only when they do.
-  std::map<std::string, std::shared_ptr<const topology::Progress>> furthest;
+  std::map<std::string, std::shared_ptr<const topology::EventTimeProgress>> furthest;
 };
 
 }  // namespace millrace::ordering

@@ -9,7 +9,7 @@
 namespace millrace::ordering {
 namespace {
 
-using topology::Progress;
+using topology::EventTimeProgress;
 
 template <typename Map>
 Millis time_in(const Map& times, const typename Map::key_type& key) {
@@ -22,7 +22,7 @@ void raise(Map& times, const typename Map::key_type& key, Millis time) {
   times[key] = std::max(time_in(times, key), time);
 }
 
-processors::SavedTimes times_of(const Progress& progress, std::uint32_t step) {
+processors::SavedTimes times_of(const EventTimeProgress& progress, std::uint32_t step) {
   const auto found = progress.steps.find(step);
   return found == progress.steps.end() ? processors::SavedTimes{} : found->second;
 }
@@ -88,7 +88,7 @@ void Watermarks::read_commits(Part& part, const Findings& found) {
     }
   }
   if (!changed) return;
-  Progress furthest;
+  EventTimeProgress furthest;
   for (const Task& task : part.tasks) {
     // Without its lanes' times, nothing says when its other times came to hold.
     if (task.progress.lanes.empty()) continue;
@@ -97,7 +97,8 @@ void Watermarks::read_commits(Part& part, const Findings& found) {
     for (const auto& [step, times] : task.progress.steps)
       furthest.steps[step].latest = std::max(furthest.steps[step].latest, times.latest);
   }
-  if (!part.furthest || *part.furthest != furthest) part.furthest = std::make_shared<Progress>(std::move(furthest));
+  if (!part.furthest || *part.furthest != furthest)
+    part.furthest = std::make_shared<EventTimeProgress>(std::move(furthest));
 }
 
 Watermarks::Wave Watermarks::new_wave(const Poll& poll) const {

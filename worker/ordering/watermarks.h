@@ -43,13 +43,13 @@ class Watermarks {
 
   struct Task {
     std::string text;
-    topology::Progress progress;
+    topology::EventTimeProgress progress;
     std::map<std::uint32_t, Millis> promises;  // The best that it has made.
   };
   struct Part {
     const topology::Subtopology* subtopology = nullptr;
     std::vector<Task> tasks;
-    std::shared_ptr<const topology::Progress> furthest;
+    std::shared_ptr<const topology::EventTimeProgress> furthest;
   };
   // A lane that writes a sorted topic.
   struct Writer {

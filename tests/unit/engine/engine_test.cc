@@ -528,7 +528,7 @@ TEST(Payload, KeepsTypesWindowsAndOldValues) {
 
 TEST(Progress, ReadsTheFirstFormatAndRefusesOthers) {
   EXPECT_EQ(progress_id("a"), 0xe40c292cU);
-  const Progress progress = decode_progress("millrace 1 10 z 11 -1");
+  const EventTimeProgress progress = decode_progress("millrace 1 10 z 11 -1");
   EXPECT_EQ(progress.stream_time, 36);
   EXPECT_EQ(progress.steps.at(35).observed, 37);
   EXPECT_EQ(encode_progress(progress), "millrace 1 10 z 11 -1");
@@ -551,12 +551,12 @@ TEST(Payload, CarriesAnOrderTimeOnlyInItsSecondFormat) {
 }
 
 TEST(Progress, WritesTheSecondFormatForWatermarks) {
-  const Progress progress{.stream_time = 36,
-                          .steps = {{35, {37, processors::kNoTime, 38}}},
-                          .lanes = {{1, 39}},
-                          .promises = {{2, 40}},
-                          .overtaking = {{3, {41, {42, 43}}}},
-                          .holding = true};
+  const EventTimeProgress progress{.stream_time = 36,
+                                   .steps = {{35, {37, processors::kNoTime, 38}}},
+                                   .lanes = {{1, 39}},
+                                   .promises = {{2, 40}},
+                                   .overtaking = {{3, {41, {42, 43}}}},
+                                   .holding = true};
   const char* const text = "millrace 2 10 2 s z 11 -1 12 l 1 13 p 2 14 o 3 15 16 17";
   EXPECT_EQ(encode_progress(progress), text);
   EXPECT_EQ(decode_progress(text), progress);
@@ -568,7 +568,8 @@ TEST(Progress, IsNoLongerThanItsEstimate) {
   constexpr Millis kYear9999 = 253'402'300'799'999;
   constexpr std::int64_t kOffset = std::numeric_limits<std::int64_t>::max();
   const Subtopology subtopology{.inputs = {{.sorted = true}}, .lanes = {{.feeds = {"next"}}}};
-  Progress progress{kYear9999, {}, {{~0U, kYear9999}}, {{~0U, kYear9999}}, {{~0U, {kOffset, {kYear9999, kOffset}}}}};
+  EventTimeProgress progress{
+      kYear9999, {}, {{~0U, kYear9999}}, {{~0U, kYear9999}}, {{~0U, {kOffset, {kYear9999, kOffset}}}}};
   for (std::uint32_t step = 1; step <= kMaxTimedSteps; ++step)
     progress.steps[-step] = {kYear9999, kYear9999, kYear9999};
   EXPECT_LE(encode_progress(progress).size(), most_progress_bytes(subtopology, kMaxTimedSteps));
@@ -577,7 +578,7 @@ TEST(Progress, IsNoLongerThanItsEstimate) {
 
 TEST(Progress, FitsItsLimitWithTheMostSteps) {
   constexpr Millis kLongest = std::numeric_limits<Millis>::min();
-  Progress progress{kLongest};
+  EventTimeProgress progress{kLongest};
   for (std::uint32_t step = 1; step <= kMaxTimedSteps; ++step) progress.steps[-step] = {kLongest, kLongest};
   EXPECT_LE(encode_progress(progress).size(), 3000);
 }

@@ -88,7 +88,7 @@ class ThreeWriters : public testing::Test {
     Millis promise = kNoTime;
   };
 
-  static topology::Progress promising(Millis time) {
+  static topology::EventTimeProgress promising(Millis time) {
     return {.lanes = {{1, time}}, .promises = {{topology::progress_id(kTopic), time}}};
   }
 

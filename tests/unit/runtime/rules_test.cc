@@ -147,19 +147,21 @@ TEST(CommitTimer, ABacklogGetsAWholeIntervalOrAsLongAsASlowCommitTook) {
 
 TEST(ChooseStart, JoinsTheProgressOfInputsThatOtherTasksRead) {
   using topology::progress_id;
-  const auto input = [](const char* topic, const topology::Progress& progress) {
+  const auto input = [](const char* topic, const topology::EventTimeProgress& progress) {
     return InputFacts{.partition = {topic, 0},
                       .high_watermark = 9,
                       .committed = {{1, std::string(kProgressPrefix) + encode_progress(progress)}}};
   };
-  const topology::Progress one{.stream_time = 70,
-                               .steps = {{1, {70}}, {2, {5}}},
-                               .overtaking = {{progress_id("a"), {4, {70, 3}}}, {progress_id("b"), {2, {5, 1}}}}};
-  const topology::Progress other{
+  const topology::EventTimeProgress one{
+      .stream_time = 70,
+      .steps = {{1, {70}}, {2, {5}}},
+      .overtaking = {{progress_id("a"), {4, {70, 3}}}, {progress_id("b"), {2, {5, 1}}}}};
+  const topology::EventTimeProgress other{
       .stream_time = 50, .steps = {{2, {50}}}, .overtaking = {{progress_id("b"), {8, {50, 6}}}}};
-  const topology::Progress joint{.stream_time = 70,
-                                 .steps = {{1, {70}}, {2, {50}}},
-                                 .overtaking = {{progress_id("a"), {4, {70, 3}}}, {progress_id("b"), {8, {50, 6}}}}};
+  const topology::EventTimeProgress joint{
+      .stream_time = 70,
+      .steps = {{1, {70}}, {2, {50}}},
+      .overtaking = {{progress_id("a"), {4, {70, 3}}}, {progress_id("b"), {8, {50, 6}}}}};
   EXPECT_EQ(choose_start({"f", 0}, {input("a", one), input("b", other)}, {}).progress, encode_progress(joint));
 }
 

@@ -27,7 +27,7 @@ struct CommitStamp {
   bool operator==(const CommitStamp&) const = default;
 };
 
-// Appends the stamp to an encoded topology::Progress, in a form that readers without stamps pass over.
+// Appends the stamp to an encoded topology::EventTimeProgress, in a form that readers without stamps pass over.
 std::string add_stamp(std::string progress, const CommitStamp& stamp);
 std::string_view without_stamp(std::string_view progress);
 std::optional<CommitStamp> stamp_in(std::string_view progress);

@@ -43,9 +43,9 @@ std::string joint_progress(const std::map<std::string, std::string>& texts) {
   if (texts.empty()) return "";
   const auto same = [&](const auto& input) { return input.second == texts.begin()->second; };
   if (std::ranges::all_of(texts, same)) return texts.begin()->second;
-  topology::Progress joint;
+  topology::EventTimeProgress joint;
   for (const auto& [topic, text] : texts) {
-    topology::Progress progress = topology::decode_progress(text);
+    topology::EventTimeProgress progress = topology::decode_progress(text);
     joint.stream_time = std::max(joint.stream_time, progress.stream_time);
     for (const auto& [step, times] : progress.steps) {
       if (times.observed >= joint.steps[step].observed) joint.steps[step] = times;

@@ -166,7 +166,7 @@ void ActiveTask::write_changelogs() {
 
 // Whether the readers of its sorted topics wait for this, though no record has come or gone. A clock that `idleAdvance`
 // moves is news only while results wait for it, so an idle app commits nothing.
-bool ActiveTask::has_news_for_readers(const topology::Progress& progress) const {
+bool ActiveTask::has_news_for_readers(const topology::EventTimeProgress& progress) const {
   return std::tie(progress.lanes, progress.busy, progress.holding) !=
              std::tie(progress_.lanes, progress_.busy, progress_.holding) ||
          (progress.holding && progress.steps != progress_.steps);

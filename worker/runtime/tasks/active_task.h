@@ -103,7 +103,7 @@ class ActiveTask {
   bool find_work() { return !seat_.paused && (seat_.fetching || !seat_.own_queue) && order_->find_work(); }
   bool do_work();
   void unload_inputs();
-  [[nodiscard]] bool has_news_for_readers(const topology::Progress& progress) const;
+  [[nodiscard]] bool has_news_for_readers(const topology::EventTimeProgress& progress) const;
   void measure_load();
   [[nodiscard]] TaskCounters counters();
 
@@ -120,8 +120,8 @@ class ActiveTask {
   std::optional<ordering::TaskOrder> order_;
   bool writes_sorted_topic_ = false;
   ordering::Lead lead_;
-  topology::Progress progress_;     // As of the last commit that it had a part in.
-  std::string committed_progress_;  // The same, as the offsets' metadata has it.
+  topology::EventTimeProgress progress_;  // As of the last commit that it had a part in.
+  std::string committed_progress_;        // The same, as the offsets' metadata has it.
   FetchTurns::Seat seat_;
   kafka::Offsets consumed_;  // Of repartition topics.
   Millis commit_by_;         // On the steady clock: when to commit even if nothing has happened.
