@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <charconv>
-
 #include <tuple>
 #include <type_traits>
 #include <utility>
+
 #include "common/base/stored_json.h"
 
 namespace millrace::assignment {

@@ -10,7 +10,7 @@
 #include "worker/assignment/protocol.h"
 
 // The control topic's records: JSON objects with a `format` number, under the keys app, plan (the assignment),
-// report/INSTANCE, offset checkpoint/TASK, snapshot/TASK and request/NAME. A reader passes over fields and keys that it
+// report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK and request/NAME. A reader passes over fields and keys that it
 // does not know.
 namespace millrace::assignment {
 

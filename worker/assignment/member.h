@@ -10,8 +10,8 @@ namespace millrace::assignment {
 
 // One worker instance's side of a hand-over. It does no I/O. Under each epoch, a task moves one way:
 //
-//   (assigned) -> restoring --started()--> running --(revoked)--> stopping --stopped()--> released
-//                     \_______________________(revoked)_________________________________/
+//   (assigned) --> restoring --started()--> running --(revoked)--> stopping --stopped()--> released
+//                      \_______________________(revoked)_________________________________/
 //
 // Only a task that is running or stopping may commit.
 class Member {
@@ -46,7 +46,7 @@ class Member {
   // Whether a draining worker has nothing to wait for: its tasks have new owners, or nobody is left to take them.
   [[nodiscard]] bool drained(const ControlState& control) const;
 
-  // Its producers are dead, and the worker must become a new worker instance.
+  // Its producers are dead, and the worker must rejoin.
   [[nodiscard]] bool fenced() const { return fenced_; }
 
   // Whether an assignment has taken this worker instance into account.

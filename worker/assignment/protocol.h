@@ -24,7 +24,7 @@ struct TaskId {
 // As in orders_3.
 std::string to_string(const TaskId& task);
 
-// One life of a worker, from initialising its producers to its first fatal error. It is never reused.
+// Names one membership of a worker in the app, from initialising its producers until it rejoins. It is never reused.
 using InstanceId = std::string;
 
 // The leader numbers its assignments. A task's owner holds it under the epoch of the assignment that gave it the task,

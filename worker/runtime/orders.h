@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "worker/assignment/control_record.h"
 
 namespace millrace::runtime {

@@ -1,10 +1,12 @@
 #include "worker/runtime/supervisor.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <random>
 #include <utility>
+
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission.h"

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+
 #include "common/base/guarded.h"
 #include "common/base/published.h"
 #include "common/base/wakeup.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <utility>
+
 #include "worker/plan/topology_description.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/supervisor.h"

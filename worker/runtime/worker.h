@@ -73,7 +73,7 @@ class Worker {
   // Who has which of the app's tasks, as this worker last read it. Empty while it has not joined.
   [[nodiscard]] assignment::Assignment assignment() const;
 
-  // Of this worker's version of the app, whether or not it has been let in. Partition counts come once it has.
+  // Of this worker's version of the app. It has partition counts only once the worker has joined.
   [[nodiscard]] api::TopologyDescription description() const;
 
   // False once it has failed, and while a stream thread is stuck. Waiting and restoring are healthy.

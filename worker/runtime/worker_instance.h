@@ -1,12 +1,12 @@
 #pragma once
 
 #include <list>
-#include <optional>
-
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
+
 #include "common/kafka/group.h"
 #include "worker/assignment/member.h"
 #include "worker/runtime/group/leader.h"
@@ -19,7 +19,7 @@
 
 namespace millrace::runtime {
 
-// One life of a worker, and its main thread: it follows assignments, passes tasks between the restorer and the stream
+// One membership of a worker in the app, with all its threads. On the main thread it follows assignments, passes tasks between the restorer and the stream
 // threads, and writes this worker's reports.
 class WorkerInstance {
  public:

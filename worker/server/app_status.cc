@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "worker/runtime/config/status.h"
+#include "worker/server/drops.h"
 
 namespace millrace::server {
 namespace {
@@ -13,7 +14,7 @@ using nlohmann::json;
 struct Heard {
   json worker = json::object();
   std::map<std::pair<std::string, std::string>, json> tasks;  // By id and role.
-  std::map<runtime::DropCause, std::uint64_t> dropped;
+  runtime::DropCounts dropped;
 };
 
 Heard unreachable(const std::string& why) {
@@ -36,10 +37,7 @@ Heard read_answer(const InstanceId& asked, const StatusAnswer& answer) {
     if (status.contains("problem")) heard.worker["problem"] = status.at("problem");
     for (json task : status.at("tasks")) {
       const std::pair key(task.at("id").get<std::string>(), task.at("role").get<std::string>());
-      for (const json& drop : task.value("dropped", json::array())) {
-        const auto name = [&](const char* field) { return drop.at(field).get<std::string>(); };
-        heard.dropped[{name("flow"), name("step"), name("reason")}] += drop.at("records").get<std::uint64_t>();
-      }
+      if (task.contains("dropped")) add_drops(heard.dropped, task.at("dropped").dump());
       task.erase("id");
       task.erase("role");
       heard.tasks[key] = std::move(task);
@@ -82,7 +80,7 @@ json task_object(const std::string& id, const assignment::TaskAssignment& assign
   return task;
 }
 
-// A sum that leaves a task out would pass for good news.
+// A sum without one of the tasks would understate the lag.
 std::optional<std::int64_t> total_lag(const json& tasks) {
   if (tasks.empty()) return std::nullopt;
   std::int64_t lag = 0;
@@ -94,15 +92,11 @@ std::optional<std::int64_t> total_lag(const json& tasks) {
 }
 
 json total_drops(const std::map<InstanceId, Heard>& all) {
-  std::map<runtime::DropCause, std::uint64_t> totals;
+  runtime::DropCounts totals;
   for (const auto& [instance, heard] : all) {
     for (const auto& [cause, records] : heard.dropped) totals[cause] += records;
   }
-  json list = json::array();
-  for (const auto& [cause, records] : totals) {
-    list.push_back({{"flow", cause.flow}, {"step", cause.step}, {"reason", cause.reason}, {"records", records}});
-  }
-  return list;
+  return json::parse(drops_json(totals));
 }
 
 }  // namespace

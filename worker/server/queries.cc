@@ -35,7 +35,7 @@ state::RowRange range_of(const Query& query, const state::StoreDefinition& store
           .max_rows = query.limit};
 }
 
-// A later partition may still owe its row with the bookmark's own id.
+// A later partition may still owe its row with the page token's own id.
 state::RowId resume_after(const PageToken& page_token, int partition) {
   state::RowId id = page_token.id;
   if (partition > page_token.partition && id.tail != state::kEarliest) --id.tail;

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "common/api/stream_app.h"
+#include "worker/server/drops.h"
 #include "worker/value/json.h"
 
 namespace millrace::server {
@@ -47,15 +48,6 @@ class JsonObject {
   std::string text_;
 };
 
-JsonObject drop_object(const std::pair<const runtime::DropCause, std::uint64_t>& drop) {
-  const auto& [cause, records] = drop;
-  return JsonObject()
-      .text("flow", cause.flow)
-      .text("step", cause.step)
-      .text("reason", cause.reason)
-      .number("records", records);
-}
-
 JsonObject watermark_object(const runtime::WatermarkStatus& watermark) {
   return JsonObject()
       .number("timeMs", watermark.time)
@@ -79,7 +71,7 @@ JsonObject task_object(const runtime::TaskStatus& task) {
   if (const auto& download = task.restore.download) {
     object.number("downloadedBytes", download->bytes).number("snapshotBytes", download->total_bytes);
   }
-  if (!task.dropped.empty()) object.list("dropped", task.dropped, drop_object);
+  if (!task.dropped.empty()) object.json("dropped", drops_json(task.dropped));
   if (task.watermark) object.json("watermark", watermark_object(*task.watermark).str());
   return object;
 }

@@ -13,7 +13,7 @@
 // Between the text of the routes and the values behind them. Nothing here does I/O.
 namespace millrace::server {
 
-// `topology description` is a JSON object.
+// `description` is a JSON object.
 std::string status_json(const runtime::WorkerStatus& status, std::string_view description);
 std::string snapshots_json(const assignment::SnapshotSummary& summary);
 std::string error_json(std::string_view message);

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "common/kafka/admin.h"
 #include "worker/assignment/protocol.h"
 

@@ -25,12 +25,12 @@ class Fatal : public Interruption {
   using Interruption::Interruption;
 };
 
-// The same, unless the answer came from a broker that has yet to learn that it no longer leads.
+// The same, if it persists: a partition's former leader may have given an outdated answer.
 class FatalIfLasting : public Fatal {
   using Fatal::Fatal;
 };
 
-// A new worker instance may do better.
+// The worker waits a moment and rejoins.
 class TryAgain : public Interruption {
   using Interruption::Interruption;
 };

@@ -22,7 +22,7 @@ struct FaultHooks {
   bool skip_fencing = false;
   bool skip_watermarks = false;    // Records from repartition topics are processed as they arrive.
   bool skip_new_epoch = false;     // A producer goes on after a transaction's request that got no answer.
-  bool skip_commit_check = false;  // A task starts from the group's offsets, whatever commit its state is of.
+  bool skip_commit_check = false;  // A task starts from the group's offsets, even if its state is from another commit.
 };
 
 struct WorkerOptions {
@@ -33,13 +33,13 @@ struct WorkerOptions {
   std::map<std::string, std::string> security_config;  // For every client. It holds secrets.
   api::Policies policies;
   std::optional<int> replication_factor;
-  std::map<std::string, std::string> topic_config;  // For the app's own topics, short of what the guarantees need.
+  std::map<std::string, std::string> topic_config;  // For internal topics. It cannot override what the guarantees need.
   bool exactly_once = true;
   Millis commit_interval_ms = 100;
   Millis session_timeout_ms = 6000;
   int threads = 1;
   int standbys = 0;
-  int max_standbys = 0;  // A starting worker leaves the app's number alone if it has been raised, up to this.
+  int max_standbys = 0;  // A starting worker keeps a standby count that was raised at run time, up to this.
   std::optional<spec::Snapshots> snapshots;
 
   std::string state_dir;  // The app's state goes in a folder of its own below this.

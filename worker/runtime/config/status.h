@@ -45,9 +45,11 @@ struct DropCause {
   auto operator<=>(const DropCause&) const = default;
 };
 
+using DropCounts = std::map<DropCause, std::uint64_t>;  // Records.
+
 // Of a running task that reads a repartition topic in event-time order.
 struct WatermarkStatus {
-  std::optional<Millis> time;  // Every upstream task has got this far. Empty until each has been heard of.
+  std::optional<Millis> time;  // Every upstream task has got this far. Empty until each has reported.
   std::string held_by;         // The upstream task that is furthest behind; empty if none has anything to read.
   std::uint64_t waiting_records = 0;
 };
@@ -61,7 +63,7 @@ struct TaskStatus {
   RestoreProgress restore;
   std::uint64_t processed_records = 0;  // Committed since the task started here.
   int load = 0;                         // Thousandths of a thread.
-  std::map<DropCause, std::uint64_t> dropped;
+  DropCounts dropped;
   std::optional<WatermarkStatus> watermark;
 };
 
@@ -69,7 +71,7 @@ struct TaskStatus {
 struct TaskMeasurements {
   double arrival_rate = 0;
   double repartitioned_rate = 0;  // The part of `arrival_rate` that the app's other tasks wrote.
-  double rate = 0;                // At which it gets through them.
+  double rate = 0;                // At which it processes them.
   std::int64_t lag = 0;           // What it could read now and has not.
   bool behind = false;            // It has yet to read what was there when the window began.
   double busy = 0;                // The share of wall time that it held its thread, throttled or blocked as well.
@@ -105,7 +107,7 @@ struct WorkerStatus {
   std::optional<std::int64_t> lag;  // Over its own active tasks; unknown while one of them restores.
   std::vector<TaskStatus> tasks;
   std::string layout_version;  // Equal on workers that can run side by side; empty until its topics are known.
-  bool tasks_moving = false;   // One of the app's is being handed over, or has no owner.
+  bool tasks_moving = false;   // One of the app's tasks is being handed over, or has no owner.
   std::optional<Measurements> measured;  // Empty when they are out of date.
   std::uint64_t commits = 0;
   std::uint64_t rejoins = 0;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-
 #include <optional>
 #include <vector>
+
 #include "common/base/published.h"
 #include "common/base/wakeup.h"
 #include "common/kafka/admin.h"

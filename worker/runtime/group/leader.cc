@@ -36,7 +36,7 @@ Millis Leader::step() {
   const bool leads = leads_;
   const Millis now = steady_clock_ms();
   const bool confirmed = members_.contains(context_.instance);
-  // A lone leader has nobody to miss, and a newcomer's report wakes it.
+  // A leader that is the only member need not watch for failures, and a new member's report wakes it.
   const bool watches = leads && (members_.size() > 1 || control_.view().state->reports.size() > 1);
   const Millis interval =
       watches || !confirmed ? kLeaderDescribeMs : std::min(context_.options.session_timeout_ms / 6, kListControlMs);
@@ -46,7 +46,7 @@ Millis Leader::step() {
     // A worker that was paused may think that it leads until its next heartbeat.
     if (leads && members_.contains(context_.instance)) lead(now);
   } catch (const kafka::Error& error) {
-    // Nobody else would say why no assignment comes.
+    // A refusal, such as a missing ACL, must reach the status: no other thread would report it.
     if (kafka::diagnose(error)) throw;
     log::debug("leader: {}", error.what());
     return kRetryMs;

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <utility>
+
 #include "common/base/loop_thread.h"
 #include "worker/runtime/config/context.h"
 #include "worker/runtime/metrics/meter.h"

@@ -3,9 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "common/base/clock.h"
 #include "common/base/metrics.h"
 

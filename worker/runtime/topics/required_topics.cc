@@ -166,7 +166,7 @@ RequiredTopics required_topics(const topology::Layout& layout, const std::string
     required.fingerprint.subtopologies[part.name] = {tasks, !part.stores.empty()};
     for (const auto& input : part.inputs) {
       facts.insert(fmt::format("{}<{}:{}", part.name, input.topic, counts[input.topic]));
-      // Its reader waits for what its writers promise, so they must agree on that.
+      // Its reader waits for its writers' watermarks, so every worker must treat it as sorted.
       if (input.sorted) facts.insert(fmt::format("{}<{}:sorted", part.name, input.topic));
     }
     for (const state::StoreDefinition& store : part.stores) {

@@ -96,7 +96,7 @@ bool is_met(const WantedSetting& wanted, const kafka::TopicConfig& found) {
   if (in_force == config.end()) return wanted.purpose != Purpose::kChosen;
   if (same_value(in_force->second, wanted.value)) return true;
   if (wanted.purpose == Purpose::kChosen) return false;
-  // A longer delete.retention.ms would vouch for old copies of state whose tombstones have gone already.
+  // Raising delete.retention.ms would make old local state look safe, though its tombstones are already gone.
   if (wanted.purpose == Purpose::kPreferred) return found.overridden.contains(name) || name == kTombstoneRetention;
   if (name == kCleanupPolicy) {
     return std::ranges::all_of(std::initializer_list<std::string_view>{"compact", "delete"}, [&](auto word) {
@@ -127,7 +127,7 @@ WantedSetting older_timestamp_setting() { return {kTimestampDifference, std::to_
 WantedSettings corrections(TopicKind kind, const kafka::TopicConfig& found, const kafka::Config& chosen) {
   WantedSettings settings = settings_for_new_topic(kind, chosen);
   if (!found.values.contains(kTimestampBefore)) settings.push_back(older_timestamp_setting());
-  // A policy that gains `delete` wakes retention settings that were idle, so those are changed first.
+  // Adding `delete` to the policy puts the retention settings into effect, so those are changed first.
   kafka::TopicConfig at_worst = found;
   if (cleanup_policy(kind) != "compact") at_worst.values[kCleanupPolicy] = "delete";
   std::erase_if(settings, [&](const WantedSetting& wanted) {

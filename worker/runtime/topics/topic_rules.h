@@ -13,7 +13,7 @@ namespace millrace::runtime {
 
 enum class TopicKind : std::uint8_t { kControl, kRepartition, kKeyValueChangelog, kWindowChangelog };
 
-// Why a setting is asked for, the weightiest first.
+// Why a setting is asked for, the most important first.
 enum class Purpose : std::uint8_t {
   kChosen,     // The user's, from kafka.topicConfig.
   kNeeded,     // Another value can lose records, or refuse them. `find_harm` says whether one stops the app.
@@ -30,13 +30,13 @@ using WantedSettings = std::vector<WantedSetting>;
 
 inline constexpr const char* kTimestampBefore = "message.timestamp.before.max.ms";
 
-// `chosen` is kafka.topicConfig. The weightiest come first.
+// `chosen` is kafka.topicConfig. The most important come first.
 WantedSettings settings_for_new_topic(TopicKind kind, const kafka::Config& chosen);
 
 // What a broker before Kafka 3.6 takes in place of kTimestampBefore and its twin.
 WantedSetting older_timestamp_setting();
 
-// What to change on a topic that exists, the weightiest first.
+// What to change on a topic that exists, the most important first.
 WantedSettings corrections(TopicKind kind, const kafka::TopicConfig& found, const kafka::Config& chosen);
 
 // A setting under which the broker loses or alters what the app has written.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <set>
 #include <string>
+
 #include "common/kafka/admin.h"
 #include "worker/plan/layout.h"
 #include "worker/runtime/config/app_topics.h"
@@ -11,7 +12,7 @@
 // Making the topics that an app needs, and reading from the broker what they are like.
 namespace millrace::runtime {
 
-// Creates it if it is missing, or corrects its settings if it can, and returns once it can be read. Throws
+// Creates the control topic if it is missing, or corrects its settings if it can, and returns once it can be read. Throws
 // kafka::Error, or Fatal if the broker refuses one of `options.topic_config`.
 void prepare_control_topic(kafka::Admin& admin, const WorkerOptions& options);
 
@@ -27,7 +28,7 @@ AppTopics prepare_topics(kafka::Admin& admin, const topology::Layout& layout, co
 AppTopics with_fresh_settings(kafka::Admin& admin, const topology::Layout& layout, const std::string& application_id,
                               AppTopics topics);
 
-// Throws TryAgain if one of `names` has been deleted, made anew or widened since `topics` was prepared.
+// Throws TryAgain if one of `names` has been deleted, recreated or given more partitions since `topics` was prepared.
 void require_same_topics(kafka::ClusterQueries& admin, const AppTopics& topics, const std::set<std::string>& names);
 
 std::int64_t control_end(kafka::ClusterQueries& admin, const WorkerOptions& options, kafka::Boundary end);
