@@ -39,10 +39,21 @@ millrace_part(testkit HOT FOLDERS worker/testkit USES millrace_engine)
 millrace_part(dsl FOLDERS worker/frontend/dsl USES millrace_engine)
 millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_engine)
 millrace_part(assignment FOLDERS worker/assignment USES millrace_common HIDES nlohmann_json::nlohmann_json)
-millrace_part(runtime HOT FOLDERS worker/runtime worker/admin
-  USES millrace_ordering millrace_assignment millrace_backup PkgConfig::rdkafka)
-millrace_part(cli FOLDERS worker/server worker/cli worker/library
-  USES millrace_runtime millrace_manifest millrace_dsl millrace_testkit
+millrace_part(runtime_config FOLDERS worker/runtime/config USES millrace_engine millrace_assignment PkgConfig::rdkafka)
+millrace_part(runtime_status FOLDERS worker/runtime/status USES millrace_runtime_config)
+millrace_part(runtime_metrics FOLDERS worker/runtime/metrics USES millrace_runtime_status)
+millrace_part(runtime_topics FOLDERS worker/runtime/topics USES millrace_runtime_status)
+millrace_part(runtime_group FOLDERS worker/runtime/group USES millrace_runtime_topics)
+millrace_part(runtime_fetch HOT FOLDERS worker/runtime/fetch USES millrace_runtime_config)
+millrace_part(runtime_commit HOT FOLDERS worker/runtime/commit USES millrace_runtime_topics)
+millrace_part(runtime_restore HOT FOLDERS worker/runtime/restore
+  USES millrace_runtime_commit millrace_runtime_fetch millrace_backup)
+millrace_part(runtime_tasks HOT FOLDERS worker/runtime/tasks USES millrace_runtime_restore millrace_ordering)
+millrace_part(runtime FOLDERS worker/runtime USES millrace_runtime_tasks millrace_runtime_group millrace_runtime_metrics)
+millrace_part(admin FOLDERS worker/admin USES millrace_runtime_group HIDES millrace_backup)
+millrace_part(server FOLDERS worker/server USES millrace_runtime HIDES nlohmann_json::nlohmann_json)
+millrace_part(cli FOLDERS worker/cli worker/library
+  USES millrace_server millrace_admin millrace_manifest millrace_dsl millrace_testkit
   HIDES CLI11::CLI11 nlohmann_json::nlohmann_json)
 millrace_part(operator_model FOLDERS operator/model
   USES millrace_common nlohmann_json::nlohmann_json

@@ -10,8 +10,8 @@
 #include "worker/assignment/protocol.h"
 
 // The control topic's records: JSON objects with a `format` number, under the keys app, plan (the assignment),
-// report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK and request/NAME. A reader passes over fields and keys that it
-// does not know.
+// report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK and request/NAME. A reader passes over fields
+// and keys that it does not know.
 namespace millrace::assignment {
 
 inline constexpr int kControlFormat = 1;

@@ -19,8 +19,8 @@
 
 namespace millrace::runtime {
 
-// One membership of a worker in the app, with all its threads. On the main thread it follows assignments, passes tasks between the restorer and the stream
-// threads, and writes this worker's reports.
+// One membership of a worker in the app, with all its threads. On the main thread it follows assignments, passes tasks
+// between the restorer and the stream threads, and writes this worker's reports.
 class WorkerInstance {
  public:
   // What the worker lends to its instances.

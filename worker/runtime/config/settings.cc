@@ -111,7 +111,8 @@ kafka::Config control_producer_config(const WorkerOptions& options, const std::s
                   transactions(transactional_id, transaction_timeout_ms(options))});
 }
 
-// The limits apply to all topics, so batches must fit the smallest max.message.bytes, and records may reach the largest.
+// The limits apply to all topics, so batches must fit the smallest max.message.bytes, and records may reach the
+// largest.
 ProducerLimits producer_limits(const WorkerOptions& options, const AppTopics& topics) {
   constexpr int kLibrdkafkaMostBytes = 1'000'000'000;
   const auto given = options.producer_config.find("batch.size");
@@ -127,7 +128,8 @@ ProducerLimits producer_limits(const WorkerOptions& options, const AppTopics& to
 kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics& topics, const MemoryBudget& memory,
                                    const std::string& transactional_id, Millis transaction_timeout_ms) {
   const auto [batch, largest] = producer_limits(options, topics);
-  // Users cannot override the limits: librdkafka never splits a batch, and a record that it rejects itself would bypass `onError`.
+  // Users cannot override the limits: librdkafka never splits a batch, and a record that it rejects itself would bypass
+  // `onError`.
   kafka::Config given = options.producer_config;
   given.erase("message.max.bytes");
   given.erase("batch.size");

@@ -12,8 +12,8 @@
 // Making the topics that an app needs, and reading from the broker what they are like.
 namespace millrace::runtime {
 
-// Creates the control topic if it is missing, or corrects its settings if it can, and returns once it can be read. Throws
-// kafka::Error, or Fatal if the broker refuses one of `options.topic_config`.
+// Creates the control topic if it is missing, or corrects its settings if it can, and returns once it can be read.
+// Throws kafka::Error, or Fatal if the broker refuses one of `options.topic_config`.
 void prepare_control_topic(kafka::Admin& admin, const WorkerOptions& options);
 
 // Creates the app's own topics where they are missing, and corrects their settings. Throws TryAgain while one has a
