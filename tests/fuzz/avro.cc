@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (line_end == std::string_view::npos) return 0;
 
   std::optional<avro::Schema> schema;
-  if (!fuzz::accepts<avro::InvalidSchema>([&] { schema.emplace(input.substr(0, line_end)); })) return 0;
+  if (!fuzz::accepts<millrace::serde::InvalidSchema>([&] { schema.emplace(input.substr(0, line_end)); })) return 0;
   // The second takes each default.
   for (const bool from_bytes : {true, false}) {
     millrace::expr::Value value = millrace::expr::Value::json("{}");
