@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.bench import event_time, footprint, handover, latency, report, restore, throughput, tool
+from tests.bench import event_time, footprint, handover, latency, paired, report, restore, throughput, tool
 from tests.bench.engines import ENGINES
 from tests.bench.throughput import Comparison, Run
 from tests.bench.workloads import WORKLOADS
+from tests.harness.paths import MILLRACE
 
 
 def small(broker, folder, name, records=20_000):
@@ -34,6 +35,16 @@ def test_a_wrong_result_gives_no_figure(broker, tmp_path, monkeypatch, name, rig
     comparison.run("millrace")
     with pytest.raises(AssertionError, match="disagrees"):
         comparison.run("wrong")
+
+
+def test_a_paired_run_needs_the_same_results_from_the_other_build(broker, tmp_path):
+    comparison = small(broker, tmp_path, "tumbling", 5_000)
+    assert paired.cost_ratio(comparison, MILLRACE, other_first=True) > 0
+    wrong = tmp_path / "wrong"
+    wrong.write_text(f'#!/bin/sh\nsed -i s/max/min/ "$2"\nexec "{MILLRACE}" "$@"\n')
+    wrong.chmod(0o755)
+    with pytest.raises(AssertionError, match="disagrees"):
+        paired.cost_ratio(comparison, wrong, other_first=False)
 
 
 def test_the_many_keys_are_all_different(kafka, unique_name):

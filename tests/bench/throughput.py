@@ -30,6 +30,7 @@ POLL_SECONDS = 0.1
 
 
 type Ends = dict[str, dict[int, int]]  # By topic and partition.
+type Start = Callable[[Job, App, str, str], Process]
 
 
 class Sample(NamedTuple):
@@ -47,7 +48,7 @@ def start_peer_at_its_best(job: Job, app: App, input_prefix: str, name: str) -> 
     return start_kafka_streams(replace(best, peer_heap_mib=job.peer_heap_mib + 96), app, input_prefix, name)
 
 
-CONTENDERS: dict[str, Callable[[Job, App, str, str], Process]] = {
+CONTENDERS: dict[str, Start] = {
     **ENGINES,
     "millrace_dsl": start_millrace_dsl,
     "released": start_released,
@@ -103,12 +104,13 @@ class Comparison:
         app.remove()  # So that the broker's cleaner does not compact this run's changelogs during the next.
 
     def run(self, engine: str, job: Job | None = None) -> Run:
-        """CPU time counts from the app's start, which for Kafka Streams follows the warm-up.
+        """`job` is another way to the workload's results."""
+        return self.run_with(engine, CONTENDERS[engine], job or self.job)
 
-        `job` is another way to the workload's results.
-        """
+    def run_with(self, engine: str, start: Start, job: Job) -> Run:
+        """CPU time counts from the app's start, which for Kafka Streams follows the warm-up."""
         with self.new_app() as app:
-            process = CONTENDERS[engine](job or self.job, app, self._prefix, "a")
+            process = start(job, app, self._prefix, "a")
             broker_before = cpu_seconds(self._broker_pid)
             warm_up = cpu_and_collector(process) if isinstance(process, Peer) else (0, 0)
             first, last = self._follow(app, process)
