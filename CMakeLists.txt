@@ -8,38 +8,48 @@ set(MILLRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize t
 include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
 
-# One target per part of the design. A part links only what it may use, and so does its unit test.
-millrace_part(common FOLDERS common
+# The layers, from the bottom up. docs/architecture.md says what each is for.
+millrace_part(base FOLDERS common/base
   USES fmt::fmt
-  HIDES spdlog::spdlog yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json PkgConfig::rdkafka httplib::httplib
-        cpprest OpenSSL::SSL OpenSSL::Crypto prometheus-cpp::core absl::time)
+  HIDES spdlog::spdlog nlohmann_json::nlohmann_json prometheus-cpp::core absl::time)
+target_include_directories(millrace_base PUBLIC ${PROJECT_SOURCE_DIR} include)
+millrace_part(api FOLDERS common/api USES millrace_base HIDES yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+millrace_part(http FOLDERS common/http USES millrace_base HIDES httplib::httplib cpprest OpenSSL::SSL OpenSSL::Crypto)
+millrace_part(kafka FOLDERS common/kafka USES millrace_base HIDES PkgConfig::rdkafka)
 millrace_part(backup FOLDERS state-backup
-  USES millrace_common
+  USES millrace_api
   HIDES aws-cpp-sdk-s3 aws-cpp-sdk-core nlohmann_json::nlohmann_json PkgConfig::xxhash)
+
 millrace_part(value HOT FOLDERS worker/value
-  USES millrace_common
+  USES millrace_base
   HIDES simdjson::simdjson absl::time absl::strings PkgConfig::icu)
 millrace_part(expr HOT FOLDERS worker/expr
   USES millrace_value
   HIDES re2::re2 absl::time absl::strings absl::inlined_vector PkgConfig::icu)
+
 millrace_part(serde_base HOT FOLDERS worker/serde/base USES millrace_value)
 millrace_part(plain HOT FOLDERS worker/serde/plain USES millrace_serde_base)
-millrace_part(registry HOT FOLDERS worker/serde/registry USES millrace_serde_base HIDES absl::strings)
+millrace_part(registry HOT FOLDERS worker/serde/registry USES millrace_serde_base millrace_http HIDES absl::strings)
 millrace_part(avro HOT FOLDERS worker/serde/avro USES millrace_registry HIDES avro absl::strings)
 millrace_part(serde HOT FOLDERS worker/serde USES millrace_plain millrace_registry HIDES millrace_avro absl::strings)
-millrace_part(schema HOT FOLDERS worker/state/schema USES millrace_common)
-millrace_part(store_engines HOT FOLDERS worker/state/engines USES millrace_schema HIDES RocksDB::rocksdb-shared absl::btree)
+
+millrace_part(schema HOT FOLDERS worker/state/schema USES millrace_base)
+millrace_part(store_engines HOT FOLDERS worker/state/engines
+  USES millrace_schema
+  HIDES RocksDB::rocksdb-shared absl::btree)
 millrace_part(store_buffer HOT FOLDERS worker/state/buffer USES millrace_store_engines absl::flat_hash_map absl::btree)
 millrace_part(state HOT FOLDERS worker/state USES millrace_store_buffer)
-millrace_part(plan HOT FOLDERS worker/plan USES millrace_expr millrace_serde millrace_schema)
+
+millrace_part(plan HOT FOLDERS worker/plan USES millrace_api millrace_expr millrace_serde millrace_schema)
 millrace_part(manifest HOT FOLDERS worker/frontend/manifest USES millrace_plan)
 millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_plan millrace_state)
 millrace_part(engine HOT FOLDERS worker/engine USES millrace_processors)
 millrace_part(testkit HOT FOLDERS worker/testkit USES millrace_engine)
-millrace_part(dsl FOLDERS worker/frontend/dsl USES millrace_engine)
 millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_engine)
-millrace_part(assignment FOLDERS worker/assignment USES millrace_common HIDES nlohmann_json::nlohmann_json)
-millrace_part(runtime_config FOLDERS worker/runtime/config USES millrace_engine millrace_assignment PkgConfig::rdkafka)
+millrace_part(dsl FOLDERS worker/frontend/dsl include USES millrace_engine)
+
+millrace_part(assignment FOLDERS worker/assignment USES millrace_api HIDES nlohmann_json::nlohmann_json)
+millrace_part(runtime_config HOT FOLDERS worker/runtime/config USES millrace_assignment millrace_engine millrace_kafka)
 millrace_part(runtime_status FOLDERS worker/runtime/status USES millrace_runtime_config)
 millrace_part(runtime_metrics FOLDERS worker/runtime/metrics USES millrace_runtime_status)
 millrace_part(runtime_topics FOLDERS worker/runtime/topics USES millrace_runtime_status)
@@ -49,36 +59,42 @@ millrace_part(runtime_commit HOT FOLDERS worker/runtime/commit USES millrace_run
 millrace_part(runtime_restore HOT FOLDERS worker/runtime/restore
   USES millrace_runtime_commit millrace_runtime_fetch millrace_backup)
 millrace_part(runtime_tasks HOT FOLDERS worker/runtime/tasks USES millrace_runtime_restore millrace_ordering)
-millrace_part(runtime FOLDERS worker/runtime USES millrace_runtime_tasks millrace_runtime_group millrace_runtime_metrics)
-millrace_part(admin FOLDERS worker/admin USES millrace_runtime_group HIDES millrace_backup)
+millrace_part(runtime FOLDERS worker/runtime
+  USES millrace_runtime_tasks millrace_runtime_group millrace_runtime_metrics)
+millrace_part(admin FOLDERS worker/admin USES millrace_runtime_group millrace_backup)
+
 millrace_part(server FOLDERS worker/server USES millrace_runtime HIDES nlohmann_json::nlohmann_json)
-millrace_part(cli FOLDERS worker/cli worker/library
-  USES millrace_server millrace_admin millrace_manifest millrace_dsl millrace_testkit
+millrace_part(cli FOLDERS worker/cli
+  USES millrace_server millrace_admin millrace_manifest millrace_testkit
   HIDES CLI11::CLI11 nlohmann_json::nlohmann_json)
+millrace_part(library FOLDERS worker/library HIDES millrace_dsl millrace_cli)
+
 millrace_part(operator_model FOLDERS operator/model
-  USES millrace_common nlohmann_json::nlohmann_json
+  USES millrace_api nlohmann_json::nlohmann_json
   HIDES OpenSSL::Crypto)
 millrace_part(operator_resources FOLDERS operator/resources USES millrace_operator_model)
 millrace_part(operator_decide FOLDERS operator/decide USES millrace_operator_resources HIDES millrace_manifest)
-millrace_part(operator_kube FOLDERS operator/kube USES millrace_operator_model millrace_common)
-millrace_part(operator_observe FOLDERS operator/observe USES millrace_operator_kube millrace_operator_resources)
-millrace_part(operator FOLDERS operator/controller USES millrace_operator_decide millrace_operator_observe)
+millrace_part(operator_kube FOLDERS operator/kube USES millrace_operator_model millrace_http)
+millrace_part(operator_observe FOLDERS operator/observe
+  USES millrace_operator_kube millrace_operator_resources millrace_kafka)
+millrace_part(operator FOLDERS operator USES millrace_operator_decide millrace_operator_observe)
 
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Records pass through these too.
-  set_source_files_properties(common/kafka/consumer.cc common/kafka/murmur2.cc common/kafka/producer.cc
+  set_source_files_properties(common/kafka/consumer.cc common/base/murmur2.cc common/kafka/producer.cc
     worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 set_source_files_properties(worker/cli/cli.cc operator/main.cc
   PROPERTIES COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")
 
-# What programs built on the library link.
-add_library(millrace::millrace ALIAS millrace_cli)
-target_compile_features(millrace_cli INTERFACE cxx_std_20)
+# What programs built on the library link. It shows them include/millrace, and no other header of ours.
+add_library(millrace::millrace ALIAS millrace_library)
+target_include_directories(millrace_library PUBLIC include)
+target_compile_features(millrace_library INTERFACE cxx_std_20)
 if(NOT PROJECT_IS_TOP_LEVEL)
   # The other project's programs are outside this folder, and must load the libraries as ours do.
-  target_link_directories(millrace_cli INTERFACE ${MILLRACE_LIBRARY_DIR})
-  target_link_options(millrace_cli INTERFACE LINKER:--disable-new-dtags)
+  target_link_directories(millrace_library INTERFACE ${MILLRACE_LIBRARY_DIR})
+  target_link_options(millrace_library INTERFACE LINKER:--disable-new-dtags)
   # It builds only what it links.
   set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL TRUE)
 endif()

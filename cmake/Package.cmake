@@ -13,7 +13,7 @@ function(millrace_static_closure target found)
   set(${found} ${${found}} PARENT_SCOPE)
 endfunction()
 
-millrace_static_closure(millrace_cli parts)
+millrace_static_closure(millrace_library parts)
 list(TRANSFORM parts REPLACE ".+" "'$<TARGET_FILE:\\0>'")
 list(JOIN parts " " parts)
 file(GENERATE OUTPUT package-inputs.sh CONTENT "VERSION=${PROJECT_VERSION}

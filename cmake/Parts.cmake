@@ -29,6 +29,10 @@ if(MILLRACE_SANITIZE)
   add_link_options(-fsanitize=${MILLRACE_SANITIZE})
 endif()
 
+if(MILLRACE_TESTS)
+  add_library(empty_main OBJECT ${PROJECT_SOURCE_DIR}/tests/layout/empty_main.cc)
+endif()
+
 # millrace_part(NAME [HOT] FOLDERS ... USES ... HIDES ...) makes the library millrace_NAME of every source under
 # FOLDERS. Its headers may show what it USES, not what it HIDES. Only HOT parts, which records pass through, are
 # worth the compile time of full optimisation.
@@ -42,7 +46,6 @@ function(millrace_part name)
   list(REMOVE_ITEM sources ${taken})
   set_property(GLOBAL APPEND PROPERTY MILLRACE_SOURCES ${sources})
   add_library(millrace_${name} STATIC ${sources})
-  target_include_directories(millrace_${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(millrace_${name} PUBLIC Threads::Threads ${part_USES} PRIVATE ${part_HIDES})
   if(MILLRACE_SANITIZE)
     target_compile_options(millrace_${name} PRIVATE -O0)
@@ -52,6 +55,12 @@ function(millrace_part name)
     target_compile_options(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:-fno-tree-slp-vectorize>)
     # Abseil's assertions hash a key again at each lookup.
     target_compile_definitions(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:NDEBUG>)
+  endif()
+  if(MILLRACE_TESTS)
+    # A static library may call anything. Linking all of it into a program shows that it calls only what it may.
+    add_executable(layer-${name} $<TARGET_OBJECTS:empty_main>)
+    target_link_libraries(layer-${name} PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,millrace_${name}>)
+    set_target_properties(layer-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY layers)
   endif()
 endfunction()
 

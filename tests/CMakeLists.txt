@@ -1,12 +1,10 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-# tests/unit/PART becomes the program PART_test, which links that part alone.
-foreach(part common backup value expr serde schema state plan processors engine testkit ordering assignment runtime cli operator)
+# tests/unit/PART becomes the program PART_test, which links that part and what is listed below.
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(part IN LISTS parts)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${part}/*.cc)
-  if(NOT sources)
-    continue()
-  endif()
   add_executable(${part}_test ${sources})
   target_link_libraries(${part}_test PRIVATE millrace_${part} GTest::gmock GTest::gtest_main rapidcheck)
   add_test(NAME ${part} COMMAND ${part}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -15,7 +13,9 @@ endforeach()
 target_link_libraries(value_test PRIVATE re2::re2)
 target_link_libraries(expr_test PRIVATE absl::strings)
 target_link_libraries(ordering_test PRIVATE millrace_manifest millrace_testkit)
-target_link_libraries(runtime_test PRIVATE millrace_manifest)
+target_link_libraries(runtime_test PRIVATE millrace_manifest PkgConfig::rdkafka)
+target_link_libraries(library_test PRIVATE millrace_dsl millrace_cli)
+target_link_libraries(operator_test PRIVATE millrace_assignment)
 
 add_executable(millrace-simulate chaos/simulator/main.cc chaos/simulator/model_worker.cc)
 target_link_libraries(millrace-simulate PRIVATE millrace_assignment)
@@ -32,7 +32,7 @@ endforeach()
 target_link_libraries(replay-cel PRIVATE millrace_serde)
 
 # For `make generate`, and for the test that its output is up to date.
-millrace_program(status-schemas ../tools/generate/status_schemas.cc millrace_common nlohmann_json::nlohmann_json)
+millrace_program(status-schemas ../tools/generate/status_schemas.cc millrace_api nlohmann_json::nlohmann_json)
 
 add_executable(query-app integration/query_app.cc)
 target_link_libraries(query-app PRIVATE millrace::millrace)
@@ -43,7 +43,7 @@ millrace_program(millrace-faulty chaos/faulty_worker.cc millrace_allocator millr
 set_source_files_properties(unit/operator/simulated_app.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(bench-tool bench/tool/main.cc bench/tool/datasets.cc bench/tool/nexmark.cc)
-target_link_libraries(bench-tool PRIVATE millrace_allocator millrace_common PkgConfig::rdkafka absl::flat_hash_map)
+target_link_libraries(bench-tool PRIVATE millrace_allocator millrace_kafka PkgConfig::rdkafka absl::flat_hash_map)
 add_executable(bench-dsl bench/dsl_app.cc)
 target_link_libraries(bench-dsl PRIVATE millrace::allocator millrace::millrace simdjson::simdjson)
 target_compile_options(bench-tool PRIVATE -O2)

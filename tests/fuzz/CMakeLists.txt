@@ -26,7 +26,7 @@ set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O1)
 
 # The linker takes a symbol from the first library that has it, so the instrumented code wins.
 add_library(parsers STATIC ${hot} ${others})
-set(ordinary engine processors plan state store_buffer store_engines schema backup common)
+set(ordinary engine processors plan state store_buffer store_engines schema backup http base)
 list(TRANSFORM ordinary REPLACE ".+" "${MILLRACE_BUILD}/libmillrace_\\0.a")
 list(JOIN ordinary , ordinary)
 set(libraries fmt::fmt spdlog::spdlog yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson re2::re2

@@ -36,7 +36,9 @@ def folder_cycle(root):
 def parts(root):
     """The part of each folder, and the parts that each may use: itself, those that it links, and what they show."""
     owners, shown, allowed = {}, {}, {}
-    for name, text in re.findall(r"^millrace_part\((\w+)([^)]*)\)", (root / "CMakeLists.txt").read_text(), re.MULTILINE):
+    for name, text in re.findall(
+        r"^millrace_part\((\w+)([^)]*)\)", (root / "CMakeLists.txt").read_text(), re.MULTILINE
+    ):
         words = dict(re.findall(r"(FOLDERS|USES|HIDES)(.*?)(?=FOLDERS|USES|HIDES|$)", text, re.DOTALL))
         owners |= {Path(folder): name for folder in words["FOLDERS"].split()}
         uses, hides = (re.findall(r"millrace_(\w+)", words.get(word, "")) for word in ("USES", "HIDES"))

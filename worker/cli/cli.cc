@@ -8,11 +8,11 @@
 
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "worker/cli/commands.h"
+#include "worker/cli/commands/commands.h"
+#include "worker/cli/commands/query.h"
+#include "worker/cli/commands/snapshot.h"
+#include "worker/cli/commands/status.h"
 #include "worker/cli/kubectl/commands.h"
-#include "worker/cli/query.h"
-#include "worker/cli/snapshot.h"
-#include "worker/cli/status.h"
 
 namespace millrace::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <vector>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "worker/engine/payload.h"
 
 namespace millrace::topology {

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <thread>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "worker/server/running.h"
 
 namespace millrace::server {

@@ -10,7 +10,7 @@
 #include <set>
 #include <thread>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "common/kafka/producer.h"
 #include "tests/bench/tool/datasets.h"
 #include "tests/bench/tool/topics.h"

@@ -5,8 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "worker/cli/commands/status_text.h"
 #include "worker/cli/kubectl/resources.h"
-#include "worker/cli/status_text.h"
 
 namespace millrace::cli::kubectl {
 namespace {

@@ -7,8 +7,8 @@
 #include <future>
 #include <latch>
 
+#include "common/base/murmur2.h"
 #include "common/http/server.h"
-#include "common/kafka/murmur2.h"
 #include "worker/server/views.h"
 #include "worker/state/stores.h"
 

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "worker/cli/status_text.h"
+#include "worker/cli/commands/status_text.h"
 #include "worker/server/app_status.h"
 #include "worker/server/views.h"
 

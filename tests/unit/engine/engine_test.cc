@@ -7,7 +7,7 @@
 #include <new>
 #include <random>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "worker/engine/executable.h"
 #include "worker/engine/payload.h"
 #include "worker/engine/progress.h"

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <random>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "worker/engine/executable.h"
 #include "worker/frontend/manifest/compile.h"
 #include "worker/ordering/task_order.h"

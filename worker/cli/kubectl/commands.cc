@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "common/base/text.h"
-#include "worker/cli/confirmation.h"
-#include "worker/cli/connection.h"
+#include "worker/cli/commands/confirmation.h"
+#include "worker/cli/commands/connection.h"
 #include "worker/cli/kubectl/resources.h"
 
 namespace millrace::cli::kubectl {

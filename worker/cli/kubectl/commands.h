@@ -2,10 +2,10 @@
 
 #include <string>
 
+#include "worker/cli/commands/query.h"
+#include "worker/cli/commands/snapshot.h"
+#include "worker/cli/commands/status.h"
 #include "worker/cli/kubectl/kubectl.h"
-#include "worker/cli/query.h"
-#include "worker/cli/snapshot.h"
-#include "worker/cli/status.h"
 
 // The commands of `kubectl millrace`, which find an app by the name of its StreamApp. Like the others, they throw when
 // they fail.

@@ -7,7 +7,7 @@
 #include <functional>
 #include <thread>
 
-#include "worker/cli/worker_client.h"
+#include "worker/cli/commands/worker_client.h"
 
 namespace millrace::cli::kubectl {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "worker/runtime/commit/record_rules.h"
 
 namespace millrace::runtime {

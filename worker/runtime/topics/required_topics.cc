@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "worker/plan/names.h"
 #include "worker/runtime/config/errors.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 #include "worker/serde/avro/codec.h"
 #include "worker/serde/registry/wire_header.h"
 #include "worker/value/json.h"

@@ -1,9 +1,9 @@
-#include "worker/cli/worker_client.h"
+#include "worker/cli/commands/worker_client.h"
 
 #include <fmt/format.h>
 
 #include "common/base/host.h"
-#include "worker/cli/connection.h"
+#include "worker/cli/commands/connection.h"
 #include "worker/server/address.h"
 #include "worker/value/value.h"
 

@@ -1,4 +1,4 @@
-#include "worker/cli/json_lines.h"
+#include "worker/cli/commands/json_lines.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "worker/cli/commands.h"
-#include "worker/cli/json_lines.h"
-#include "worker/cli/line_reader.h"
+#include "worker/cli/commands/commands.h"
+#include "worker/cli/commands/json_lines.h"
+#include "worker/cli/commands/line_reader.h"
 #include "worker/expr/expression.h"
 
 namespace millrace::cli {

@@ -1,4 +1,4 @@
-#include "worker/cli/status_text.h"
+#include "worker/cli/commands/status_text.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

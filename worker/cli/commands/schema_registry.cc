@@ -1,4 +1,4 @@
-#include "worker/cli/schema_registry.h"
+#include "worker/cli/commands/schema_registry.h"
 
 #include "common/base/host.h"
 #include "common/base/text.h"

@@ -1,4 +1,4 @@
-#include "worker/cli/snapshot.h"
+#include "worker/cli/commands/snapshot.h"
 
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
@@ -8,8 +8,8 @@
 
 #include "common/base/text.h"
 #include "state-backup/repository.h"
-#include "worker/cli/connection.h"
-#include "worker/cli/worker_client.h"
+#include "worker/cli/commands/connection.h"
+#include "worker/cli/commands/worker_client.h"
 
 namespace millrace::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "worker/cli/query.h"
+#include "worker/cli/commands/query.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "common/base/units.h"
-#include "worker/cli/connection.h"
+#include "worker/cli/commands/connection.h"
 #include "worker/server/queries.h"
 #include "worker/value/json.h"
 #include "worker/value/text.h"

@@ -1,4 +1,4 @@
-#include "worker/cli/confirmation.h"
+#include "worker/cli/commands/confirmation.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "worker/cli/worker_client.h"
+#include "worker/cli/commands/worker_client.h"
 
 // `millrace status`. Like the other commands, these throw when they fail.
 namespace millrace::cli {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/cli/commands.h"
+#include "worker/cli/commands/commands.h"
 #include "worker/runtime/config/options.h"
 
 // From a manifest and flags to the options of a command that talks to Kafka. These throw UsageError.

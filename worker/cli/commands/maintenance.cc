@@ -4,8 +4,8 @@
 
 #include "common/api/reader.h"
 #include "common/base/text.h"
-#include "worker/cli/confirmation.h"
-#include "worker/cli/connection.h"
+#include "worker/cli/commands/confirmation.h"
+#include "worker/cli/commands/connection.h"
 #include "worker/plan/graph.h"
 #include "worker/runtime/config/errors.h"
 

@@ -1,4 +1,4 @@
-#include "common/kafka/murmur2.h"
+#include "common/base/murmur2.h"
 
 namespace millrace::kafka {
 namespace {

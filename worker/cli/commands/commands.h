@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "common/api/stream_app.h"
-#include "worker/cli/cli.h"
+#include "worker/cli/commands/program.h"
 
 // The commands, apart from the parsing of their flags. Each returns when it is done, throws UsageError for bad usage
 // or an invalid manifest, and throws anything else when it fails while running.

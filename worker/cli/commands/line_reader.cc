@@ -1,4 +1,4 @@
-#include "worker/cli/line_reader.h"
+#include "worker/cli/commands/line_reader.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "common/base/text.h"
-#include "worker/cli/commands.h"
+#include "worker/cli/commands/commands.h"
 
 namespace millrace::cli {
 namespace {

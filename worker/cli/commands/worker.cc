@@ -10,8 +10,8 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "worker/cli/connection.h"
-#include "worker/cli/schema_registry.h"
+#include "worker/cli/commands/connection.h"
+#include "worker/cli/commands/schema_registry.h"
 #include "worker/server/hosted_worker.h"
 
 namespace millrace::cli {

@@ -1,4 +1,4 @@
-#include "worker/cli/commands.h"
+#include "worker/cli/commands/commands.h"
 
 #include <cerrno>
 #include <cstdio>

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "worker/cli/worker_client.h"
+#include "worker/cli/commands/worker_client.h"
 
 // `millrace query`. Like the other commands, these throw when they fail.
 namespace millrace::cli {

@@ -1,4 +1,4 @@
-#include "worker/cli/connection.h"
+#include "worker/cli/commands/connection.h"
 
 #include <cstdlib>
 #include <fstream>

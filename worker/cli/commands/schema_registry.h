@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "worker/cli/commands.h"
+#include "worker/cli/commands/commands.h"
 
 namespace millrace::cli {
 

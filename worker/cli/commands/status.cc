@@ -1,12 +1,12 @@
-#include "worker/cli/status.h"
+#include "worker/cli/commands/status.h"
 
 #include <unistd.h>
 
 #include <chrono>
 #include <thread>
 
-#include "worker/cli/commands.h"
-#include "worker/cli/status_text.h"
+#include "worker/cli/commands/commands.h"
+#include "worker/cli/commands/status_text.h"
 
 namespace millrace::cli {
 namespace {
