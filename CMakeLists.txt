@@ -73,10 +73,11 @@ millrace_part(operator_model FOLDERS operator/model
   USES millrace_api nlohmann_json::nlohmann_json
   HIDES OpenSSL::Crypto)
 millrace_part(operator_resources FOLDERS operator/resources USES millrace_operator_model)
-millrace_part(operator_decide FOLDERS operator/decide USES millrace_operator_resources HIDES millrace_manifest)
+millrace_part(operator_decide FOLDERS operator/decide USES millrace_operator_resources)
 millrace_part(operator_kube FOLDERS operator/kube USES millrace_operator_model millrace_http)
 millrace_part(operator_observe FOLDERS operator/observe
-  USES millrace_operator_kube millrace_operator_resources millrace_kafka)
+  USES millrace_operator_kube millrace_operator_resources millrace_kafka
+  HIDES millrace_manifest)
 millrace_part(operator FOLDERS operator USES millrace_operator_decide millrace_operator_observe)
 
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)

@@ -9,6 +9,7 @@
 #include "operator/decide/snapshots/stream_snapshots.h"
 #include "operator/decide/tenancy/policy.h"
 #include "operator/model/encoding.h"
+#include "operator/observe/topology.h"
 #include "operator/resources/children.h"
 #include "operator/resources/pods.h"
 
@@ -112,6 +113,7 @@ Observed Reconciler::observe(const ObjectName& name, Json app, Status status) co
   observed.input_ends = waker_.ends(name);
   observed.snapshot_report = pacer_.report(name);
   observed.has_rollout_slot = rollout_slots_.holds(name);
+  observed.inspect_topology = inspect_topology;
   observed.operator_namespace = own_namespace_;
   observed.default_image = options_.worker_image;
   for (const Json& stateful_set : observed.stateful_sets) {
@@ -127,7 +129,7 @@ Observed Reconciler::observe(const ObjectName& name, Json app, Status status) co
 std::optional<Admission> Reconciler::admit(const Observed& observed, std::optional<Policy> policy,
                                            const SecretCopies& secrets) {
   const ObjectName name = name_of(observed.app);
-  const Screening screening = screen(observed.app, std::move(policy), options_.require_policy);
+  const Screening screening = screen(observed.app, std::move(policy), options_.require_policy, inspect_topology);
   const std::string cluster_id = screening.app ? cluster_ids_.id(name, screening.app->kafka.bootstrap_servers) : "";
   std::optional<Admission> admission = ledger_.admit(observed.app, observed.status.tenancy, screening, cluster_id);
   std::optional<ClusterIds::Brokers> to_ask;

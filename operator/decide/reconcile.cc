@@ -63,7 +63,7 @@ void decide_snapshots(const Observed& observed, const Version* serving, Situatio
 }
 
 void reconcile_live_app(const Observed& observed, Situation& situation, Actions& actions) {
-  CheckedApp checked = check_app(observed.app);
+  CheckedApp checked = check_app(observed.app, observed.inspect_topology);
   situation.problems = checked.problems;
   situation.obstacle = observed.admission.refusal;
   if (observed.admission.refusal) checked.version.reset();

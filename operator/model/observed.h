@@ -10,6 +10,7 @@
 #include "operator/model/snapshots.h"
 #include "operator/model/status.h"
 #include "operator/model/tenancy.h"
+#include "operator/model/topology.h"
 #include "operator/model/worker.h"
 
 namespace millrace::op {
@@ -41,7 +42,8 @@ struct Observed {
   // From the controller.
   std::optional<Fault> write_failure;  // Why the writes that were just decided could not be made.
   Admission admission;
-  bool has_rollout_slot = false;  // Whether it may start to replace its workers.
+  InspectTopology inspect_topology = nullptr;  // Required.
+  bool has_rollout_slot = false;               // Whether it may start to replace its workers.
   std::string operator_namespace;
   std::string default_image;
   Json kept_template;       // If this pod template has the version to run, its image is used, not `default_image`.

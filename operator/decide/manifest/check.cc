@@ -4,7 +4,6 @@
 #include <array>
 
 #include "common/api/stream_app.h"
-#include "operator/decide/manifest/topology.h"
 #include "operator/model/encoding.h"
 
 namespace millrace::op {
@@ -32,11 +31,11 @@ std::string manifest_of(const Json& object) {
 
 }  // namespace
 
-CheckedApp check_app(const Json& object) {
+CheckedApp check_app(const Json& object, InspectTopology inspect) {
   auto [app, problems] = spec::parse_api_object(to_text(object));
   TopologyFacts topology;
   if (problems.empty()) {
-    topology = inspect_topology(app);
+    topology = inspect(app);
     problems = topology.problems;
   }
   if (!suits_children(text_at(object, "metadata.name"))) {
@@ -61,15 +60,15 @@ CheckedApp check_app(const Json& object) {
   return {.version = std::move(version)};
 }
 
-std::optional<Version> earlier_version(Json manifest, const Json& object) {
+std::optional<Version> earlier_version(Json manifest, const Json& object, InspectTopology inspect) {
   if (!at(manifest, "spec").is_object()) return std::nullopt;
   Json sized = manifest;
   for (const char* field : kSizeFields) {
     if (const Json& value = at(at(object, "spec"), field); !value.is_null()) sized["spec"][field] = value;
   }
-  if (std::optional<Version> version = check_app(sized).version) return version;
+  if (std::optional<Version> version = check_app(sized, inspect).version) return version;
 
-  std::optional<Version> version = check_app(manifest).version;
+  std::optional<Version> version = check_app(manifest, inspect).version;
   if (!version) return std::nullopt;
   version->holds_count = !at(object, "spec.autoscaling").is_null();
   if (version->holds_count) version->app.autoscaling.emplace();

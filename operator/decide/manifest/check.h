@@ -4,6 +4,7 @@
 #include <string>
 
 #include "operator/model/json.h"
+#include "operator/model/topology.h"
 #include "operator/model/version.h"
 
 namespace millrace::op {
@@ -14,10 +15,10 @@ struct CheckedApp {
 };
 
 // `object` is a StreamApp from the API server.
-CheckedApp check_app(const Json& object);
+CheckedApp check_app(const Json& object, InspectTopology inspect);
 
 // The Version whose `manifest` that is, sized as `object` says now, so that scaling works while the rest of `object`
 // is invalid.
-std::optional<Version> earlier_version(Json manifest, const Json& object);
+std::optional<Version> earlier_version(Json manifest, const Json& object, InspectTopology inspect);
 
 }  // namespace millrace::op

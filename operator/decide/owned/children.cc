@@ -23,8 +23,8 @@ std::optional<Version> stored_version(const Observed& observed, const std::strin
   const Json& app = observed.app;
   const Json* config_map = find_child(app, observed.config_maps, config_map_name(app, id));
   if (config_map == nullptr) return std::nullopt;
-  std::optional<Version> version = earlier_version(manifest_in(*config_map), app);
-  return version && may_run(observed.admission, version->app) ? version : std::nullopt;
+  std::optional<Version> version = earlier_version(manifest_in(*config_map), app, observed.inspect_topology);
+  return version && may_run(observed.admission, version->app, observed.inspect_topology) ? version : std::nullopt;
 }
 
 void create_once(Actions& actions, const Json& app, const Resource& resource, const std::vector<Json>& existing,

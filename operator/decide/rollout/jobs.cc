@@ -128,7 +128,7 @@ std::vector<std::string> without_ours(const Json& app) {
 std::optional<Version> version_to_clean_up(const Observed& observed) {
   if (version_in_use(observed).empty()) return std::nullopt;
   std::optional<Version> version = stored_version(observed, version_in_use(observed));
-  if (!version && !observed.admission.refusal) version = check_app(observed.app).version;
+  if (!version && !observed.admission.refusal) version = check_app(observed.app, observed.inspect_topology).version;
   if (version) version->app.image.clear();  // Cleaning up needs no topology, and the app's own image may not start.
   return version;
 }

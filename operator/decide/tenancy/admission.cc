@@ -42,7 +42,7 @@ void settle_claim(Admission& admission, const Standing& standing) {
 
 }  // namespace
 
-Screening screen(const Json& app, std::optional<Policy> policy, bool policy_required) {
+Screening screen(const Json& app, std::optional<Policy> policy, bool policy_required, InspectTopology inspect) {
   Screening screening{.policy = std::move(policy)};
   if (!screening.policy && policy_required) {
     screening.refusal = Fault{std::string(kNoPolicy),
@@ -52,7 +52,7 @@ Screening screen(const Json& app, std::optional<Policy> policy, bool policy_requ
   }
   spec::Parsed parsed = spec::parse_api_object(to_text(app));
   if (!parsed.problems.empty()) return screening;
-  std::string forbidden = screening.policy ? violations(*screening.policy, parsed.app) : "";
+  std::string forbidden = screening.policy ? violations(*screening.policy, parsed.app, inspect) : "";
   if (broker_addresses(parsed.app.kafka.bootstrap_servers).size() > kMaxBrokers) {
     forbidden = fmt::format("spec.kafka.bootstrapServers: names more than {} brokers; a few are enough", kMaxBrokers);
   }
@@ -76,9 +76,9 @@ Admission admit(const Screening& screening, const Standing& standing) {
   return admission;
 }
 
-bool may_run(const Admission& admission, const spec::StreamApp& version) {
+bool may_run(const Admission& admission, const spec::StreamApp& version, InspectTopology inspect) {
   if (admission.refusal && admission.refusal->reason == kNoPolicy) return false;
-  if (admission.policy && !violations(*admission.policy, version).empty()) return false;
+  if (admission.policy && !violations(*admission.policy, version, inspect).empty()) return false;
   if (!admission.claim) return true;
   const std::vector<std::string> brokers = broker_addresses(version.kafka.bootstrap_servers);
   return version.application_id == admission.claim->application_id &&

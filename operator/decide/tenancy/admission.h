@@ -6,6 +6,7 @@
 
 #include "common/api/stream_app.h"
 #include "operator/model/tenancy.h"
+#include "operator/model/topology.h"
 
 namespace millrace::op {
 
@@ -17,7 +18,7 @@ struct Screening {
 };
 
 // `app` has the policy's defaults already.
-Screening screen(const Json& app, std::optional<Policy> policy, bool policy_required);
+Screening screen(const Json& app, std::optional<Policy> policy, bool policy_required, InspectTopology inspect);
 
 // The app's claim and workers, beside those of the other apps.
 struct Standing {
@@ -35,6 +36,6 @@ Admission admit(const Screening& screening, const Standing& standing);
 
 // Whether a version that the app ran earlier is within the policy and the app's claim. Its tenant can write to the
 // ConfigMap that it comes from, so call this for every version but the present manifest.
-bool may_run(const Admission& admission, const spec::StreamApp& version);
+bool may_run(const Admission& admission, const spec::StreamApp& version, InspectTopology inspect);
 
 }  // namespace millrace::op

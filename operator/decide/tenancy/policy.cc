@@ -8,7 +8,6 @@
 #include <limits>
 
 #include "common/api/topic_policy.h"
-#include "operator/decide/manifest/topology.h"
 
 namespace millrace::op {
 namespace {
@@ -135,9 +134,9 @@ class Inspection {
     }
   }
 
-  void check_topics(const spec::StreamApp& app) {
+  void check_topics(const spec::StreamApp& app, InspectTopology inspect) {
     if (!policy_.topic_prefixes || !app.topology) return;
-    const std::optional<api::TopologyDescription> description = inspect_topology(app).description;
+    const std::optional<api::TopologyDescription> description = inspect(app).description;
     if (!description) return;  // It is invalid, and will not run.
     if (const auto why = api::why_forbidden(*description, topic_policies(policy_)))
       lines_.push_back("spec.topology: " + *why);
@@ -170,7 +169,7 @@ Json with_defaults(Json app, const Policy& policy) {
   return app;
 }
 
-std::string violations(const Policy& policy, const spec::StreamApp& app) {
+std::string violations(const Policy& policy, const spec::StreamApp& app, InspectTopology inspect) {
   Inspection inspection(policy);
   inspection.check("spec.applicationId", app.application_id, policy.application_id_prefixes, has_prefix,
                    "an id that starts with one of");
@@ -188,7 +187,7 @@ std::string violations(const Policy& policy, const spec::StreamApp& app) {
   if (app.schema_registry) {
     inspection.check("spec.schemaRegistry.url", app.schema_registry->url, policy.schema_registries, is_under);
   }
-  inspection.check_topics(app);
+  inspection.check_topics(app, inspect);
   return inspection.findings();
 }
 

@@ -7,6 +7,7 @@
 #include "common/api/stream_app.h"
 #include "operator/model/json.h"
 #include "operator/model/tenancy.h"
+#include "operator/model/topology.h"
 
 namespace millrace::op {
 
@@ -17,7 +18,7 @@ std::optional<Policy> governing_policy(const std::vector<Json>& policies, const 
 Json with_defaults(Json app, const Policy& policy);
 
 // What the policy forbids in a valid manifest, a line each. Empty when it may run.
-std::string violations(const Policy& policy, const spec::StreamApp& app);
+std::string violations(const Policy& policy, const spec::StreamApp& app, InspectTopology inspect);
 
 // The file for a worker's --policy, since only workers see the topics of a program of the user's own. Empty when there
 // is nothing for them to check.

@@ -4,6 +4,7 @@
 
 #include "operator/decide/reconcile.h"
 #include "operator/observe/reports.h"
+#include "operator/observe/topology.h"
 #include "operator/resources/children.h"
 #include "operator/resources/compare.h"
 
@@ -39,6 +40,7 @@ class Reconcile : public ::testing::Test {
     Observed observed = seen_;
     observed.status = api::read_status(observed.app);
     observed.app.erase("status");
+    observed.inspect_topology = inspect_topology;
     actions_ = reconcile(observed);
     std::vector<std::string> writes;
     for (const Write& write : actions_.writes) {

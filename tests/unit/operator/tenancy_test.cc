@@ -4,6 +4,7 @@
 #include "operator/controller/rollout_slots.h"
 #include "operator/decide/tenancy/policy.h"
 #include "operator/observe/secret_reader.h"
+#include "operator/observe/topology.h"
 #include "operator/observe/waker.h"
 
 namespace millrace::op {
@@ -45,13 +46,14 @@ TEST(Policy, TheHighestThatSelectsANamespaceGovernsIt) {
   all["spec"]["namespaceSelector"] =
       Json::parse(R"({"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]})");
   EXPECT_FALSE(governing_policy({all}, tenant_namespace("shop")));
-  EXPECT_EQ(screen(app("shop", "a"), std::nullopt, true).refusal->reason, "NoPolicy");
+  EXPECT_EQ(screen(app("shop", "a"), std::nullopt, true, inspect_topology).refusal->reason, "NoPolicy");
 }
 
 TEST(Policy, DefaultsLetAManifestBeJustATopology) {
   Json given = app("shop", "a");
   given["spec"]["resources"]["limits"]["cpu"] = "2";
-  const Screening screening = screen(with_defaults(given, policy_of("shop")), policy_of("shop"), true);
+  const Screening screening =
+      screen(with_defaults(given, policy_of("shop")), policy_of("shop"), true, inspect_topology);
   ASSERT_TRUE(screening.app);
   EXPECT_EQ(screening.app->kafka.bootstrap_servers, "kafka.test:9092");
   EXPECT_EQ(screening.app->resources.limits, (std::map<std::string, std::string>{{"cpu", "2"}, {"memory", "1Gi"}}));
@@ -88,7 +90,8 @@ TEST(Policy, NamesEachFieldThatReachesOutsideIt) {
   for (const auto& each : cases) {
     Json given = app("shop", "a");
     given["spec"][Json::json_pointer(each.pointer)] = each.value;
-    const Screening screening = screen(with_defaults(given, policy_of("shop")), policy_of("shop"), true);
+    const Screening screening =
+        screen(with_defaults(given, policy_of("shop")), policy_of("shop"), true, inspect_topology);
     EXPECT_EQ(screening.app.has_value(), *each.field == '\0') << each.value.dump();
     EXPECT_THAT(screening.refusal.value_or(Fault()).message, StartsWith(each.field)) << each.value.dump();
   }
@@ -103,8 +106,8 @@ class Tenants : public ::testing::Test {
   }
 
   std::string verdict(const Json& object, const std::string& cluster_id = "") {
-    const std::optional<Admission> admission =
-        ledger_.admit(object, api::read_status(object).tenancy, screen(object, std::nullopt, false), cluster_id);
+    const std::optional<Admission> admission = ledger_.admit(
+        object, api::read_status(object).tenancy, screen(object, std::nullopt, false, inspect_topology), cluster_id);
     return !admission ? "waits" : admission->refusal ? admission->refusal->reason : "runs";
   }
 
@@ -113,7 +116,8 @@ class Tenants : public ::testing::Test {
     Policy policy = policy_of("shop");
     policy.max_workers = quota;
     const Json full = with_defaults(object, policy);
-    const int granted = std::min(wanted, *ledger_.admit(full, {}, screen(full, policy, true), "")->worker_limit);
+    const int granted =
+        std::min(wanted, *ledger_.admit(full, {}, screen(full, policy, true, inspect_topology), "")->worker_limit);
     ledger_.set_workers({"shop", text_at(object, "metadata.name")}, granted);
     return granted;
   }

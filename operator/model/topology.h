@@ -7,7 +7,7 @@
 #include "common/api/topology_description.h"
 #include "operator/model/json.h"
 
-// All that the operator needs to know of a manifest's topology. Only topology.cc includes anything from worker/.
+// All that the operator needs to know of a manifest's topology.
 namespace millrace::op {
 
 struct TopologyFacts {
@@ -20,6 +20,8 @@ struct TopologyFacts {
   Json tasks;
 };
 
-TopologyFacts inspect_topology(const spec::StreamApp& app);
+// A pure function. Decisions are given it as an argument, since the code that plans a topology links the schema
+// registry's HTTP client, and they must link no client.
+using InspectTopology = TopologyFacts (*)(const spec::StreamApp& app);
 
 }  // namespace millrace::op

@@ -1,4 +1,4 @@
-#include "operator/decide/manifest/topology.h"
+#include "operator/observe/topology.h"
 
 #include "worker/frontend/manifest/compile.h"
 #include "worker/plan/topology_description.h"
