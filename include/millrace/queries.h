@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "millrace/app.h"
-#include "millrace/detail/datum.h"
+#include "millrace/detail_datum.h"
 
 namespace millrace {
 

@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "millrace/detail/datum.h"
+#include "millrace/detail_datum.h"
 
 namespace millrace {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "millrace/detail/flow.h"
+#include "millrace/detail_flow.h"
 
 // The DSL. Its handles are cheap values, valid while their Topology lives. A step that cannot be built throws
 // std::invalid_argument, with the remedy.
