@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "worker/engine/progress.h"
 #include "worker/runtime/commit/record_rules.h"
@@ -37,6 +38,7 @@ ChangelogOutput::ChangelogOutput(const Context& context, const assignment::TaskI
                           static_cast<std::size_t>(context.topics.settings.at(topic).max_batch_bytes),
                           &stamp_.changelogs[topology::progress_id(context.topics.changelog_ids.at(topic))],
                           decode_history(positions_[store].partitions, positions_[store].offset)};
+    changelogs_[store].announced_from = changelogs_[store].mark->needed_from.value_or(0);
   }
 }
 
@@ -120,13 +122,15 @@ void ChangelogOutput::committed() {
   for (std::size_t store = 0; store < stores_.size(); ++store) prepare_trim(store);
 }
 
-// Records go only once a commit has said that they are not needed, or the next owner would take the trim for a cut.
+// Records go only once two commits have said that they are not needed, or the next owner would take the trim for a cut.
+// One would not do, since the broker may lose its marker.
 void ChangelogOutput::prepare_trim(std::size_t store) {
   Changelog& log = changelogs_[store];
   const std::optional<state::Horizon> horizon = state_.horizon(store);
   if (!horizon || !stores_[store].logged) return;
   const std::int64_t needed_from = log.mark->needed_from.value_or(0);
-  unneeded_before_[{log.topic, partition_}] = needed_from;
+  unneeded_before_[{log.topic, partition_}] = log.announced_from;
+  if (std::exchange(log.announced_from, needed_from) != needed_from) needs_commit_ = true;
   const std::int64_t expired_before = log.trimmer.advance(*horizon, positions_[store].offset);
   if (expired_before <= needed_from) return;
   log.mark->needed_from = expired_before;

@@ -55,6 +55,7 @@ class ChangelogOutput final : public state::ChangelogWriter {
     CopyHistory history;
     std::optional<Carrier> carrier;
     ChangelogTrimmer trimmer;
+    std::int64_t announced_from = 0;  // The mark's `needed_from`, as the last commit had it.
   };
 
   void send(std::size_t store, const state::ChangelogRecord& record, std::span<const HeaderView> headers = {});
