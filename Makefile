@@ -67,7 +67,7 @@ parity: build servers
 
 chaos: configure servers
 	@tools/setup newest_kafka
-	cmake --build build -j $(JOBS) --target millrace-faulty millrace-simulate
+	cmake --build build -j $(JOBS) --target millrace-faulty millrace-simulate millrace-simulate-data
 	$(PYTHON) -m tests.chaos $(if $(SEED),--seed $(SEED))
 
 fuzz: configure

@@ -13,13 +13,26 @@ endforeach()
 target_link_libraries(value_test PRIVATE re2::re2)
 target_link_libraries(expr_test PRIVATE absl::strings)
 target_link_libraries(ordering_test PRIVATE millrace_manifest millrace_testkit)
-target_link_libraries(runtime_test PRIVATE millrace_manifest PkgConfig::rdkafka)
+target_link_libraries(runtime_test PRIVATE millrace_fakes PkgConfig::rdkafka)
 target_link_libraries(library_test PRIVATE millrace_dsl millrace_cli)
 target_link_libraries(operator_test PRIVATE millrace_assignment)
 
 add_executable(millrace-simulate chaos/simulator/main.cc chaos/simulator/model_worker.cc)
 target_link_libraries(millrace-simulate PRIVATE millrace_assignment)
 target_compile_options(millrace-simulate PRIVATE -O1)
+
+# A Kafka, a clock and a disk in memory, and the runtime's data path on them.
+file(GLOB sources CONFIGURE_DEPENDS fakes/*.cc)
+add_library(millrace_fakes STATIC ${sources})
+target_link_libraries(millrace_fakes PUBLIC millrace_runtime_tasks millrace_manifest)
+file(GLOB sources CONFIGURE_DEPENDS chaos/data/*.cc)
+add_executable(millrace-simulate-data ${sources})
+target_link_libraries(millrace-simulate-data
+  PRIVATE millrace_allocator millrace_fakes millrace_testkit nlohmann_json::nlohmann_json)
+if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
+  target_compile_options(millrace_fakes PRIVATE -O1)
+  target_compile_options(millrace-simulate-data PRIVATE -O1)
+endif()
 
 # The fuzz targets, to replay their inputs. fuzz/CMakeLists.txt builds them on libFuzzer.
 add_library(fuzz_replay OBJECT fuzz/replay.cc)

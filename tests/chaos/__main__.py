@@ -1,4 +1,4 @@
-"""`make chaos`: the simulation and several runs on real processes, which write build/results/chaos.json."""
+"""`make chaos`: the simulations and several runs on real processes, which write build/results/chaos.json."""
 
 import argparse
 import logging
@@ -10,10 +10,11 @@ import sys
 import time
 import traceback
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 
+from tests.chaos.data_simulation import SWITCHES, DataOutcome, combined, simulate_data
 from tests.chaos.faults import FAULTS
 from tests.chaos.parts import PARTS, TRIALS, Part
 from tests.chaos.run import Outcome, run
@@ -27,6 +28,8 @@ from tests.harness.stack import Broker, ObjectStore
 
 FOLDER = BUILD / "chaos"
 SIMULATED_RUNS = 100_000
+SIMULATED_DATA_RUNS = 100_000
+DATA_RUNS_PER_PROCESS = 5000
 # So that a killed broker's partitions get new leaders in seconds.
 QUICK_FAILOVER = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
 # So that a quota bites after a few seconds' worth, and not ten.
@@ -36,9 +39,11 @@ AT_LEAST = {
     "peak_records_per_second": 20_000,
     "restores_from_snapshot": 1,
     "simulated_no_fencing_violations": 1,
+    "simulated_data_runs": SIMULATED_DATA_RUNS,
+    **{f"simulated_data_{switch.replace('-', '_')}_violations": 1 for switch in SWITCHES},
     **{f"{name}_damage": 1 for name in TRIALS},
 }
-NONE = "lost", "duplicated", "wrong_state", "simulated_violations"
+NONE = "lost", "duplicated", "wrong_state", "simulated_violations", "simulated_data_violations"
 
 
 def _run_on_own_servers(name: str, part: Part) -> Outcome:
@@ -102,10 +107,37 @@ def figures_of(outcomes: dict[str, Outcome]) -> dict[str, float]:
     }
 
 
+def data_figures(outcome: DataOutcome, switched_off: dict[str, DataOutcome]) -> dict[str, float]:
+    return {
+        "simulated_data_runs": outcome.runs,
+        "simulated_data_violations": outcome.violations,
+        **{f"simulated_data_{name.replace('-', '_')}_violations": off.violations for name, off in switched_off.items()},
+        **{f"simulated_data_{kind}": count for kind, count in outcome.faults.items()},
+    }
+
+
+def simulate_data_at_length(seed: int, jobs: int) -> tuple[dict[str, float], list[str]]:
+    """Its figures, and what else is wrong."""
+    started, first = time.monotonic(), (seed - 1) * SIMULATED_DATA_RUNS + 1
+    with ThreadPoolExecutor(jobs) as pool:
+        starts = range(first, first + SIMULATED_DATA_RUNS, DATA_RUNS_PER_PROCESS)
+        outcome = combined(pool.map(lambda start: simulate_data(start, DATA_RUNS_PER_PROCESS), starts))
+        switched_off = dict(zip(SWITCHES, pool.map(lambda off: simulate_data(first, 1000, off), SWITCHES), strict=True))
+    figures = data_figures(outcome, switched_off) | {"simulated_data_seconds": round(time.monotonic() - started)}
+    print("data simulation:", *(f"  {name}: {value}" for name, value in figures.items()), sep="\n", flush=True)
+    wrong = [f"the fault {kind} never struck" for kind in outcome.faults_that_never_struck]
+    return figures, wrong + ([outcome.first_violation] if outcome.violations else [])
+
+
+def out_of_bounds(figures: dict[str, float]) -> list[str]:
+    return [name for name, value in figures.items() if (name in NONE and value) or value < AT_LEAST.get(name, 0)]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--part", choices=PARTS | TRIALS, help="run only this one, and write no figures")
+    parser.add_argument("--data", action="store_true", help="run only the data simulation, and write no figures")
     parser.add_argument("--share", type=float, default=1, help="of each kind's faults, with --part")
     parser.add_argument("--jobs", type=int, default=max(2, os.cpu_count() or 1), help="parts to run side by side")
     arguments = parser.parse_args()
@@ -115,6 +147,14 @@ def main() -> int:
         return 0 if outcome else 1
 
     started = time.monotonic()
+    # By itself, since it would take the cores from workers whose sessions run in real time.
+    of_data, wrong_in_data = simulate_data_at_length(seed, arguments.jobs)
+    if arguments.data:
+        wrong = out_of_bounds(of_data) + wrong_in_data
+        if wrong:
+            print(f"failed: {', '.join(wrong)}")
+        return 1 if wrong else 0
+
     with ProcessPoolExecutor(arguments.jobs) as pool:
         running = {name: pool.submit(run_part, name, seed) for name in PARTS | TRIALS}
         simulation = pool.submit(simulate, (seed - 1) * SIMULATED_RUNS + 1, SIMULATED_RUNS)
@@ -128,12 +168,13 @@ def main() -> int:
         "simulated_faults": simulated.faults,
         "simulated_violations": simulated.violations,
         "simulated_no_fencing_violations": simulate(seed, 1000, fencing=False).violations,
+        **of_data,
         "seed": seed,
         "seconds": round(time.monotonic() - started),
     }
     write_results("chaos", figures)
 
-    wrong = [name for name in NONE if figures[name]] + [name for name in AT_LEAST if figures[name] < AT_LEAST[name]]
+    wrong = out_of_bounds(figures) + wrong_in_data
     if wrong:
         print(f"failed: {', '.join(wrong)}. The logs are in {FOLDER}", simulated.first_violation, sep="\n")
     return 1 if wrong else 0
