@@ -82,7 +82,8 @@ millrace_part(operator FOLDERS operator USES millrace_operator_decide millrace_o
 
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Records pass through these too.
-  set_source_files_properties(common/kafka/consumer.cc common/base/murmur2.cc common/kafka/producer.cc
+  set_source_files_properties(common/kafka/consumer.cc common/kafka/librdkafka_clients.cc
+    common/base/murmur2.cc common/kafka/producer.cc
     worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 set_source_files_properties(worker/cli/cli.cc operator/main.cc

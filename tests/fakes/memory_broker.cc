@@ -78,8 +78,8 @@ void MemoryBroker::delete_records_before(const kafka::Offsets& offsets) {
 
 std::optional<ProducerId> MemoryBroker::init_producer(const std::string& transactional_id,
                                                       Millis transaction_timeout_ms) {
-  const auto id = static_cast<int>(std::ranges::find(transactions_, transactional_id, &Transaction::id) -
-                                   transactions_.begin());
+  const auto id =
+      static_cast<int>(std::ranges::find(transactions_, transactional_id, &Transaction::id) - transactions_.begin());
   if (id == std::ssize(transactions_)) transactions_.push_back({transactional_id});
   Transaction& transaction = transactions_.at(id);
   ++transaction.epoch;

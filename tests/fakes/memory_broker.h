@@ -53,7 +53,7 @@ class MemoryBroker final : public kafka::ClusterQueries {
     std::int64_t start = 0;
     std::map<int, std::int64_t> open;  // By producer: where its open transaction begins.
     std::map<std::tuple<int, int, std::int64_t>, std::int64_t> batch_ends;  // By producer, epoch and sequence.
-    std::vector<const std::function<void()>*> watchers;               // Called after each write.
+    std::vector<const std::function<void()>*> watchers;                     // Called after each write.
 
     [[nodiscard]] std::int64_t high_watermark() const { return std::ssize(entries); }
     [[nodiscard]] std::int64_t stable_end() const;

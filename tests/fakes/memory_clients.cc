@@ -5,8 +5,8 @@
 namespace millrace::fakes {
 
 const char* to_string(Request request) {
-  constexpr std::array kNames{"AddPartitionsToTxn", "Produce",     "AddOffsetsToTxn", "TxnOffsetCommit",
-                              "EndTxn",         "Metadata",           "ListOffsets", "OffsetFetch",     "DeleteRecords"};
+  constexpr std::array kNames{"AddPartitionsToTxn", "Produce",     "AddOffsetsToTxn", "TxnOffsetCommit", "EndTxn",
+                              "Metadata",           "ListOffsets", "OffsetFetch",     "DeleteRecords"};
   return kNames.at(static_cast<std::size_t>(request));
 }
 

@@ -80,7 +80,8 @@ class MemorySink final : public kafka::Sink {
     flush();
     // librdkafka cannot abort once it has asked to commit.
     ending_ = true;
-    call(Request::kEndTxn, [&broker = broker_, producer = producer_] { return broker.end_transaction(producer, true); });
+    call(Request::kEndTxn,
+         [&broker = broker_, producer = producer_] { return broker.end_transaction(producer, true); });
     added_.clear();
     ending_ = in_transaction_ = false;
   }
@@ -102,17 +103,16 @@ class MemorySink final : public kafka::Sink {
   void add(Request request, std::set<Partition> partitions) {
     std::erase_if(partitions, [this](const Partition& partition) { return added_.contains(partition); });
     if (partitions.empty() || transactional_id_.empty()) return;
-    call(request, [&broker = broker_, producer = producer_, partitions] {
-      return broker.add_partitions(producer, partitions);
-    });
+    call(request,
+         [&broker = broker_, producer = producer_, partitions] { return broker.add_partitions(producer, partitions); });
     added_.merge(partitions);
   }
 
   void produce(const Partition& partition, Batch& batch) {
     const auto end = std::make_shared<std::int64_t>();
-    call(Request::kProduce,
-         [&broker = broker_, producer = producer_, partition, sequence = ++sequence_, records = std::move(batch.records),
-          end] { return broker.produce(producer, partition, sequence, records, *end); });
+    call(Request::kProduce, [&broker = broker_, producer = producer_, partition, sequence = ++sequence_,
+                             records = std::move(batch.records),
+                             end] { return broker.produce(producer, partition, sequence, records, *end); });
     std::int64_t offset = *end - std::ssize(batch.end_offsets);
     for (std::int64_t* end_offset : batch.end_offsets) {
       ++offset;

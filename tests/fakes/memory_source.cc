@@ -16,8 +16,7 @@ constexpr std::size_t kRecordBytes = 400;
 class MemoryBatch final : public kafka::RecordBatch {
  public:
   // Of the offsets from `from` up to `to`, which must be stable.
-  MemoryBatch(const kafka::Fetcher* fetcher, Log& log, std::int64_t from, std::int64_t to)
-      : RecordBatch(fetcher) {
+  MemoryBatch(const kafka::Fetcher* fetcher, Log& log, std::int64_t from, std::int64_t to) : RecordBatch(fetcher) {
     for (std::int64_t offset = from; offset < to; ++offset) {
       MemoryBroker::Entry& entry = log.entries[static_cast<std::size_t>(offset)];
       if (entry.fate != MemoryBroker::Fate::kCommitted) continue;

@@ -50,7 +50,8 @@ MemoryWorker::MemoryWorker(Setup setup)
                           runtime::StreamThread::Links{restorer_->globals(), *poller_, scratch, report, events_});
   }
   main_thread_ = setup_.time.start(
-      "main", wakeup_, [this] { return turn(); }, [this](std::exception_ptr failure) { failure_ = std::move(failure); });
+      "main", wakeup_, [this] { return turn(); },
+      [this](std::exception_ptr failure) { failure_ = std::move(failure); });
 }
 
 void MemoryWorker::follow(assignment::Assignment assignment) {

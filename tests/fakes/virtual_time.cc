@@ -17,7 +17,12 @@ class VirtualTime::VirtualLoop final : public Loop {
  public:
   VirtualLoop(VirtualTime& time, const char* name, Wakeup& wakeup, std::function<Millis()> turn,
               std::function<void(std::exception_ptr)> on_failure)
-      : owner(time.owner_), time_(time), name_(name), wakeup_(wakeup), turn_(std::move(turn)), on_failure_(std::move(on_failure)) {
+      : owner(time.owner_),
+        time_(time),
+        name_(name),
+        wakeup_(wakeup),
+        turn_(std::move(turn)),
+        on_failure_(std::move(on_failure)) {
     time_.loops_.push_back(this);
   }
   ~VirtualLoop() override { std::erase(time_.loops_, this); }

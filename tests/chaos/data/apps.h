@@ -40,7 +40,8 @@ struct InputEvent {
   Millis timestamp = 0;
 };
 
-// In the order of their arrival, with no two at one time. The last of them move every partition's stream time far ahead.
+// In the order of their arrival, with no two at one time. The last of them move every partition's stream time far
+// ahead.
 std::vector<InputEvent> make_input(const App& app, int partitions, std::mt19937_64& random);
 
 // Sorted lines, by output topic or by store.

@@ -16,10 +16,8 @@ using fakes::Request;
 struct Killed {};
 
 constexpr std::pair<Fault, Delivery::Kind> kRequestFaults[] = {
-    {Fault::kRepeatedRequest, Delivery::Kind::kRepeated},
-    {Fault::kOvertakenRequest, Delivery::Kind::kOvertaken},
-    {Fault::kUnansweredRequest, Delivery::Kind::kUnanswered},
-    {Fault::kAbandonedRequest, Delivery::Kind::kArrivesLate},
+    {Fault::kRepeatedRequest, Delivery::Kind::kRepeated},     {Fault::kOvertakenRequest, Delivery::Kind::kOvertaken},
+    {Fault::kUnansweredRequest, Delivery::Kind::kUnanswered}, {Fault::kAbandonedRequest, Delivery::Kind::kArrivesLate},
     {Fault::kCrashInRequest, Delivery::Kind::kArrivesLate},
 };
 
@@ -45,9 +43,9 @@ void Host::start_instance() {
   if (!state_) state_ = std::make_unique<runtime::LocalState>(disk_.mount(), world_.time);
   dead_ = tasks_moved_ = false;
   zombie_until_.reset();
-  worker_ = std::make_unique<fakes::MemoryWorker>(fakes::MemoryWorker::Setup{
-      fmt::format("{}.{}", name_, ++instances_), *world_.app.topology, world_.topics, options_, memory_, *state_,
-      world_.checkpoints, world_.broker, world_.time, *this});
+  worker_ = std::make_unique<fakes::MemoryWorker>(
+      fakes::MemoryWorker::Setup{fmt::format("{}.{}", name_, ++instances_), *world_.app.topology, world_.topics,
+                                 options_, memory_, *state_, world_.checkpoints, world_.broker, world_.time, *this});
   world_.note("{} starts", worker_->id());
 }
 
@@ -119,7 +117,8 @@ void Host::after(runtime::CommitStep step) {
 }
 
 Delivery Host::deliver(Request request) {
-  Delivery delivery{.request_ms = world_.between(0, most_latency_ms_), .answer_ms = world_.between(0, most_latency_ms_)};
+  Delivery delivery{.request_ms = world_.between(0, most_latency_ms_),
+                    .answer_ms = world_.between(0, most_latency_ms_)};
   if (dead_) return delivery;
   if (request > Request::kEndTxn) return deliver_query(request, delivery);
   world_.note("{} sends {}", worker_->id(), to_string(request));

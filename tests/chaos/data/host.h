@@ -25,7 +25,9 @@ class Host final : private fakes::Network {
   // Whether its instance is in the group, and hears of assignments.
   [[nodiscard]] bool in_group() const { return worker_ && !dead_ && !zombie_until_; }
   // Whether nothing is wrong with it.
-  [[nodiscard]] bool healthy() const { return in_group() && !worker_->failure() && world_.time.now() >= troubled_until_; }
+  [[nodiscard]] bool healthy() const {
+    return in_group() && !worker_->failure() && world_.time.now() >= troubled_until_;
+  }
 
   void crash();
   void become_zombie(Millis duration_ms);

@@ -1,7 +1,6 @@
 // The data simulator. It prints its figures as JSON, and the trace of the first violation on standard error.
 #include <fmt/format.h>
 
-
 #include <cstdlib>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -47,8 +46,8 @@ int run_all(const std::vector<std::string>& arguments) {
     const Outcome outcome = simulate(seed, switches);
     for (std::size_t fault = 0; fault < struck.size(); ++fault) struck.at(fault) += outcome.struck.at(fault);
     if (!outcome.violation) continue;
-    const std::string report =
-        fmt::format("seed {0}: {1}. Replay it with: {2} {0} 1{3} --trace", seed, *outcome.violation, arguments[0], flags);
+    const std::string report = fmt::format("seed {0}: {1}. Replay it with: {2} {0} 1{3} --trace", seed,
+                                           *outcome.violation, arguments[0], flags);
     if (++violations == 1) {
       first_violation = report;
       Switches tracing = switches;
@@ -58,7 +57,8 @@ int run_all(const std::vector<std::string>& arguments) {
   }
 
   nlohmann::ordered_json figures{{"runs", runs}, {"violations", violations}, {"first_violation", first_violation}};
-  for (std::size_t fault = 0; fault < struck.size(); ++fault) figures["faults"][kFaultNames.at(fault)] = struck.at(fault);
+  for (std::size_t fault = 0; fault < struck.size(); ++fault)
+    figures["faults"][kFaultNames.at(fault)] = struck.at(fault);
   fmt::print("{}\n", figures.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace));
   return violations == 0 ? 0 : 1;
 }

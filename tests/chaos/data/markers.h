@@ -12,8 +12,8 @@ namespace millrace::chaos {
 struct PartialCommit {
   enum class Part : std::uint8_t { kOffsets, kChangelog, kRepartition, kOutput };
   Part part = Part::kOffsets;
-  bool has_task_without_state = false;  // One of its tasks wrote no changelog record.
-  bool was_first = false;               // Of one of its tasks.
+  bool has_task_without_state = false;           // One of its tasks wrote no changelog record.
+  bool was_first = false;                        // Of one of its tasks.
   std::set<const fakes::StoredRecord*> records;  // Those that it had in the partition.
 };
 

@@ -20,7 +20,8 @@ constexpr Millis kLongestQuietMs = 10'000;
 class Run {
  public:
   Run(std::uint64_t seed, const Switches& switches) : world_(seed, switches) {
-    for (std::int64_t host = world_.between(1, 3); host > 0; --host) hosts_.emplace_back(world_, fmt::format("w{}", host));
+    for (std::int64_t host = world_.between(1, 3); host > 0; --host)
+      hosts_.emplace_back(world_, fmt::format("w{}", host));
     world_.note("app {}, {} partitions, {} hosts, {}, a commit every {} ms", world_.app.name, world_.partitions,
                 hosts_.size(), world_.exactly_once ? "exactlyOnce" : "atLeastOnce", world_.commit_interval_ms);
   }

@@ -41,7 +41,8 @@ struct World {
 
   template <typename... Args>
   void note(fmt::format_string<Args...> format, Args&&... arguments) const {
-    if (switches.trace) fmt::print(stderr, "{:6} {}\n", time.now(), fmt::format(format, std::forward<Args>(arguments)...));
+    if (switches.trace)
+      fmt::print(stderr, "{:6} {}\n", time.now(), fmt::format(format, std::forward<Args>(arguments)...));
   }
 
   void count(Fault fault) {

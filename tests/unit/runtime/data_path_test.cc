@@ -78,7 +78,8 @@ TEST_F(StreamThreadTest, InputThatIsMovedToDiskComesOnceAndInOrder) {
   assign(host);
   ASSERT_TRUE(commits(2000));
   int next = 0;
-  for (const fakes::StoredRecord* copy : broker.committed_records(kCopies)) ASSERT_EQ(copy->value, std::to_string(next++));
+  for (const fakes::StoredRecord* copy : broker.committed_records(kCopies))
+    ASSERT_EQ(copy->value, std::to_string(next++));
   EXPECT_EQ(next, 2000);
 }
 

@@ -15,7 +15,8 @@ constexpr Millis kMinute = 60'000;
 
 std::string closed_windows(const std::string& size) {
   return "[{name: counts, stream: {topic: in}, steps: [{window: {tumbling: " + size +
-         ", late: {topic: late}}}, {count: {store: counts}}, {suppress: {untilWindowCloses: {}}}, {to: {topic: out}}]}]";
+         ", late: {topic: late}}}, {count: {store: counts}}, {suppress: {untilWindowCloses: {}}}, {to: {topic: "
+         "out}}]}]";
 }
 
 std::string result(const std::string& key, Millis start, Millis end, int count) {

@@ -61,7 +61,8 @@ TEST(LibrdkafkaSource, GivesEachPartitionsRecordsInBatchesOfItsOwnUpToItsEnd) {
       ends += batch->reaches_end() ? 1 : 0;
     }
   }
-  EXPECT_THAT(read[fetchers[0].get()], ElementsAre("0 a=1 at 10, 0", "1 null=2 at 20, 1", "2 c=null at 30, 0", "end 3"));
+  EXPECT_THAT(read[fetchers[0].get()],
+              ElementsAre("0 a=1 at 10, 0", "1 null=2 at 20, 1", "2 c=null at 30, 0", "end 3"));
   EXPECT_THAT(read[fetchers[1].get()], ElementsAre("1 null=2 at 20, 1", "2 c=null at 30, 0", "end 3"));
   EXPECT_EQ(fetchers[1]->position(), 3);
 }

@@ -29,7 +29,9 @@ class MemoryApp : public testing::Test {
   inline static const kafka::Partition kChangelog{"app-counts-changelog", 0};
 
   struct Host : fakes::Network {
-    fakes::Delivery deliver(fakes::Request request) override { return on_request ? on_request(request) : fakes::Delivery(); }
+    fakes::Delivery deliver(fakes::Request request) override {
+      return on_request ? on_request(request) : fakes::Delivery();
+    }
     [[nodiscard]] bool is_down() const override { return down; }
     std::int64_t fetch_size() override { return most_fetched; }
 
@@ -54,9 +56,9 @@ class MemoryApp : public testing::Test {
   Host& start(Host& host) {
     host.down = false;
     host.state = std::make_unique<LocalState>(host.disk.mount(), time);
-    host.worker = std::make_unique<fakes::MemoryWorker>(fakes::MemoryWorker::Setup{
-        "w" + std::to_string(++instances), *topology, topics, options, memory, *host.state, checkpoints, broker, time,
-        host});
+    host.worker = std::make_unique<fakes::MemoryWorker>(
+        fakes::MemoryWorker::Setup{"w" + std::to_string(++instances), *topology, topics, options, memory, *host.state,
+                                   checkpoints, broker, time, host});
     return host;
   }
 
@@ -87,7 +89,8 @@ class MemoryApp : public testing::Test {
   }
 
   void feed(int records, int partition = 0) {
-    for (int record = 0; record < records; ++record) broker.append({"in", partition}, {"k", std::to_string(fed++), 1000});
+    for (int record = 0; record < records; ++record)
+      broker.append({"in", partition}, {"k", std::to_string(fed++), 1000});
   }
 
   [[nodiscard]] std::int64_t committed(int partition = 0) {
@@ -96,7 +99,8 @@ class MemoryApp : public testing::Test {
   }
 
   [[nodiscard]] bool commits(std::int64_t offset, int partition = 0) {
-    return time.run_until([&] { return committed(partition) == offset && !broker.has_open_transactions(); }, kPatienceMs);
+    return time.run_until([&] { return committed(partition) == offset && !broker.has_open_transactions(); },
+                          kPatienceMs);
   }
 
   // The reason that it ends with, as a user would see it; empty if it goes on.
