@@ -403,7 +403,8 @@ spec:
                 required: [id]
                 properties:
                   id:
-                    description: Any name that differs from the previous one.
+                    description: A name that this app has not used before. The operator remembers
+                      the last 16, and ignores a repeat.
                     type: string
                     maxLength: 63
                   from:

@@ -142,7 +142,7 @@ struct Snapshots {
 };
 
 struct Reprocess {
-  // Any name that differs from the previous one.
+  // A name that this app has not used before. The operator remembers the last 16, and ignores a repeat.
   std::string id;
   // Where to start reading: `earliest`, or a record timestamp such as `2026-03-01T00:00:00Z`. Default: `earliest`.
   std::optional<Millis> from_ms;

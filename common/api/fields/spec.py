@@ -384,7 +384,12 @@ SNAPSHOTS = Object(
 REPROCESS = Object(
     "Reprocess",
     [
-        Field("id", name(63), "Any name that differs from the previous one.", required="after-the-tax-fix"),
+        Field(
+            "id",
+            name(63),
+            "A name that this app has not used before. The operator remembers the last 16, and ignores a repeat.",
+            required="after-the-tax-fix",
+        ),
         Field(
             "from",
             Value(accepts="`earliest` or a time", schema=STRING, cpp="Millis", read="read_start_time(reader, {node})"),
