@@ -79,6 +79,8 @@ def test_describe():
     text = millrace("describe", ORDERS).stdout
     assert "default.orders-revenue-by-region-changelog" in text
     assert "default.orders-revenue-by-region-repartition" in text
+    assert "filter: value.amount > 0" in text and "revenue.sum: value.amount" in text
+    assert "step groupBy changes the key\n    flow revenue, step aggregate needs" in text
     assert millrace("describe", ORDERS, "--format", "mermaid").stdout.startswith("flowchart")
 
 

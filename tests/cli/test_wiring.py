@@ -50,6 +50,21 @@ def test_only_what_is_needed_gets_an_internal_topic(describe, steps, want):
     assert internal_topics(describe(flow(*steps, OUT) + ROWS)) == want
 
 
+@pytest.mark.parametrize(
+    ("step", "shown"),
+    [
+        ("set: {total: value.a + value.b}", "total: value.a + value.b"),
+        ("map: {timestamp: value.at}", "timestamp: value.at"),
+        ("peek: value.id", "peek: value.id"),
+        ("flatMap: {each: value.items, key: item.id}", "key: item.id"),
+        ("reduce: {add: acc + value}", "add: acc + value"),
+        ("join: {with: rows, value: right}", "value: right"),
+    ],
+)
+def test_a_step_shows_its_expressions(describe, step, shown):
+    assert f"        {shown}\n" in describe(flow(step, OUT) + ROWS).stdout
+
+
 def test_names_do_not_depend_on_the_order_of_flows(describe):
     flows = [
         ROWS,
