@@ -42,9 +42,9 @@ MemoryWorker::MemoryWorker(Setup setup)
   setup_.options.application_id = kApplicationId;
   setup_.time.set_owner(this);
   restorer_ = std::make_unique<runtime::Restorer>(
-      context_, runtime::Restorer::Links{setup_.state, nullptr, registry_.restorer, events_, wakeup_});
+      context_, runtime::Restorer::Links{setup_.state, nullptr, registry_->restorer, events_, wakeup_});
   poller_ = std::make_unique<runtime::WatermarkPoller>(context_);
-  for (auto& report : registry_.stream_threads) {
+  for (auto& report : registry_->stream_threads) {
     transactional_ids_.push_back(setup_.id + "-" + std::to_string(threads_.size()));
     threads_.emplace_back(context_, transactional_ids_.back(),
                           runtime::StreamThread::Links{restorer_->globals(), *poller_, scratch, report, events_});

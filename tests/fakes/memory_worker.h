@@ -45,7 +45,9 @@ class MemoryWorker {
   [[nodiscard]] const assignment::InstanceId& id() const { return setup_.id; }
   [[nodiscard]] const std::vector<std::string>& transactional_ids() const { return transactional_ids_; }
   [[nodiscard]] const assignment::Member& member() const { return member_; }
-  [[nodiscard]] const runtime::StatusRegistry& registry() const { return registry_; }
+  [[nodiscard]] const runtime::StatusRegistry& registry() const { return *registry_; }
+  // As a query holds it, perhaps past the instance's end.
+  [[nodiscard]] std::shared_ptr<const runtime::StatusRegistry> shared_registry() const { return registry_; }
   // What has ended the instance, if anything has.
   [[nodiscard]] const std::exception_ptr& failure() const { return failure_; }
 
@@ -60,7 +62,8 @@ class MemoryWorker {
   Setup setup_;
   MemoryClients clients_{setup_.broker, setup_.time, setup_.network};
   Published<runtime::AppTopics> catalog_{setup_.topics};
-  runtime::StatusRegistry registry_{setup_.id, setup_.topics.fingerprint, setup_.options.threads};
+  std::shared_ptr<runtime::StatusRegistry> registry_ =
+      std::make_shared<runtime::StatusRegistry>(setup_.id, setup_.topics.fingerprint, setup_.options.threads);
   Wakeup wakeup_;
   Mailbox<runtime::Event> events_{wakeup_};
   runtime::Context context_;

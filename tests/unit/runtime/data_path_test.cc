@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tests/unit/runtime/memory_app.h"
+#include "worker/runtime/status/store_route.h"
 
 namespace millrace::runtime {
 namespace {
@@ -304,6 +305,22 @@ TEST_F(RestorerTest, InputThatWasDeletedUnreadStopsTheAppUntilItsOffsetIsSet) {
   restart(host);
   ASSERT_TRUE(commits(5));
   EXPECT_EQ(count_on(host), 3);
+}
+
+class GlobalTable : public MemoryApp {
+ protected:
+  GlobalTable()
+      : MemoryApp(
+            "[{name: t, globalTable: {topic: rows}}, "
+            "{name: f, stream: {topic: in}, steps: [{join: {with: t, value: right}}, {to: {topic: copies}}]}]") {}
+};
+
+TEST_F(GlobalTable, AnswersNoQueriesOnceNothingFollowsItsTopic) {
+  Host& host = add_host();
+  const auto registry = host.worker->shared_registry();
+  ASSERT_TRUE(time.run_until([&] { return route_to_global(*registry, 0).local != nullptr; }, kPatienceMs));
+  host.worker.reset();
+  EXPECT_EQ(route_to_global(*registry, 0).local, nullptr);
 }
 
 }  // namespace

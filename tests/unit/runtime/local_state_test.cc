@@ -23,7 +23,9 @@ class KeptState : public testing::Test {
  protected:
   ~KeptState() override { fs::remove_all(path); }
 
-  ReplicaLease open() { return local.open_task(task, {{.name = "rows", .engine = state::StoreEngine::kMemory}}); }
+  ReplicaLease open() {
+    return local.open_task(task, {{.name = "rows", .engine = state::StoreEngine::kMemory, .logged = logged}});
+  }
 
   static state::KeyValueStore<std::string> rows(const ReplicaLease& replica) {
     return {replica->state(), 0, std::make_shared<state::BytesCodec>()};
@@ -38,6 +40,7 @@ class KeptState : public testing::Test {
 
   bool stayed_open() { return rows(open()).get("committed") != nullptr; }
 
+  bool logged = true;
   const assignment::TaskId task{"flow", 0};
   const fs::path path = fs::path(testing::TempDir()) / ("kept-" + std::to_string(getpid()));
   LocalState local{path, state::make_resources(8'000'000)};
@@ -68,6 +71,21 @@ TEST_F(KeptState, ClosingSparesWhatIsLeased) {
 
   with_a_committed_row();
   local.close_task(task);
+  EXPECT_FALSE(stayed_open());
+}
+
+TEST_F(KeptState, TheFirstDeadlineForAnIdleReplicaStandsUntilItIsUsed) {
+  with_a_committed_row();
+  local.close_idle_after(3'600'000);
+  local.close_idle_after(0);
+  EXPECT_TRUE(stayed_open());
+  local.close_idle_after(0);
+  EXPECT_FALSE(stayed_open());
+}
+
+TEST_F(KeptState, AStoreInMemoryWithNoChangelogComesBackEmpty) {
+  logged = false;
+  with_a_committed_row();
   EXPECT_FALSE(stayed_open());
 }
 

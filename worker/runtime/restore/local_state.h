@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -48,6 +49,8 @@ class LocalState {
   // These write the state to disk and free its memory, if it is open.
   void close_task(const assignment::TaskId& task) { take_idle(folder_->of_task(task)); }
   void close_idle();  // All that are not leased.
+  // Closes each replica that has not been leased for `keep_ms`, counted from the first such call that found it idle.
+  void close_idle_after(Millis keep_ms);
 
   void remove_task(const assignment::TaskId& task) { remove(folder_->of_task(task)); }
   void remove_global(const std::string& store) { remove(folder_->of_global(store)); }
@@ -55,7 +58,11 @@ class LocalState {
 
  private:
   friend ReturnReplica;
-  using Replicas = std::map<std::filesystem::path, std::unique_ptr<Replica>>;
+  struct Idle {
+    std::unique_ptr<Replica> replica;
+    std::optional<Millis> close_at;
+  };
+  using Replicas = std::map<std::filesystem::path, Idle>;
 
   [[nodiscard]] ReplicaLease open(const std::filesystem::path& folder,
                                   const std::vector<state::StoreDefinition>& stores);
@@ -65,8 +72,8 @@ class LocalState {
 
   std::unique_ptr<StateFolder> folder_;
   const TimeSource& clock_;
-  Guarded<Replicas>
-      idle_;  // At most one for each task and global table. The restorer closes those that it does not need.
+  // At most one for each task and global table. The restorer closes those that it does not need.
+  Guarded<Replicas> idle_;
 };
 
 }  // namespace millrace::runtime

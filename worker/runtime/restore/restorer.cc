@@ -33,6 +33,12 @@ Restorer::Restorer(const Context& context, const Links& links)
   thread_ = context.scheduler.start("restore", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
+// The global tables stay open for the next worker instance, but nothing keeps them current until then.
+Restorer::~Restorer() {
+  thread_.reset();
+  links_.report.update([](RestorerReport& report) { report.global_readers.clear(); });
+}
+
 void Restorer::publish() {
   links_.report.update([this](RestorerReport& report) {
     report.tasks = {task_reports_.begin(), task_reports_.end()};
@@ -87,7 +93,6 @@ void Restorer::take_commands() {
       held_[returned->task] = {std::make_unique<TaskCopy>(tools_, returned->task, task_reports_.at(returned->task),
                                                           std::move(returned->replica))};
     } else {
-      if (!desired_) close_idle_at_ = context_.clock.steady_ms() + kKeepOpenAfterRejoinMs;
       desired_ = std::move(std::get<DesiredTasks>(command));
       note_claims();
     }
@@ -147,10 +152,7 @@ void Restorer::close_unwanted(Millis now) {
       held_.erase(current);
     }
   }
-  if (close_idle_at_ && now >= *close_idle_at_) {
-    close_idle_at_.reset();
-    links_.state.close_idle();
-  }
+  links_.state.close_idle_after(kKeepOpenAfterRejoinMs);
 }
 
 void Restorer::remove_unused(Millis now) {

@@ -34,6 +34,9 @@ class Restorer {
   };
 
   Restorer(const Context& context, const Links& links);
+  ~Restorer();
+  Restorer(const Restorer&) = delete;
+  Restorer& operator=(const Restorer&) = delete;
 
   // Replaces the last. State on disk is kept for ever until the first call.
   void set_desired(DesiredTasks desired) { commands_.post(std::move(desired)); }
@@ -89,7 +92,6 @@ class Restorer {
   std::map<assignment::TaskId, std::shared_ptr<Published<TaskReport>>> task_reports_;  // Of the held and the lent.
   std::map<assignment::TaskId, std::int64_t> unused_;                                  // As in RestorerReport.
   std::map<assignment::TaskId, Millis> unused_since_;
-  std::optional<Millis> close_idle_at_;  // When to close what an earlier instance left open and this one has not used.
   Statistics statistics_;
   std::map<assignment::TaskId, Millis> claimed_at_;  // Of stateful tasks that have yet to start.
   Millis sleep_ms_ = 0;                              // The longest that this step may sleep.
