@@ -13,7 +13,7 @@
 #include "millrace/detail_flow.h"
 
 // The DSL. Its handles are cheap values, valid while their Topology lives. A step that cannot be built throws
-// std::invalid_argument, with the remedy.
+// std::invalid_argument, with the remedy. A fault in a repartition topic's name throws when the topology is run.
 //
 // A function that is written `f(value)` below may also be `f(key, value)`, and likewise for the others. Threads call
 // them at once, and their exceptions go to `onError`. On a stream, a tombstone that reaches a function is dropped and
