@@ -278,6 +278,21 @@ TEST_F(RestorerTest, ItGoesOnOnceTheBrokerAnswersAgain) {
   EXPECT_EQ(count_on(host), 3);
 }
 
+TEST_F(RestorerTest, AZombieDoesNotTakeTheNextOwnersPurgeForAGap) {
+  Host& zombie = running_host();
+  // It is paused after it has read the group's offsets.
+  zombie.on_request = [&, last = Request::kMetadata](Request request) mutable {
+    if (std::exchange(last, request) == Request::kOffsetFetch) {
+      feed(3);
+      broker.set_offset(kInput, 5);
+      broker.delete_records_before({{kInput, 5}});
+    }
+    return Delivery();
+  };
+  restart(zombie);
+  EXPECT_NE(failure_of(zombie), "InputGap");
+}
+
 TEST_F(RestorerTest, ACutChangelogStopsOnlyAWorkerWithoutAWholeCopy) {
   Host& host = running_host();
   feed(1);

@@ -29,8 +29,9 @@ std::vector<InputFacts> ask_about_inputs(const Context& context, const assignmen
     inputs.push_back({{input.topic, task.partition}, input.start_latest});
     partitions.insert(inputs.back().partition);
   }
-  const kafka::CommittedOffsets committed = context.admin.committed_offsets(context.options.application_id, partitions);
+  // The starts first. Should the task have moved on meanwhile, its next owner's purge must not look like a gap.
   const kafka::Offsets starts = context.admin.list_offsets(partitions, kafka::Boundary::kStart);
+  const kafka::CommittedOffsets committed = context.admin.committed_offsets(context.options.application_id, partitions);
   const kafka::Offsets stable_ends = context.admin.list_offsets(partitions, kafka::Boundary::kStableEnd);
   const kafka::Offsets high_watermarks = context.admin.list_offsets(partitions, kafka::Boundary::kHighWatermark);
   for (InputFacts& input : inputs) {
