@@ -53,7 +53,10 @@ void OrderedInput::pop() {
 
 void OrderedInput::sort(Millis limit) {
   std::size_t bytes = 0;
+  const bool was_rereading = rereading();
   for (std::size_t records = 0; records < kBatchRecords && bytes < kBatchBytes && arrival() != nullptr; ++records) {
+    // Records that are read again wait even if they are due. The next must not overtake them before they are sealed.
+    if (was_rereading && !rereading()) break;
     const bool is_due = arrival_.time <= limit && (buffer_.empty() || arrival_.time < buffer_.first_place().time);
     passing_ = !reread_to_ && (is_due || has_passed(arrival_.time));
     if (passing_) break;

@@ -131,31 +131,41 @@ bool Watermarks::move_on(Wave& wave, std::size_t index, const Findings& found) c
     commits.push_back(&found.commits.at(part.subtopology->inputs[input].topic));
     if (arrives) passage.ends->push_back(found.ends.at(part.subtopology->inputs[input].topic));
   }
-  passage.done = true;
+  bool all_passed = true;
   for (std::size_t task = 0; task < part.tasks.size(); ++task) {
     if (passage.passed[task]) continue;
-    bool passed = has_sent_all(writer, part.tasks[task]);
+    bool passed = has_sent_all(writer, part.tasks[task], *part.furthest);
     for (std::size_t input = 0; input < commits.size() && passed; ++input) {
       if (task >= commits[input]->size()) continue;
       // A partition that has never had a record needs no task to have started.
       passed = std::max<std::int64_t>((*commits[input])[task].offset, 0) >= (*passage.ends)[input][task];
     }
     passage.passed[task] = passed;
-    passage.done = passage.done && passed;
+    if (passed && may_hold(writer, part.tasks[task])) passage.holders.push_back(task);
+    all_passed = all_passed && passed;
   }
+  if (!all_passed) return false;
+  if (!passage.furthest) passage.furthest = part.furthest;
+  std::erase_if(passage.holders,
+                [&](std::size_t task) { return has_sent_all(writer, part.tasks[task], *passage.furthest); });
+  passage.done = passage.holders.empty();
   return passage.done;
 }
 
-// Of what follows from the input that it has committed.
-bool Watermarks::has_sent_all(const Writer& writer, const Task& task) const {
-  if (task.progress.busy) return false;
+bool Watermarks::may_hold(const Writer& writer, const Task& task) {
   // The first format does not say whether a task holds results.
-  const bool may_hold = task.progress.holding || (task.progress.lanes.empty() && !task.progress.steps.empty());
-  if (!may_hold || writer.lane->holders.empty()) return true;
+  const bool holding = task.progress.holding || (task.progress.lanes.empty() && !task.progress.steps.empty());
+  return holding && !writer.lane->holders.empty();
+}
+
+// Of what follows from the input that it has committed, and from its siblings' times in `furthest`.
+bool Watermarks::has_sent_all(const Writer& writer, const Task& task, const topology::EventTimeProgress& furthest) const {
+  if (task.progress.busy) return false;
+  if (!may_hold(writer, task)) return true;
   // It will send them by its own clock, which need not keep step with its siblings'.
   if (layout_.idle_advance) return false;
   return !task.progress.lanes.empty() && std::ranges::all_of(writer.lane->holders, [&](std::uint32_t step) {
-    return times_of(task.progress, step).observed >= times_of(*parts_[writer.part].furthest, step).latest;
+    return times_of(task.progress, step).observed >= times_of(furthest, step).latest;
   });
 }
 
@@ -174,9 +184,10 @@ void Watermarks::add_watermark(const std::string& topic, TopicView& view) const 
       }
     }
     view.watermark = std::max(view.watermark, std::min(least, wave.greatest.at(topic)));
-    if (slowest.first == nullptr) {
+    const auto is_done = [&](std::size_t writer) { return wave.passages[writer].done; };
+    if (std::ranges::all_of(writers_of_.at(topic), is_done)) {
       view.complete = wave.poll;
-    } else if (&wave == &waves_.back()) {
+    } else if (slowest.first != nullptr && &wave == &waves_.back()) {
       view.held_by = fmt::format("{}_{}", slowest.first->subtopology->name, slowest.second);
     }
   }

@@ -62,6 +62,9 @@ class Watermarks {
     struct Passage {
       std::optional<Ends> ends;  // Known once the wave has passed every writer upstream.
       std::vector<bool> passed;  // By task.
+      // The tasks that passed while they held results. Their siblings' times may yet make those due.
+      std::vector<std::size_t> holders;
+      std::shared_ptr<const topology::EventTimeProgress> furthest;  // As of when the last task passed.
       bool done = false;
     };
     Poll poll;
@@ -72,7 +75,8 @@ class Watermarks {
   static void read_commits(Part& part, const Findings& found);
   [[nodiscard]] Wave new_wave(const Poll& poll) const;
   bool move_on(Wave& wave, std::size_t writer, const Findings& found) const;
-  [[nodiscard]] bool has_sent_all(const Writer& writer, const Task& task) const;
+  [[nodiscard]] static bool may_hold(const Writer& writer, const Task& task);
+  [[nodiscard]] bool has_sent_all(const Writer& writer, const Task& task, const topology::EventTimeProgress& furthest) const;
   void add_watermark(const std::string& topic, TopicView& view) const;
 
   const topology::Layout& layout_;
