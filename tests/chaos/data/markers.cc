@@ -25,6 +25,16 @@ Fault loss_of(Part part) {
   return part == Part::kChangelog ? Fault::kLostChangelogMarker : Fault::kLostOutputMarker;
 }
 
+std::set<kafka::Partition> inputs_of(const World& world) {
+  std::set<kafka::Partition> partitions;
+  for (const topology::Subtopology& part : world.layout.subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) {
+      for (int index = 0; index < world.partitions; ++index) partitions.insert({input.topic, index});
+    }
+  }
+  return partitions;
+}
+
 }  // namespace
 
 Markers::Markers(World& world, std::deque<Host>& hosts, const Leader& leader)
@@ -71,6 +81,11 @@ PartialCommit Markers::describe(const kafka::Partition& partition,
 void Markers::on_marker(const kafka::Partition& partition, int producer, bool commit) {
   world_.note("{} of {} in {} {}", commit ? "commit" : "abort", world_.broker.transactional_id(producer),
               partition.topic, partition.index);
+  if (world_.switches.trace && commit && partition == fakes::kOffsetsPartition) {
+    for (const auto& [input, committed] : world_.broker.committed_offsets("", inputs_of(world_), false)) {
+      world_.note("  {} {} is at {}, {}", input.topic, input.index, committed.offset, committed.metadata);
+    }
+  }
   if (!hanging_ || hanging_->partition != partition || hanging_->producer != producer) return;
   world_.count(commit ? Fault::kLostMarkerMadeUp : Fault::kLostMarkerAborted);
   if (!commit) partial_commit_ = std::move(hanging_->commit);

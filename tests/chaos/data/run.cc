@@ -1,6 +1,7 @@
 #include "tests/chaos/data/run.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <exception>
 #include <vector>
@@ -41,6 +42,7 @@ class Run {
     world_.time.run_until([this] { return has_ended(); }, input_ms + (2 * world_.commit_interval_ms));
     world_.armed.clear();
     const std::optional<std::string> violation = settle();
+    if (violation) print_logs();
     world_.note("ends with {}; the logs' digest is {:x}", violation.value_or("no violation"), digest());
     return {violation, world_.struck};
   }
@@ -155,6 +157,20 @@ class Run {
       if (quiet_ms < 2 * world_.commit_interval_ms) continue;
       std::optional<std::string> violation = judge_results(evidence);
       if (!violation || quiet_ms > kLongestQuietMs) return violation;
+    }
+  }
+
+  void print_logs() {
+    constexpr std::array kFates{"open", "committed", "aborted", "marker"};
+    if (!world_.switches.trace) return;
+    for (const auto& [topic, identity] : world_.topics.identities) {
+      for (int index = 0; index < identity.partitions; ++index) {
+        int offset = 0;
+        for (const auto& [record, fate, producer] : world_.broker.log({topic, index}).entries) {
+          world_.note("{} {} @{} {} {:?} = {:?} at {}", topic, index, offset++, kFates.at(static_cast<std::size_t>(fate)),
+                      record.key.value_or(""), record.value.value_or("null"), record.timestamp);
+        }
+      }
     }
   }
 
