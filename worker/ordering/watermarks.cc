@@ -159,7 +159,8 @@ bool Watermarks::may_hold(const Writer& writer, const Task& task) {
 }
 
 // Of what follows from the input that it has committed, and from its siblings' times in `furthest`.
-bool Watermarks::has_sent_all(const Writer& writer, const Task& task, const topology::EventTimeProgress& furthest) const {
+bool Watermarks::has_sent_all(const Writer& writer, const Task& task,
+                              const topology::EventTimeProgress& furthest) const {
   if (task.progress.busy) return false;
   if (!may_hold(writer, task)) return true;
   // It will send them by its own clock, which need not keep step with its siblings'.

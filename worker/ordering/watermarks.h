@@ -76,7 +76,8 @@ class Watermarks {
   [[nodiscard]] Wave new_wave(const Poll& poll) const;
   bool move_on(Wave& wave, std::size_t writer, const Findings& found) const;
   [[nodiscard]] static bool may_hold(const Writer& writer, const Task& task);
-  [[nodiscard]] bool has_sent_all(const Writer& writer, const Task& task, const topology::EventTimeProgress& furthest) const;
+  [[nodiscard]] bool has_sent_all(const Writer& writer, const Task& task,
+                                  const topology::EventTimeProgress& furthest) const;
   void add_watermark(const std::string& topic, TopicView& view) const;
 
   const topology::Layout& layout_;

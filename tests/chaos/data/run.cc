@@ -167,8 +167,9 @@ class Run {
       for (int index = 0; index < identity.partitions; ++index) {
         int offset = 0;
         for (const auto& [record, fate, producer] : world_.broker.log({topic, index}).entries) {
-          world_.note("{} {} @{} {} {:?} = {:?} at {}", topic, index, offset++, kFates.at(static_cast<std::size_t>(fate)),
-                      record.key.value_or(""), record.value.value_or("null"), record.timestamp);
+          world_.note("{} {} @{} {} {:?} = {:?} at {}", topic, index, offset++,
+                      kFates.at(static_cast<std::size_t>(fate)), record.key.value_or(""), record.value.value_or("null"),
+                      record.timestamp);
         }
       }
     }
