@@ -100,7 +100,7 @@ json decode(std::string_view value) {
 
 AppRecord read_app_record(const json& body) {
   std::optional<api::TopologyDescription> parsed = api::parse_description(body.at("outline").dump());
-  if (!parsed) throw std::invalid_argument("its outline is damaged, too large or of a newer format");
+  if (!parsed) throw std::invalid_argument("its topology description is damaged, too large or of a newer format");
   auto record = body.get<AppRecord>();
   record.description = std::move(*parsed);
   return record;
