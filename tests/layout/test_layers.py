@@ -1,4 +1,4 @@
-"""The layers that CMakeLists.txt declares. The linker checks the calls; these check the headers, which it cannot see."""
+"""The layers that CMakeLists.txt declares. The linker checks the calls, and these tests check the includes."""
 
 import graphlib
 import re
