@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 // A store in memory holds its rows only for as long as it stays open.
 class KeptState : public testing::Test {
  protected:
-  ~KeptState() override { fs::remove_all(path); }
+  void TearDown() override { fs::remove_all(path); }
 
   ReplicaLease open() {
     return local.open_task(task, {{.name = "rows", .engine = state::StoreEngine::kMemory, .logged = logged}});
