@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -105,7 +106,7 @@ class Kafka:
             "retry.backoff.ms": 20,
             "reconnect.backoff.max.ms": 500,
         }
-        self._offset_reader: tuple[str, Consumer] | None = None
+        self._offset_reader = threading.local()  # Threads may each follow another group.
 
     @cached_property
     def admin(self) -> AdminClient:
@@ -205,11 +206,12 @@ class Kafka:
     def committed(self, group: str, topic: str) -> dict[int, int]:
         """The next offset that `group` will read, for each partition that it has committed."""
         # Not through the admin client, which hangs or crashes while a new broker has no group coordinator.
-        if self._offset_reader is None or self._offset_reader[0] != group:
+        reader = self._offset_reader
+        if getattr(reader, "group", None) != group:
             settings = {"group.id": group, "enable.auto.commit": False, "isolation.level": "read_uncommitted"}
-            self._offset_reader = group, Consumer(self.settings | settings)
+            reader.group, reader.consumer = group, Consumer(self.settings | settings)
         partitions = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
-        consumer = self._offset_reader[1]
+        consumer: Consumer = reader.consumer
 
         def fetch() -> list[TopicPartition]:
             try:
