@@ -28,7 +28,7 @@ millrace_part(value HOT FOLDERS worker/value
   HIDES simdjson::simdjson absl::time absl::strings PkgConfig::icu PkgConfig::mpdec)
 millrace_part(expr HOT FOLDERS worker/expr
   USES millrace_value
-  HIDES re2::re2 absl::time absl::strings absl::inlined_vector PkgConfig::icu)
+  HIDES re2::re2 absl::time absl::strings absl::inlined_vector PkgConfig::icu OpenSSL::Crypto)
 
 millrace_part(serde_base HOT FOLDERS worker/serde/base USES millrace_value)
 millrace_part(plain HOT FOLDERS worker/serde/plain USES millrace_serde_base)

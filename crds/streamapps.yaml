@@ -650,6 +650,20 @@ spec:
                                     advance: {type: string, description: The time between the starts of two windows.}
                                 sliding: {type: string, description: The most that two records of one window lie apart.}
                                 session: {type: string, description: The gap that ends a session.}
+                                calendar:
+                                  description: One window for each local day, week from Monday, month or year.
+                                  type: string
+                                  enum: [day, week, month, year]
+                                cumulate:
+                                  <<: *object
+                                  description: Windows that share a start, and grow.
+                                  properties:
+                                    size: {type: string, description: "The longest: a duration, day, week, month or year."}
+                                    step: {type: string, description: The time between the ends of two windows.}
+                                offset:
+                                  description: Moves the windows' bounds later, or with a minus sign earlier.
+                                  x-kubernetes-int-or-string: true
+                                timeZone: {type: string, description: The zone whose clock the bounds follow. By default UTC.}
                                 grace:
                                   description: How long after its end a window takes records. By default 0.
                                   x-kubernetes-int-or-string: true

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "millrace/schema.h"
@@ -51,6 +52,7 @@ struct Sink {
 
 struct Windows {
   enum class Kind : std::uint8_t { kHopping, kSliding, kSession };
+  enum class Calendar : std::uint8_t { kNone, kDay, kWeek, kMonth, kYear };  // A week starts on Monday.
 
   static Windows tumbling(Duration size, Duration grace = {}) { return hopping(size, size, grace); }
   static Windows hopping(Duration size, Duration advance, Duration grace = {}) {
@@ -58,6 +60,21 @@ struct Windows {
   }
   static Windows sliding(Duration size, Duration grace = {}) { return {Kind::kSliding, size, {}, grace}; }
   static Windows session(Duration gap, Duration grace = {}) { return {Kind::kSession, gap, {}, grace}; }
+  static Windows calendar(Calendar unit, std::string time_zone = {}, Duration grace = {}) {
+    return {.grace = grace, .time_zone = std::move(time_zone), .unit = unit};
+  }
+  // Windows that share a start, and grow by `step` until they last `size`, or a whole calendar unit.
+  static Windows cumulating(Duration size, Duration step, Duration grace = {}) {
+    return {.size = size, .advance = step, .grace = grace, .cumulates = true};
+  }
+  static Windows cumulating(Calendar unit, Duration step, Duration grace = {}) {
+    return {.advance = step, .grace = grace, .unit = unit, .cumulates = true};
+  }
+  // `windows_at` gives the windows that hold a time: at least one, and none longer than `longest`. They leave out their
+  // end. It must always give the same answer, and threads may call it at once.
+  static Windows own(Duration longest, std::function<std::vector<Window>(Timestamp)> windows_at, Duration grace = {}) {
+    return {.size = longest, .advance = longest, .grace = grace, .windows_at = std::move(windows_at)};
+  }
 
   Kind kind = Kind::kHopping;
   Duration size = {};
@@ -65,6 +82,11 @@ struct Windows {
   Duration grace = {};
   std::optional<Duration> retention = {};  // By default the least that will do.
   std::string late_topic = {};             // Gets the records that come after their windows have closed.
+  Duration offset = {};                    // Moves the bounds of tumbling, hopping, calendar and cumulating windows.
+  std::string time_zone = {};              // Whose clock those follow. By default UTC.
+  Calendar unit = Calendar::kNone;
+  bool cumulates = false;
+  std::function<std::vector<Window>(Timestamp)> windows_at = {};
 };
 
 // A left record at time t meets the right ones from t - before to t + after.

@@ -50,8 +50,8 @@ NodeId BuilderState::add_sink(const Origin& at, Sink sink, const std::optional<W
   }
   // The digits that a number came with are no part of a key. A schema decides its own.
   if (!sink.key_format->traits().needs_registry) sink.key_format = serde::spelt_keys(sink.key_format);
-  const bool sessions = windows && windows->kind == WindowKind::kSession;
-  return add_node(at, steps::WriteTopic{.sink = std::move(sink), .session_keys = sessions});
+  return add_node(at,
+                  steps::WriteTopic{.sink = std::move(sink), .session_keys = windows && varies_in_length(*windows)});
 }
 
 StreamInfo BuilderState::add_source(const Origin& at, Source source, bool of_table) {

@@ -1,7 +1,5 @@
 #include "worker/plan/stores.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -11,16 +9,13 @@ namespace {
 // A store drops an entry that is exactly its retention old, as in Kafka Streams. A session that old is still open. A
 // sliding window that old, or a millisecond older, still shows the record after which an open window starts.
 Millis needed_retention(const Windows& windows) {
-  if (windows.kind == WindowKind::kHopping) return least_retention(windows);
+  if (windows.kind == WindowKind::kHopping) return least_retention(windows) + clock_change_allowance(windows);
   return least_retention(windows) + (windows.kind == WindowKind::kSession ? 1 : 2);
 }
 
-// The words are recorded with the app, and compared with those of later versions.
-std::string in_words(const Windows& windows) {
-  if (windows.kind == WindowKind::kSession) return fmt::format("sessions with a gap of {}ms", windows.size);
-  if (windows.kind == WindowKind::kSliding) return fmt::format("sliding {}ms", windows.size);
-  if (windows.advance == 0 || windows.advance == windows.size) return fmt::format("{}ms", windows.size);
-  return fmt::format("{}ms every {}ms", windows.size, windows.advance);
+state::StoreKind kind_for(const Windows& windows) {
+  if (windows.kind == WindowKind::kSession) return state::StoreKind::kSession;
+  return windows.is_plain() ? state::StoreKind::kWindow : state::StoreKind::kPeriod;
 }
 
 }  // namespace
@@ -35,11 +30,10 @@ StoreSpec key_value_store(std::string name, serde::FormatPtr key_format, serde::
 StoreSpec windowed_store(std::string name, serde::FormatPtr key_format, serde::FormatPtr value_format,
                          const Windows& windows) {
   StoreSpec spec = key_value_store(std::move(name), std::move(key_format), std::move(value_format));
-  const bool sessions = windows.kind == WindowKind::kSession;
-  spec.definition.kind = sessions ? state::StoreKind::kSession : state::StoreKind::kWindow;
+  spec.definition.kind = kind_for(windows);
   spec.definition.retention_ms = windows.retention.value_or(least_retention(windows));
   spec.definition.lead_ms = std::max<Millis>(0, needed_retention(windows) - spec.definition.retention_ms);
-  spec.definition.window_size_ms = sessions ? 0 : windows.size;
+  spec.definition.window_size_ms = spec.definition.schema().has_window_size() ? windows.size : 0;
   spec.definition.indexed_by_time = false;
   spec.definition.windows = in_words(windows);
   return spec;

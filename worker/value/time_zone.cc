@@ -60,6 +60,12 @@ std::int64_t TimeZone::to_epoch(std::int64_t local_seconds) const {
   return absl::ToUnixSeconds(rules_->zone.At(absl::CivilSecond(1970) + local_seconds).pre);
 }
 
+std::int64_t TimeZone::first_reaches(std::int64_t local_seconds) const {
+  if (!rules_) return local_seconds - offset_seconds_;
+  const absl::TimeZone::TimeInfo found = rules_->zone.At(absl::CivilSecond(1970) + local_seconds);
+  return absl::ToUnixSeconds(found.kind == absl::TimeZone::TimeInfo::SKIPPED ? found.trans : found.pre);
+}
+
 std::optional<std::int64_t> TimeZone::to_epoch(std::int64_t local_seconds, std::string_view abbreviation) const {
   if (!rules_) return std::nullopt;
   const absl::TimeZone::TimeInfo both = rules_->zone.At(absl::CivilSecond(1970) + local_seconds);

@@ -18,6 +18,8 @@ class TimeZone {
   // earlier, and one that is skipped moves forward, as in java.time.
   [[nodiscard]] std::int64_t to_local(std::int64_t epoch_seconds) const;
   [[nodiscard]] std::int64_t to_epoch(std::int64_t local_seconds) const;
+  // The first instant at which the clocks show that time or a later one. Unlike `to_epoch`, it never goes back.
+  [[nodiscard]] std::int64_t first_reaches(std::int64_t local_seconds) const;
   // Nothing unless the zone's clocks go by that abbreviation, such as CEST, at that local time.
   [[nodiscard]] std::optional<std::int64_t> to_epoch(std::int64_t local_seconds, std::string_view abbreviation) const;
   [[nodiscard]] std::string abbreviation(std::int64_t epoch_seconds) const;

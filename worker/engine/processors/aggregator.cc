@@ -5,6 +5,7 @@
 
 #include "worker/engine/processors/refused_rows.h"
 #include "worker/engine/processors/support.h"
+#include "worker/plan/window_assigner.h"
 
 namespace millrace::processors {
 
@@ -211,6 +212,29 @@ class HoppingAggregator final : public Aggregator {
   Windows windows_;
 };
 
+// Windows with an offset, a time zone or a calendar, and those that cumulate.
+class PeriodAggregator final : public Aggregator {
+ public:
+  PeriodAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
+      : Aggregator(context, aggregate), assigner_(windows), grace_(windows.grace) {}
+
+ private:
+  bool aggregate(const Record& record, std::string_view key) override {
+    const Millis closed_until = time_with(record) - grace_;
+    const std::span<const Window> windows = assigner_.windows_at(record.timestamp);
+    Record in_window = record;
+    for (const Window& window : windows) {
+      if (window.end <= closed_until) continue;
+      in_window.window = window;
+      stage_addition(in_window, key);
+    }
+    return windows.back().end > closed_until;
+  }
+
+  topology::WindowAssigner assigner_;
+  Millis grace_;
+};
+
 class TableAggregator final : public Aggregator {
  public:
   TableAggregator(Context& context, const Aggregate& aggregate)
@@ -286,6 +310,7 @@ std::unique_ptr<Processor> make_stream_aggregator(Context& context, const Aggreg
   const Windows& windows = *aggregate.windows;
   if (windows.kind == WindowKind::kSliding) return make_sliding_aggregator(context, aggregate, windows);
   if (windows.kind == WindowKind::kSession) return make_session_aggregator(context, aggregate, windows);
+  if (!windows.is_plain()) return std::make_unique<PeriodAggregator>(context, aggregate, windows);
   return std::make_unique<HoppingAggregator>(context, aggregate, windows);
 }
 

@@ -31,24 +31,25 @@ constexpr char kRefused = 'x';
 struct Suppression {
   bool until_window_closes = false;
   Millis wait = 0;
-  bool sessions = false;
+  bool with_end = false;
   StoreSpec buffer;
 };
 
-bool has_sessions(const std::optional<Windows>& windows) { return windows && windows->kind == WindowKind::kSession; }
+// Whether it takes both bounds to name a window.
+bool has_ends(const std::optional<Windows>& windows) { return windows && varies_in_length(*windows); }
 
-void append_row(std::string& out, EntryStore& store, const Record& record, bool sessions) {
+void append_row(std::string& out, EntryStore& store, const Record& record, bool with_end) {
   out += store.encode_key(record.key);
   if (!record.window) return;
-  if (sessions) append_big_endian(out, record.window->end);
+  if (with_end) append_big_endian(out, record.window->end);
   append_big_endian(out, record.window->start);
 }
 
 // Where the row's held change would be.
-void name_change(std::string& out, EntryStore& store, const Record& record, bool sessions, bool in_queue) {
+void name_change(std::string& out, EntryStore& store, const Record& record, bool with_end, bool in_queue) {
   out.assign(1, in_queue ? kQueue : kRows);
   if (in_queue) append_big_endian(out, record.window.value_or(Window{}).end);
-  append_row(out, store, record, sessions);
+  append_row(out, store, record, with_end);
 }
 
 class Suppressor final : public SlicedProcessor {
@@ -58,7 +59,7 @@ class Suppressor final : public SlicedProcessor {
         times_(context.times()),
         until_window_closes_(suppression.until_window_closes),
         wait_(suppression.wait),
-        sessions_(suppression.sessions),
+        with_end_(suppression.with_end),
         takes_early_records_(context.takes_early_records()),
         needs_true_old_values_(context.feeds_subtraction()),
         has_refused_(store().scan({&kRefused, 1}, {&kRefused, 1}).next() != nullptr) {}
@@ -84,7 +85,7 @@ class Suppressor final : public SlicedProcessor {
   }
 
   void hold(const Record& record) {
-    name_change(key_, store(), record, sessions_, until_window_closes_);
+    name_change(key_, store(), record, with_end_, until_window_closes_);
     const EntrySlot slot = store().slot(key_);
     const bool is_new = !slot.exists();
     const Value before = has_refused_ ? take_value_before(record) : record.old_value;
@@ -123,7 +124,7 @@ class Suppressor final : public SlicedProcessor {
 
   std::string refusal_key(const Record& record) {
     std::string key(1, kRefused);
-    append_row(key, store(), record, sessions_);
+    append_row(key, store(), record, with_end_);
     return key;
   }
 
@@ -180,7 +181,7 @@ class Suppressor final : public SlicedProcessor {
   SavedTimes& times_;
   bool until_window_closes_;
   Millis wait_;
-  bool sessions_;
+  bool with_end_;
   bool takes_early_records_;
   bool needs_true_old_values_;
   bool has_refused_;
@@ -192,8 +193,8 @@ class Suppressor final : public SlicedProcessor {
 // A row whose change is held reads as it was before, at no particular time.
 class SuppressedReader final : public TableReader {
  public:
-  SuppressedReader(Context& context, const TableView& parent, bool sessions, const StoreSpec& buffer)
-      : parent_(parent(context)), sessions_(sessions), buffer_(context, buffer) {}
+  SuppressedReader(Context& context, const TableView& parent, bool with_end, const StoreSpec& buffer)
+      : parent_(parent(context)), with_end_(with_end), buffer_(context, buffer) {}
 
   Row get(const Record& probe) override {
     const EntryItem* held = find(probe);
@@ -212,13 +213,13 @@ class SuppressedReader final : public TableReader {
   }
 
   const EntryItem* find(const Record& probe, bool in_queue) {
-    name_change(key_, buffer_, probe, sessions_, in_queue);
+    name_change(key_, buffer_, probe, with_end_, in_queue);
     const EntryItem* item = buffer_.get(key_);
     return item != nullptr && item->value.value.is(expr::Kind::kList) ? item : nullptr;
   }
 
   std::unique_ptr<TableReader> parent_;
-  bool sessions_;
+  bool with_end_;
   EntryStore buffer_;
   std::string key_;
 };
@@ -226,18 +227,18 @@ class SuppressedReader final : public TableReader {
 }  // namespace
 
 Factory suppress_until_window_closes(const Windows& windows, StoreSpec buffer) {
-  const bool sessions = has_sessions(windows);
+  const bool sessions = windows.kind == WindowKind::kSession;
   // Sessions and sliding windows include their end, and so close a millisecond later.
   const Millis wait = windows.grace + (sessions ? windows.size : 0) + (windows.kind == WindowKind::kHopping ? 0 : 1);
-  return maker_of<Suppressor>(Suppression{true, wait, sessions, std::move(buffer)});
+  return maker_of<Suppressor>(Suppression{true, wait, has_ends(windows), std::move(buffer)});
 }
 
 Factory suppress_for(Millis time_limit, std::optional<Windows> windows, StoreSpec buffer) {
-  return maker_of<Suppressor>(Suppression{false, time_limit, has_sessions(windows), std::move(buffer)});
+  return maker_of<Suppressor>(Suppression{false, time_limit, has_ends(windows), std::move(buffer)});
 }
 
 TableView suppressed_view(TableView parent, std::optional<Windows> windows, StoreSpec buffer) {
-  return maker_of<SuppressedReader>(std::move(parent), has_sessions(windows), std::move(buffer));
+  return maker_of<SuppressedReader>(std::move(parent), has_ends(windows), std::move(buffer));
 }
 
 }  // namespace millrace::processors

@@ -330,6 +330,7 @@ class Compiler {
       const std::size_t split = problem.rfind("; ");
       return refuse(syntax, problem.substr(0, split), problem.substr(split + 2));
     }
+    if (name == "now") tree_.variables_read.emplace_back("now()");
     const bool may_fold = overloads[0]->may_run_when_compiling;
     OperationPtr operation = make_call(std::move(overloads), std::move(operands.operations), operands.from_record);
     const Shape shape = shape_of_call(name, operands.shapes);

@@ -126,7 +126,7 @@ const std::vector<const Function*>& all_functions() {
   static const std::vector<const Function*> functions = [] {
     std::vector<const Function*> all;
     for (const auto table : {conversion_functions(), string_functions(), regex_functions(), math_functions(),
-                             list_functions(), time_functions(), json_functions()}) {
+                             list_functions(), time_functions(), json_functions(), map_functions(), hash_functions()}) {
       for (const Function& function : table) all.push_back(&function);
     }
     return all;

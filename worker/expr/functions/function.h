@@ -48,6 +48,8 @@ std::span<const Function> math_functions();
 std::span<const Function> list_functions();
 std::span<const Function> time_functions();
 std::span<const Function> json_functions();
+std::span<const Function> map_functions();
+std::span<const Function> hash_functions();
 
 const std::vector<const Function*>& all_functions();
 std::vector<const Function*> find_overloads(std::string_view name, std::size_t argument_count);

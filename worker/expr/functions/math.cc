@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numbers>
 
 #include "worker/expr/functions/function.h"
 #include "worker/value/decimal.h"
@@ -91,6 +92,16 @@ Value extreme(const Call& call) {
   return extreme_of(name, call[0], kDirection);
 }
 
+template <double (*kFunction)(double)>
+Value of_double(const Call& call) {
+  return Value::real(kFunction(call[0].to_double()));
+}
+
+template <double (*kFunction)(double, double)>
+Value of_doubles(const Call& call) {
+  return Value::real(kFunction(call[0].to_double(), call[1].to_double()));
+}
+
 constexpr auto kFunctions = std::to_array<Function>({
     {"math.greatest", "l", extreme<1>},
     {"math.greatest", "n", extreme<1>},
@@ -101,7 +112,27 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"math.round", "d", whole<Rounding::kHalfAwayFromZero>},
     {"math.round", "ni", round_to_places},
     {"math.trunc", "d", whole<Rounding::kTowardZero>},
-    {"math.sqrt", "n", [](const Call& call) { return Value::real(std::sqrt(call[0].to_double())); }},
+    {"math.sqrt", "n", of_double<std::sqrt>},
+    {"math.cbrt", "n", of_double<std::cbrt>},
+    {"math.exp", "n", of_double<std::exp>},
+    {"math.log", "n", of_double<std::log>},
+    {"math.log2", "n", of_double<std::log2>},
+    {"math.log10", "n", of_double<std::log10>},
+    {"math.sin", "n", of_double<std::sin>},
+    {"math.cos", "n", of_double<std::cos>},
+    {"math.tan", "n", of_double<std::tan>},
+    {"math.asin", "n", of_double<std::asin>},
+    {"math.acos", "n", of_double<std::acos>},
+    {"math.atan", "n", of_double<std::atan>},
+    {"math.sinh", "n", of_double<std::sinh>},
+    {"math.cosh", "n", of_double<std::cosh>},
+    {"math.tanh", "n", of_double<std::tanh>},
+    {"math.pow", "nn", of_doubles<std::pow>},
+    {"math.atan2", "nn", of_doubles<std::atan2>},
+    {"math.hypot", "nn", of_doubles<std::hypot>},
+    {"math.radians", "n", [](const Call& call) { return Value::real(call[0].to_double() / 180 * std::numbers::pi); }},
+    {"math.degrees", "n", [](const Call& call) { return Value::real(call[0].to_double() / std::numbers::pi * 180); }},
+    {"math.pi", "", [](const Call& /*call*/) { return Value::real(std::numbers::pi); }},
     {"math.isNaN", "d", [](const Call& call) { return Value::boolean(std::isnan(call[0].to_double())); }},
     {"math.isInf", "d", [](const Call& call) { return Value::boolean(std::isinf(double_or_zero(call[0]))); }},
     {"math.isFinite", "d", [](const Call& call) { return Value::boolean(std::isfinite(double_or_zero(call[0]))); }},

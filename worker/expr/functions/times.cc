@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "common/base/clock.h"
 #include "worker/expr/functions/function.h"
 #include "worker/value/json.h"
 #include "worker/value/time.h"
@@ -119,12 +120,15 @@ Value millisecond_of_duration(const Call& call) {
   return Value::integer(call[0].as_duration() % kNanosPerSecond / kNanosPerMilli);
 }
 
+Value now(const Call& /*call*/) { return Value::timestamp(time_of_count(wall_clock_ms(), kNanosPerMilli)); }
+
 constexpr auto kFunctions = std::to_array<Function>({
     {"timestamp", "s", [](const Call& call) { return timestamp_from(call.text(0)); }, true, timestamp_from},
     {"timestamp", "i", [](const Call& call) { return checked_timestamp({.seconds = call.integer(0)}); }, true},
     {"timestamp", "t", [](const Call& call) { return call[0]; }, true},
     {"duration", "s", [](const Call& call) { return duration_from(call.text(0)); }, false, duration_from},
     {"duration", "p", [](const Call& call) { return call[0]; }, true},
+    {.name = "now", .body = now, .constant_time = true, .may_run_when_compiling = false},
     {"time.parse", "ss|s", parse_time, false, check_reading_pattern, 1},
     {"time.format", "ts|s", format, false, check_writing_pattern, 1},
     {"time.format", "is|s", format, false, check_writing_pattern, 1},

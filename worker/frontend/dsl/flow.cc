@@ -79,6 +79,23 @@ topology::Windows adapt(const Windows& windows) {
                                                                     : WindowKind::kSession;
   topology::Windows adapted{kind, bounded_ms(windows.size), bounded_ms(windows.advance), bounded_ms(windows.grace)};
   if (windows.retention) adapted.retention = bounded_ms(*windows.retention);
+  adapted.offset = bounded_ms(windows.offset);
+  adapted.time_zone = windows.time_zone;
+  adapted.cumulates = windows.cumulates;
+  adapted.calendar = static_cast<topology::CalendarUnit>(windows.unit);
+  if (adapted.calendar != topology::CalendarUnit::kNone) {
+    adapted.size = longest_of(adapted.calendar);
+    if (!adapted.cumulates) adapted.advance = adapted.size;
+  }
+  if (windows.windows_at) {
+    adapted.own = [windows_at = windows.windows_at](Millis time) {
+      std::vector<std::pair<Millis, Millis>> bounds;
+      for (const Window& window : blaming_the_record([&] { return windows_at(time); })) {
+        bounds.emplace_back(window.start, window.end);
+      }
+      return bounds;
+    };
+  }
   return adapted;
 }
 

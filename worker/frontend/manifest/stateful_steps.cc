@@ -4,6 +4,7 @@
 
 #include "common/base/text.h"
 #include "worker/frontend/manifest/step.h"
+#include "worker/frontend/manifest/windows.h"
 
 namespace millrace::topology::manifest {
 namespace {
@@ -49,30 +50,7 @@ bool aggregates_table(const Step& step) {
   return grouped != nullptr ? grouped->of_table() : std::holds_alternative<Table>(step.input());
 }
 
-Windows read_windows(const Step& step) {
-  spec::Reader& reader = step.reader();
-  Windows windows{.grace = reader.duration(step.field("grace")).value_or(0),
-                  .retention = reader.duration(step.field("retention"))};
-  const Node* kind = reader.one_of(step.argument(), {"tumbling", "hopping", "sliding", "session"});
-  if (kind == nullptr) return windows;
-  if (kind->name == "hopping") {
-    const Node& hopping = reader.object(kind, {"size", "advance"});
-    windows.size = reader.duration(reader.required(hopping, "size", "5m"), 1).value_or(0);
-    windows.advance = reader.duration(reader.required(hopping, "advance", "1m"), 1).value_or(0);
-    return windows;
-  }
-  const bool tumbling = kind->name == "tumbling";
-  windows.size = reader.duration(step.required(kind->name, "5m"), tumbling ? 1 : 0).value_or(0);
-  if (tumbling) {
-    windows.advance = windows.size;
-  } else {
-    windows.kind = kind->name == "sliding" ? WindowKind::kSliding : WindowKind::kSession;
-  }
-  return windows;
-}
-
 Flow window(const Step& step) {
-  step.fields({"tumbling", "hopping", "sliding", "session", "grace", "retention", "late"});
   const Windows windows = read_windows(step);
   const auto late = spec::is_set(step.field("late")) ? std::optional(step.sink(*step.field("late"))) : std::nullopt;
   if (step.ready() && aggregates_table(step)) {

@@ -105,6 +105,12 @@ std::optional<RecordExpression> Step::expression(const Node* node, Operands oper
     compilation_.warn(*node, "Kubernetes takes an expression only as a string",
                       "quote it: " + spec::excerpt(node->text));
   }
+  const auto* grouped = std::get_if<Grouped>(&input_);
+  const bool on_rows = std::holds_alternative<Table>(input_) || (grouped != nullptr && grouped->of_table());
+  if (compiled && on_rows && at_.kind != "peek" && at_.kind != "to" && compiled->expression().reads("now()")) {
+    reader().report(*node, "a table's row may be computed again, and now() would then give another result",
+                    "use it on a stream: before `toTable`, or after `toStream`");
+  }
   return compiled;
 }
 

@@ -241,6 +241,7 @@ class CommittedStore::PageReader {
     if (id.key.starts_with(kNotePrefix)) return false;
     if (range_.after && id <= range_.after->view()) return false;
     if (!store_.encoding_.timed()) return true;
+    if (store_.encoding_.schema().queried_by_start && id.tail < range_.from_time) return false;
     return id.time >= from_ && id.time <= to_ && id.tail <= limits_.tail;
   }
 

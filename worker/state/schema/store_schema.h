@@ -42,6 +42,8 @@ struct StoreSchema {
   ChangelogCleanup cleanup = ChangelogCleanup::kCompact;
   // Whether each input record reads all of its key's entries, which are few. The buffer then caches their ids.
   bool caches_ids_by_key = false;
+  // Whether a query's range of times is about an entry's start, although its time is its end.
+  bool queried_by_start = false;
 
   // Whether entries have a time. Those that do expire, and the engine groups them in segments.
   [[nodiscard]] constexpr bool timed() const { return time != EntryTime::kNone; }
@@ -69,9 +71,9 @@ struct StoreSchema {
 };
 
 // The kinds of store. Each has a file that defines its schema. The numbers are stored, so add new kinds at the end.
-enum class StoreKind : std::uint8_t { kKeyValue, kWindow, kSession };
-extern const StoreSchema kKeyValueSchema, kWindowSchema, kSessionSchema;
-inline constexpr std::array kStoreSchemas{&kKeyValueSchema, &kWindowSchema, &kSessionSchema};
+enum class StoreKind : std::uint8_t { kKeyValue, kWindow, kSession, kPeriod };
+extern const StoreSchema kKeyValueSchema, kWindowSchema, kSessionSchema, kPeriodSchema;
+inline constexpr std::array kStoreSchemas{&kKeyValueSchema, &kWindowSchema, &kSessionSchema, &kPeriodSchema};
 
 inline const StoreSchema& schema_of(StoreKind kind) { return *kStoreSchemas[static_cast<std::size_t>(kind)]; }
 
