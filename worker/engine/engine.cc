@@ -213,6 +213,7 @@ void Engine::resume() {
 void Engine::flush() {
   for (const std::unique_ptr<ProcessorNode>& node : nodes_) node->processor->flush();
   held_bytes_ = 0;
+  wants_commit_ = false;
 }
 
 void Engine::for_each_drop_count(const std::function<void(const DropCount&)>& visit) const {

@@ -36,11 +36,15 @@ class Engine final : public TaskEngine {
   [[nodiscard]] bool has_pending_timer() const override;
   void flush() override;
   [[nodiscard]] std::size_t held_bytes() const override { return held_bytes_; }
+  [[nodiscard]] bool wants_commit() const override { return wants_commit_; }
   [[nodiscard]] EventTimeProgress progress() const override;
   void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const override;
 
   // Closes all that one node has open, if it is one of the task's. Not to be called while `busy`.
   void end_time_at(NodeId id);
+  // Whether it is `busy` only with moving time on, which `advance_one_node` does too. `process` may come between.
+  [[nodiscard]] bool only_moves_time() const { return resumes_asked_ == 0 && advancing_.has_value(); }
+  void advance_one_node() { advance_next_node(); }
   // The source of the record in hand, unless there is none or it came through a repartition topic.
   [[nodiscard]] const Source* original_source() const;
 
@@ -86,6 +90,7 @@ class Engine final : public TaskEngine {
   void advance_if_idle(Millis caught_up_at);
   [[nodiscard]] bool holds_results() const;
   void advance_next_node();
+  [[nodiscard]] Millis within_delays(const Node& node, Millis time) const;
   [[nodiscard]] std::optional<Position> position() const;
 
   const LogicalPlan& plan_;
@@ -117,6 +122,7 @@ class Engine final : public TaskEngine {
   bool starting_ = true;
 
   std::size_t held_bytes_ = 0;
+  bool wants_commit_ = false;
   std::size_t resumes_asked_ = 0;
   std::optional<Silence> silence_;
   std::optional<Advance> advancing_;

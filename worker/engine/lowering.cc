@@ -54,6 +54,10 @@ class Lowering {
   MakeProcessor operator()(const steps::Dedupe& step) const {
     return processors::dedupe(step.id, step.within, store(step.store));
   }
+  MakeProcessor operator()(const steps::Sort& /*step*/) const { throw std::logic_error("sort is not built yet"); }
+  MakeProcessor operator()(const steps::Stateful& /*step*/) const {
+    throw std::logic_error("stateful is not built yet");
+  }
   MakeProcessor operator()(const steps::Process& step) const {
     if (step.make) return step.make;
     return [](UserContext& /*context*/) -> std::unique_ptr<processors::Processor> {

@@ -63,6 +63,8 @@ class Engine::ProcessorNode final : public UserContext {
 
   void cancel(std::uint64_t timer) override;
 
+  void request_commit() override { engine_.wants_commit_ = true; }
+
   [[nodiscard]] processors::SavedTimes& times() override { return saved_times; }
   [[nodiscard]] Millis& order_time() override { return engine_.order_time_; }
   [[nodiscard]] bool takes_early_records() const override { return engine_.takes_early_records_; }

@@ -115,6 +115,8 @@ class TaskEngine {
   virtual void flush() = 0;
   // The memory that they take until then, apart from those that the stores account for.
   [[nodiscard]] virtual std::size_t held_bytes() const = 0;
+  // Whether a processor has asked for a commit since the last `flush`.
+  [[nodiscard]] virtual bool wants_commit() const { return false; }
 
   // Stream time and whatever else must be committed with the input offsets. Its promises hold only after `flush`.
   [[nodiscard]] virtual EventTimeProgress progress() const = 0;

@@ -20,6 +20,8 @@ class UserContext : public processors::Context {
   // `fire` gets the clock's time, and may throw expr::ValueError. Missed intervals are skipped.
   virtual std::uint64_t schedule(TimerClock clock, Millis interval, std::function<void(Millis)> fire) = 0;
   virtual void cancel(std::uint64_t timer) = 0;
+  // Brings the next commit forward.
+  virtual void request_commit() = 0;
 
   [[nodiscard]] virtual Millis stream_time() const = 0;  // The task's; kNoTime before its first record.
   [[nodiscard]] virtual Millis wall_clock() const = 0;

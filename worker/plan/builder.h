@@ -60,6 +60,9 @@ class Stream {
   Stream merge(const Origin& at, const std::vector<Stream>& others) const;
   Stream repartition(const Origin& at, std::optional<int> partitions, Partitioner partitioner = {}) const;
   Stream dedupe(const Origin& at, Function id, Millis within, const StoreOptions& store) const;
+  // `late` gets the records that are more than `grace` behind.
+  Stream sort(const Origin& at, Millis grace, std::optional<Sink> late, const StoreOptions& store) const;
+  Stream stateful(const Origin& at, steps::Stateful step, const StoreOptions& store) const;
   Stream process(const Origin& at, UserStep step) const;
   void to(const Origin& at, Sink sink) const;
 

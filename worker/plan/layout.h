@@ -47,11 +47,12 @@ struct Subtopology {
   std::vector<InputTopic> inputs;
   std::vector<std::string> outputs;  // Every topic it may write: sinks, repartitions, late records, dead letters.
   std::vector<state::StoreDefinition> stores;
-  std::vector<Lane> lanes;  // Each input is in one.
+  std::vector<Lane> lanes;    // Each input is in one.
+  bool has_timeouts = false;  // By event time. A quiet partition's fire by the time of the others.
 
-  // Whether it reads or writes a sorted topic.
+  // Whether it reads or writes a sorted topic, or its tasks need each other's times.
   [[nodiscard]] bool has_watermarks() const {
-    return std::ranges::any_of(inputs, &InputTopic::sorted) ||
+    return has_timeouts || std::ranges::any_of(inputs, &InputTopic::sorted) ||
            std::ranges::any_of(lanes, [](const Lane& lane) { return !lane.feeds.empty(); });
   }
 };

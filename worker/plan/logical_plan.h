@@ -45,7 +45,8 @@ struct Node {
     bool shares_clock = false;  // It closes windows by the latest timestamp that has reached it in any partition.
     // At the sink of a sorted topic: the sources and holding steps that give its records their order times.
     std::vector<NodeId> clocks;
-    bool after_table_join = false;  // So one row's changes may come from several of those.
+    bool after_table_join = false;   // So one row's changes may come from several of those.
+    std::vector<NodeId> delayed_by;  // The steps before it that have a `Traits::delay`, also in other sub-topologies.
   };
 
   Origin at;

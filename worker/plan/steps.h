@@ -216,6 +216,28 @@ struct Dedupe {
   [[nodiscard]] CelList cel() const { return id.cel(); }
 };
 
+// Holds each record until stream time is `grace` past it.
+struct Sort {
+  Millis grace = 0;
+  std::string buffer;
+};
+
+// State for each key. The functions that emit give a list, or null for none.
+struct Stateful {
+  struct Timeout {
+    Millis after = 0;
+    bool by_wall_clock = false;
+    Folder emit;  // Sees the state, and a record that has only a key and a timestamp. It may be empty.
+  };
+  Function init;  // Without it, a new key's state is null.
+  Folder update;  // Null deletes the state.
+  Joiner emit;    // Sees the new state and the previous one. Without it, the new state is sent.
+  std::optional<Timeout> timeout;
+  std::string store;  // The builder names these two.
+  std::string timers;
+  [[nodiscard]] CelList cel() const { return cel_of(init, update, emit, timeout ? timeout->emit : Folder()); }
+};
+
 struct Process {
   decltype(UserStep::make) make;  // Empty if only spec.image has the processor.
   bool keeps_key = false;
@@ -338,10 +360,11 @@ struct ForeignKeyResolve {
   [[nodiscard]] CelList cel() const { return join.joiner.cel(); }
 };
 
-using Any = std::variant<ReadTopics, WriteTopic, Repartition, WriteRepartition, ReadRepartition, Filter, MapValues,
-                         Peek, Map, Branch, BranchStart, Merge, ToStream, FlatMap, Dedupe, Process, TableSource,
-                         TableFilter, TableMapValues, Aggregate, Suppress, GroupTable, StreamJoin, StreamTableJoin,
-                         GlobalTableJoin, TableJoin, ForeignKeySubscribe, ForeignKeyRespond, ForeignKeyResolve>;
+using Any =
+    std::variant<ReadTopics, WriteTopic, Repartition, WriteRepartition, ReadRepartition, Filter, MapValues, Peek, Map,
+                 Branch, BranchStart, Merge, ToStream, FlatMap, Dedupe, Sort, Stateful, Process, TableSource,
+                 TableFilter, TableMapValues, Aggregate, Suppress, GroupTable, StreamJoin, StreamTableJoin,
+                 GlobalTableJoin, TableJoin, ForeignKeySubscribe, ForeignKeyRespond, ForeignKeyResolve>;
 
 // What `apply` may ask of its `out`.
 struct Children {

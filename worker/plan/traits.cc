@@ -27,6 +27,25 @@ Traits traits(const steps::Dedupe& /*step*/) {
   return {.on_stream = true, .updates = Updates::kEvery, .time_use = TimeUse::kOrder};
 }
 
+Traits traits(const steps::Sort& step) {
+  return {.on_stream = true,
+          .updates = Updates::kEvery,
+          .time_use = TimeUse::kOrder,
+          .holds_results = true,
+          .delay = step.grace,
+          .sorts = true};
+}
+
+Traits traits(const steps::Stateful& step) {
+  const bool by_event_time = step.timeout && !step.timeout->by_wall_clock;
+  return {.on_stream = true,
+          .updates = Updates::kEvery,
+          .time_use = TimeUse::kOrder,
+          .holds_results = by_event_time,
+          .has_timeouts = by_event_time,
+          .sets_timestamps = step.timeout.has_value()};
+}
+
 // Nothing is known of a user's code, so it may do anything.
 Traits traits(const steps::Process& step) {
   return {

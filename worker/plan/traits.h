@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "worker/plan/steps.h"
 
@@ -30,6 +31,10 @@ struct Traits {
 
   TimeUse time_use = TimeUse::kNone;
   bool holds_results = false;  // Until its own stream time has moved on.
+  // Its records leave this long behind its stream time, so time must not move on further than that in later steps.
+  std::optional<Millis> delay;
+  bool sorts = false;         // Every repartition after it must keep its records in order.
+  bool has_timeouts = false;  // By event time.
   bool sets_timestamps = false;
   bool joins_tables = false;
 };

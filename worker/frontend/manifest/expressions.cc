@@ -14,11 +14,11 @@ namespace {
 using expr::Value;
 using Kind = spec::Node::Kind;
 
-// The arguments are key, timestamp, headers, up to two operands, perhaps the window's bounds, and perhaps `change`.
+// The arguments are key, timestamp, headers, up to three operands, perhaps the window's bounds, and perhaps `change`.
 constexpr std::size_t kTimestampSlot = 1;
 constexpr std::size_t kHeadersSlot = 2;
 constexpr std::size_t kOperandSlot = 3;
-constexpr std::size_t kMaxSlots = 8;
+constexpr std::size_t kMaxSlots = 9;
 
 std::vector<std::string> names_of(Operands operands) {
   switch (operands) {
@@ -30,6 +30,12 @@ std::vector<std::string> names_of(Operands operands) {
       return {"value", "item"};
     case Operands::kLeftAndRight:
       return {"left", "right"};
+    case Operands::kState:
+      return {"state"};
+    case Operands::kValueAndState:
+      return {"value", "state"};
+    case Operands::kValueStateAndPrevious:
+      return {"value", "state", "previous"};
     case Operands::kNone:
       break;
   }
@@ -119,9 +125,9 @@ std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, con
 }
 
 template <typename Use>
-auto RecordExpression::with_arguments(const Record& record, const Value* first, const Value* second,
+auto RecordExpression::with_arguments(const Record& record, const Value* first, const Value* second, const Value* third,
                                       const Use& use) const {
-  std::array<const Value*, kMaxSlots> slots = {&record.key, nullptr, nullptr, first, second};
+  std::array<const Value*, kMaxSlots> slots = {&record.key, nullptr, nullptr, first, second, third};
   const expr::Expression::Arguments arguments(slots.data(), slots_);
   if (!reads_more_than_values_) return use(arguments);
 
@@ -138,12 +144,15 @@ auto RecordExpression::with_arguments(const Record& record, const Value* first, 
   return use(arguments);
 }
 
-Value RecordExpression::evaluate(const Record& record, const Value* first, const Value* second) const {
-  return with_arguments(record, first, second, [this](auto arguments) { return expression_.evaluate(arguments); });
+Value RecordExpression::evaluate(const Record& record, const Value* first, const Value* second,
+                                 const Value* third) const {
+  return with_arguments(record, first, second, third,
+                        [this](auto arguments) { return expression_.evaluate(arguments); });
 }
 
 bool RecordExpression::test(const Record& record) const {
-  return with_arguments(record, &record.value, nullptr, [this](auto arguments) { return expression_.test(arguments); });
+  return with_arguments(record, &record.value, nullptr, nullptr,
+                        [this](auto arguments) { return expression_.test(arguments); });
 }
 
 }  // namespace millrace::topology::manifest

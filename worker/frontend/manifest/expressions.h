@@ -11,7 +11,16 @@
 namespace millrace::topology::manifest {
 
 // What an expression sees besides `key`, `timestamp`, `headers` and the window.
-enum class Operands : std::uint8_t { kNone, kValue, kValueAndAcc, kValueAndItem, kLeftAndRight };
+enum class Operands : std::uint8_t {
+  kNone,
+  kValue,
+  kValueAndAcc,
+  kValueAndItem,
+  kLeftAndRight,
+  kState,
+  kValueAndState,
+  kValueStateAndPrevious
+};
 
 // An expression whose variables come from a record. Threads may share it.
 class RecordExpression {
@@ -20,9 +29,9 @@ class RecordExpression {
   static std::optional<RecordExpression> read(spec::Reader& reader, const spec::Node* node, Operands operands,
                                               bool windowed);
 
-  // `first` and `second` are the operands, in the order of their name. Both throw expr::ValueError.
+  // `first`, `second` and `third` are the operands, in the order of their name. Both throw expr::ValueError.
   [[nodiscard]] expr::Value evaluate(const Record& record, const expr::Value* first = nullptr,
-                                     const expr::Value* second = nullptr) const;
+                                     const expr::Value* second = nullptr, const expr::Value* third = nullptr) const;
   [[nodiscard]] bool test(const Record& record) const;
 
   [[nodiscard]] const expr::Expression& expression() const { return expression_; }
@@ -31,7 +40,8 @@ class RecordExpression {
   RecordExpression(expr::Expression expression, std::size_t operands, bool windowed);
 
   template <typename Use>
-  auto with_arguments(const Record& record, const expr::Value* first, const expr::Value* second, const Use& use) const;
+  auto with_arguments(const Record& record, const expr::Value* first, const expr::Value* second,
+                      const expr::Value* third, const Use& use) const;
 
   expr::Expression expression_;
   std::size_t window_slot_;
