@@ -13,7 +13,7 @@ millrace_part(base FOLDERS common/base
   USES fmt::fmt
   HIDES spdlog::spdlog nlohmann_json::nlohmann_json prometheus-cpp::core absl::time)
 target_include_directories(millrace_base PUBLIC ${PROJECT_SOURCE_DIR} include)
-millrace_part(api FOLDERS common/api USES millrace_base HIDES yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+millrace_part(api FOLDERS common/api USES millrace_base HIDES yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json re2::re2)
 millrace_part(http FOLDERS common/http USES millrace_base HIDES httplib::httplib cpprest OpenSSL::SSL OpenSSL::Crypto)
 millrace_part(identity FOLDERS common/identity
   USES millrace_http

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <memory>
 #include <span>
 
 #include "common/kafka/broker_monitor.h"
@@ -163,6 +164,20 @@ std::map<std::string, TopicIdentity> Admin::describe_topics(const std::set<std::
                    static_cast<int>(items(rd_kafka_TopicDescription_partitions, topic).size())};
   }
   return found;
+}
+
+std::set<std::string> Admin::topic_names() {
+  const rd_kafka_metadata_t* reply = nullptr;
+  const rd_kafka_resp_err_t code =
+      rd_kafka_metadata(client_.handle(), /*all_topics=*/1, nullptr, &reply, static_cast<int>(timeout_ms_));
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR) throw Error(code, "list topics", client_.last_connection_error());
+  const std::unique_ptr<const rd_kafka_metadata_t, decltype(&rd_kafka_metadata_destroy)> metadata(
+      reply, &rd_kafka_metadata_destroy);
+  std::set<std::string> names;
+  for (const auto& topic : std::span(metadata->topics, static_cast<std::size_t>(metadata->topic_cnt))) {
+    names.insert(topic.topic);
+  }
+  return names;
 }
 
 std::map<std::string, TopicConfig> Admin::topic_configs(const std::set<std::string>& names) {

@@ -17,12 +17,6 @@ struct NewTopic {
   Config config;
 };
 
-struct TopicConfig {
-  Config values;                     // Every setting in force.
-  std::set<std::string> overridden;  // Those that the topic has a value of its own for.
-  bool operator==(const TopicConfig&) const = default;
-};
-
 // Administrative requests, on a handle that never fetches, so none waits behind a long poll. Threads may share it.
 // Every call blocks for at most `timeout_ms`, and throws Error if any part of it fails.
 class Admin final : public ClusterQueries {
@@ -37,8 +31,8 @@ class Admin final : public ClusterQueries {
 
   std::map<std::string, TopicIdentity> describe_topics(const std::set<std::string>& names) override;
 
-  // A topic whose settings this client may not read is left out.
-  std::map<std::string, TopicConfig> topic_configs(const std::set<std::string>& names);
+  std::set<std::string> topic_names() override;
+  std::map<std::string, TopicConfig> topic_configs(const std::set<std::string>& names) override;
 
   // Sets all of these or none, and leaves other settings alone. Brokers learn of it a moment after this returns.
   void alter_topic_config(const std::string& topic, const Config& config);

@@ -20,6 +20,12 @@ struct TopicIdentity {
   bool operator==(const TopicIdentity&) const = default;
 };
 
+struct TopicConfig {
+  Config values;                     // Every setting in force.
+  std::set<std::string> overridden;  // Those that the topic has a value of its own for.
+  bool operator==(const TopicConfig&) const = default;
+};
+
 enum class Boundary : std::uint8_t {
   kStart,
   kStableEnd,      // The last stable offset: before the first open transaction.
@@ -33,6 +39,12 @@ class ClusterQueries {
 
   // Topics that do not exist are left out.
   virtual std::map<std::string, TopicIdentity> describe_topics(const std::set<std::string>& names) = 0;
+
+  // Of every topic that this client may describe.
+  virtual std::set<std::string> topic_names() = 0;
+
+  // A topic whose settings this client may not read is left out.
+  virtual std::map<std::string, TopicConfig> topic_configs(const std::set<std::string>& names) = 0;
 
   virtual Offsets list_offsets(const std::set<Partition>& partitions, Boundary boundary) = 0;
 

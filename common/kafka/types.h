@@ -33,6 +33,7 @@ using ErrorCode = int;
 
 // Those that the data path tells apart.
 inline constexpr ErrorCode kLeaderNotAvailable = 5;
+inline constexpr ErrorCode kTopicDenied = 29;
 inline constexpr ErrorCode kInvalidTransactionState = 48;
 inline constexpr ErrorCode kUnstableOffsetCommit = 88;
 inline constexpr ErrorCode kOffsetOutOfRange = -140;  // A fetch from an offset that the partition does not have.

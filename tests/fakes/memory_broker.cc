@@ -45,6 +45,12 @@ std::map<std::string, kafka::TopicIdentity> MemoryBroker::describe_topics(const 
   return found;
 }
 
+std::set<std::string> MemoryBroker::topic_names() {
+  std::set<std::string> names;
+  for (const auto& [name, logs] : topics_) names.insert(name);
+  return names;
+}
+
 kafka::Offsets MemoryBroker::list_offsets(const std::set<Partition>& partitions, kafka::Boundary boundary) {
   kafka::Offsets offsets;
   for (const Partition& partition : partitions) {

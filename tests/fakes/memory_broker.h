@@ -89,6 +89,10 @@ class MemoryBroker final : public kafka::ClusterQueries {
   [[nodiscard]] bool has_open_transactions() const;
 
   std::map<std::string, kafka::TopicIdentity> describe_topics(const std::set<std::string>& names) override;
+  std::set<std::string> topic_names() override;
+  std::map<std::string, kafka::TopicConfig> topic_configs(const std::set<std::string>& /*names*/) override {
+    return {};
+  }
   kafka::Offsets list_offsets(const std::set<kafka::Partition>& partitions, kafka::Boundary boundary) override;
   kafka::CommittedOffsets committed_offsets(const std::string& group, const std::set<kafka::Partition>& partitions,
                                             bool stable = true) override;

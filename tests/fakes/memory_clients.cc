@@ -35,6 +35,12 @@ std::map<std::string, kafka::TopicIdentity> MemoryClients::describe_topics(const
   return found;
 }
 
+std::set<std::string> MemoryClients::topic_names() {
+  std::set<std::string> names;
+  query(Request::kMetadata, [&] { names = broker_.topic_names(); });
+  return names;
+}
+
 kafka::Offsets MemoryClients::list_offsets(const std::set<kafka::Partition>& partitions, kafka::Boundary boundary) {
   kafka::Offsets found;
   if (!partitions.empty()) query(Request::kListOffsets, [&] { found = broker_.list_offsets(partitions, boundary); });

@@ -70,6 +70,10 @@ class MemoryClients final : public kafka::Clients, public kafka::ClusterQueries 
   std::unique_ptr<kafka::Sink> make_sink(const kafka::Config& config, Millis timeout_ms) override;
 
   std::map<std::string, kafka::TopicIdentity> describe_topics(const std::set<std::string>& names) override;
+  std::set<std::string> topic_names() override;
+  std::map<std::string, kafka::TopicConfig> topic_configs(const std::set<std::string>& /*names*/) override {
+    return {};
+  }
   kafka::Offsets list_offsets(const std::set<kafka::Partition>& partitions, kafka::Boundary boundary) override;
   kafka::CommittedOffsets committed_offsets(const std::string& group, const std::set<kafka::Partition>& partitions,
                                             bool stable = true) override;

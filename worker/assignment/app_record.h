@@ -1,12 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 
 #include "common/api/topology_description.h"
 
 namespace millrace::assignment {
+
+// What a source that does not start at the beginning found when the app first read it. Partitions that came later are
+// read from their beginning.
+struct FirstRead {
+  std::int64_t at_ms = 0;
+  std::map<std::string, int> partitions;  // By topic.
+  std::map<std::string, std::string> topic_ids;
+  bool operator==(const FirstRead&) const = default;
+};
 
 // What an app has recorded of itself. A name is recorded before the thing is made, and stays until a reset or cleanup
 // has removed the thing.
@@ -20,6 +30,7 @@ struct AppRecord {
   std::set<std::string> snapshot_urls;
   std::string unfinished;  // "reset" or "cleanup" from that command's first change to its last. No worker runs then.
   std::string last_reset;  // The id that the last finished reset was given.
+  std::map<std::string, FirstRead> first_reads;  // By the name of a topic or a pattern.
   bool operator==(const AppRecord&) const = default;
 };
 

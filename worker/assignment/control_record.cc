@@ -25,6 +25,7 @@ void from_json(const json& in, TaskId& task) {
 // These member names are the stored format: renaming one needs a new kControlFormat.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AppRecord, revision, generation, subtopologies, snapshot_urls, unfinished,
                                    last_reset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FirstRead, at_ms, partitions, topic_ids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerInfo, name, endpoint, node, zone, transactional_ids, draining)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubtopologyTasks, partitions, stateful)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopologyFingerprint, version, subtopologies)
@@ -104,6 +105,7 @@ AppRecord read_app_record(const json& body) {
   auto record = body.get<AppRecord>();
   record.description = std::move(*parsed);
   if (body.contains("canonical_stores")) body.at("canonical_stores").get_to(record.canonical_stores);
+  if (body.contains("first_reads")) body.at("first_reads").get_to(record.first_reads);
   return record;
 }
 
@@ -134,6 +136,7 @@ ControlRecord app_record(const AppRecord& record) {
   json body = record;
   body["outline"] = json::parse(to_text(record.description));
   if (!record.canonical_stores.empty()) body["canonical_stores"] = record.canonical_stores;
+  if (!record.first_reads.empty()) body["first_reads"] = record.first_reads;
   return {std::string(kAppKey), encode(std::move(body))};
 }
 

@@ -64,6 +64,9 @@ class Output {
   virtual ~Output() = default;
   virtual void send(std::size_t output, const OutputRecord& record) = 0;
   [[nodiscard]] virtual int partitions(std::size_t output) const = 0;
+  // Has the output after the last of Subtopology::outputs stand for `topic`, until the next call. Throws Unproducible
+  // if that cannot be written.
+  virtual void route(const std::string& topic) { throw Unproducible("there is no topic " + topic); }
   // What the changelog of one of Subtopology::stores takes in one record, key and value together.
   [[nodiscard]] virtual std::size_t max_entry_bytes(std::size_t /*store*/) const {
     return std::numeric_limits<std::size_t>::max();

@@ -4,12 +4,14 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "worker/plan/layout.h"
 #include "worker/plan/stores.h"
 #include "worker/plan/user_function.h"
 #include "worker/serde/connect/envelope.h"
@@ -58,7 +60,31 @@ struct Source {
   std::optional<serde::connect::Envelope> envelope;  // Opened before `convert`.
   std::optional<bool> repartition;                   // Unless given, `repartition_sources` decides.
   Partitioner partitioner;                           // The producer's, if that is a C++ program's own.
+  std::optional<StartTime> start_time;
+  // An api::TopicPattern's name, or empty. `topics` holds that name alone, until Graph::reading puts its matches there.
+  std::string topic_pattern;
+
+  // What the app calls its topics, whichever there are.
+  [[nodiscard]] std::vector<std::string> declared_names() const {
+    return topic_pattern.empty() ? topics : std::vector{topic_pattern};
+  }
 };
+
+struct TopicFormats {
+  serde::FormatPtr key;
+  serde::FormatPtr value;
+};
+
+// A record's topic is `prefix`, and then the text that `name` gives.
+struct Route {
+  std::string prefix;
+  Function name;
+  // For formats whose subjects are named after the topic. Otherwise it is empty, and the sink's own are used.
+  std::function<TopicFormats(const std::string& topic)> formats;
+};
+
+// Gives any number of partitions below `partitions`, or nothing for the default.
+using Multicaster = std::function<std::optional<std::set<int>>(const Record&, int partitions)>;
 
 struct Sink {
   std::string topic;
@@ -66,6 +92,8 @@ struct Sink {
   serde::FormatPtr value_format = serde::json_format();
   bool windowed_key = false;  // Kafka Streams' binary windowed key, in place of the window headers.
   Partitioner partitioner;
+  Multicaster multicaster;     // In place of `partitioner`.
+  std::optional<Route> route;  // In place of `topic`, which is then empty.
 };
 
 inline constexpr std::string_view kWindowStartHeader = "window.start";

@@ -95,6 +95,17 @@ std::shared_ptr<const Graph> Graph::continuing(KeyHistory history) const {
   return std::make_shared<const Graph>(std::move(plan));
 }
 
+std::shared_ptr<const Graph> Graph::reading(const std::map<std::string, std::set<std::string>>& matches) const {
+  LogicalPlan plan = written_;
+  for (Node& node : plan.nodes) {
+    auto* read = std::get_if<steps::ReadTopics>(&node.step);
+    if (read == nullptr || read->source.topic_pattern.empty()) continue;
+    const std::set<std::string>& topics = matches.at(read->source.topic_pattern);
+    read->source.topics.assign(topics.begin(), topics.end());
+  }
+  return std::make_shared<const Graph>(std::move(plan));
+}
+
 const StoreSpec* Graph::store(std::string_view name) const {
   const auto found = plan_.stores.find(name);
   return found == plan_.stores.end() ? nullptr : &found->second;

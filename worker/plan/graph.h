@@ -12,11 +12,6 @@
 
 namespace millrace::topology {
 
-struct TopicFormats {
-  serde::FormatPtr key;
-  serde::FormatPtr value;
-};
-
 // A logical plan that has been through all the passes. It never changes, so threads may share it.
 class Graph {
  public:
@@ -25,6 +20,10 @@ class Graph {
 
   // The same flows, for an app that has run before. Throws BuildError if they cannot go on from what it has stored.
   [[nodiscard]] std::shared_ptr<const Graph> continuing(KeyHistory history) const;
+
+  // The same flows, with each pattern's topics in place of its name. `matches` is by that name, and has a topic for
+  // each. Nodes, sub-topologies, stores and internal topics stay as they are.
+  [[nodiscard]] std::shared_ptr<const Graph> reading(const std::map<std::string, std::set<std::string>>& matches) const;
 
   // With the detours that tasks on several partitions need.
   [[nodiscard]] const LogicalPlan& for_workers() const { return with_detours_ ? *with_detours_ : plan_; }

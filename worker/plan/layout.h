@@ -19,6 +19,13 @@ enum class Precedence : std::uint8_t {
   kNone,
 };
 
+// Where a source starts in the partitions that its topics have when the app first reads them.
+struct StartTime {
+  Millis ms = 0;
+  bool before_first_start = false;  // `ms` is then a duration.
+  bool operator==(const StartTime&) const = default;
+};
+
 struct InputTopic {
   std::string topic;          // The full name; a repartition topic's includes the applicationId.
   bool repartition = false;   // Written by this app.
@@ -27,6 +34,11 @@ struct InputTopic {
   // taken in event-time order.
   bool sorted = false;
   Precedence precedence = Precedence::kNone;
+  std::optional<StartTime> start_time;
+  std::string pattern;  // As Source::topic_pattern.
+
+  // What the app calls it, whichever topics there are.
+  [[nodiscard]] const std::string& declared_name() const { return pattern.empty() ? topic : pattern; }
 };
 
 // Inputs of a task that are merged by event time. A task has one lane unless an input would then wait for itself, as

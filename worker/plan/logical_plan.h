@@ -71,7 +71,7 @@ struct Node {
 
   [[nodiscard]] bool is_source() const { return is<steps::ReadTopics, steps::ReadRepartition>(); }
   [[nodiscard]] bool is_sink() const { return is<steps::WriteTopic, steps::WriteRepartition>(); }
-  // Both are empty for other nodes.
+  // Both are empty for other nodes, and the second for a sink that has a route.
   [[nodiscard]] std::span<const std::string> topics_read() const;
   [[nodiscard]] std::string_view topic_written() const;
 };
@@ -145,6 +145,7 @@ struct LogicalPlan {
   std::vector<GlobalSource> globals;
   KeyHistory history;
 
+  bool reads_origins = false;  // Whether an expression reads `topic`, `partition` or `offset`.
   std::vector<KeyCheck> key_checks;
   std::vector<PlacedRepartition> repartitions;          // By name, then the detours.
   std::vector<std::vector<std::string>> copartitioned;  // Topics that must have equal partition counts.
@@ -152,6 +153,8 @@ struct LogicalPlan {
   std::set<Detour> wanted_detours;
 
   [[nodiscard]] bool is_global(std::string_view store) const;
+  // Whether a table's changes, and records on a detour, take their origins through a repartition topic as others do.
+  [[nodiscard]] bool keeps_all_origins() const { return reads_origins || !options.on_error.dead_letter_topic.empty(); }
   // The topic of a RecordOrigin. Empty if no flow reads it any more.
   [[nodiscard]] std::string_view input_topic(std::uint32_t id) const;
 };

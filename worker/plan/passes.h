@@ -9,6 +9,9 @@ namespace millrace::topology {
 // Marks the Debezium sources whose `change` a step reads. Throws BuildError for an expression that cannot have one.
 [[nodiscard]] LogicalPlan carry_changes(LogicalPlan plan);
 
+// Notes whether a step reads `topic`, `partition` or `offset`. Throws BuildError for one whose records may have none.
+[[nodiscard]] LogicalPlan check_origins(LogicalPlan plan);
+
 // Decides which sources are read through a repartition topic. Throws what `place_repartitions` does.
 [[nodiscard]] LogicalPlan repartition_sources(LogicalPlan plan);
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -58,6 +59,7 @@ struct RecordOrigin {
   std::uint32_t topic = 0;  // The `progress_id` of its name, which LogicalPlan::input_topic gives back.
   std::int32_t partition = 0;
   std::int64_t offset = 0;
+  std::string_view topic_name;  // Empty if it came through a repartition topic, and no flow reads its topic any more.
   bool operator==(const RecordOrigin&) const = default;
 };
 

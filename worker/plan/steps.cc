@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 #include "worker/plan/change_header.h"
 
@@ -49,6 +50,39 @@ void Map::map_the_rest(const Record& record, Record& mapped, OwnedHeaders& repla
   if (timestamp) compute(timestamp, mapped.timestamp);
   const auto new_headers = [this](const Record& input) { return headers_from(headers(input), input); };
   if (headers && compute(new_headers, replaced)) mapped.headers = &replaced;
+}
+
+CelList EditHeaders::cel() const {
+  CelList all;
+  for (const Setting& setting : set) append(all, setting.value.cel());
+  return all;
+}
+
+Record EditHeaders::edited(const Record& record, OwnedHeaders& headers) const {
+  const std::span<const HeaderView> before = record.header_list();
+  std::vector<HeaderView> views(before.begin(), before.end());
+  std::erase_if(views, [this](const HeaderView& header) { return std::ranges::count(remove, header.name) > 0; });
+  Record result = record;
+  std::vector<Value> values(set.size());
+  std::vector<std::string> scratch(set.size());
+  for (std::size_t index = 0; index < set.size(); ++index) {
+    const Setting& setting = set[index];
+    const std::optional<NullableBytes> text = unless_deleted(record, [&](const Record& input) {
+      values[index] = setting.value(input).resolved();
+      return plain_text(values[index], scratch[index]);
+    });
+    if (!text) {
+      result.only_deletes = true;
+      continue;
+    }
+    const auto has_name = [&](const HeaderView& header) { return header.name == setting.name; };
+    const auto place = std::ranges::find_if(views, has_name) - views.begin();
+    std::erase_if(views, has_name);
+    views.insert(views.begin() + place, {setting.name, *text});
+  }
+  headers.assign(views);
+  result.headers = views.empty() ? nullptr : &headers;
+  return result;
 }
 
 CelList Branch::cel() const {

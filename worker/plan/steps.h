@@ -58,6 +58,7 @@ struct ReadTopics {
 struct WriteTopic {
   Sink sink;
   bool session_keys = false;  // The layout of a windowed key.
+  [[nodiscard]] CelList cel() const { return sink.route ? sink.route->name.cel() : CelList(); }
 };
 
 // A repartition that the user asked for. `place_repartitions` replaces it with the next two.
@@ -156,6 +157,25 @@ struct Map {
   }
   // `mapped` may come to point to `replaced`.
   void map_the_rest(const Record& record, Record& mapped, OwnedHeaders& replaced) const;
+};
+
+// Leaves all other headers as they are. One that is set takes the place of the first of its name, and the later ones
+// go. Each function sees the record as it arrived, and gives a string, bytes or null.
+struct EditHeaders {
+  struct Setting {
+    std::string name;
+    Function value;
+  };
+  std::vector<Setting> set;
+  std::vector<std::string> remove;
+
+  [[nodiscard]] CelList cel() const;
+  void apply(const Record& record, auto& out) const {
+    OwnedHeaders headers;
+    out.forward(edited(record, headers));
+  }
+  // The result may point to `headers`.
+  [[nodiscard]] Record edited(const Record& record, OwnedHeaders& headers) const;
 };
 
 // Forwards to the child of the first condition that holds. An empty condition always holds. A delete also goes to each
@@ -362,8 +382,8 @@ struct ForeignKeyResolve {
 
 using Any =
     std::variant<ReadTopics, WriteTopic, Repartition, WriteRepartition, ReadRepartition, Filter, MapValues, Peek, Map,
-                 Branch, BranchStart, Merge, ToStream, FlatMap, Dedupe, Sort, Stateful, Process, TableSource,
-                 TableFilter, TableMapValues, Aggregate, Suppress, GroupTable, StreamJoin, StreamTableJoin,
+                 EditHeaders, Branch, BranchStart, Merge, ToStream, FlatMap, Dedupe, Sort, Stateful, Process,
+                 TableSource, TableFilter, TableMapValues, Aggregate, Suppress, GroupTable, StreamJoin, StreamTableJoin,
                  GlobalTableJoin, TableJoin, ForeignKeySubscribe, ForeignKeyRespond, ForeignKeyResolve>;
 
 // What `apply` may ask of its `out`.

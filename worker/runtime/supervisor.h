@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "common/base/guarded.h"
 #include "common/base/published.h"
@@ -54,7 +55,8 @@ class Supervisor {
   void enter(WorkerState state);
 
   Guarded<std::shared_ptr<const topology::Topology>> topology_;
-  topology::KeyHistory history_;  // The one that `topology_` was planned on.
+  std::set<int> routed_batch_bytes_;  // For AppTopics.
+  topology::KeyHistory history_;      // The one that `topology_` was planned on.
   WorkerOptions options_;
   MemoryBudget memory_;
   std::shared_ptr<state::Resources> resources_;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "common/kafka/admin.h"
@@ -28,6 +29,10 @@ struct AppTopics {
   std::map<std::string, TopicSettings> settings;
   std::map<std::string, kafka::TopicConfig> configs;  // What `settings` were read from.
   std::map<std::string, std::string> changelog_ids;
+  // Where a partition with no committed offset starts, in place of what InputTopic::start_latest says. One that lies
+  // before the partition's beginning stands for that.
+  kafka::Offsets start_offsets;
+  std::set<int> routed_batch_bytes;  // The `max_batch_bytes` of topics that `topicFrom` has named.
 };
 
 }  // namespace millrace::runtime
