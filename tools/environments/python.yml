@@ -13,6 +13,7 @@ dependencies:
   - jsonschema
   - orjson
   - protobuf
+  - python-duckdb=1.5.1
   - pytest=9.1.1
   - pytest-xdist=3.8
   - minio=7.2.20
