@@ -59,8 +59,9 @@ struct Subtopology {
   std::vector<InputTopic> inputs;
   std::vector<std::string> outputs;  // Every topic it may write: sinks, repartitions, late records, dead letters.
   std::vector<state::StoreDefinition> stores;
-  std::vector<Lane> lanes;    // Each input is in one.
-  bool has_timeouts = false;  // By event time. A quiet partition's fire by the time of the others.
+  std::vector<Lane> lanes;                // Each input is in one.
+  bool has_timeouts = false;              // By event time. A quiet partition's fire by the time of the others.
+  std::set<std::string> routed_prefixes;  // Of the sinks that choose a topic for each record.
 
   // Whether it reads or writes a sorted topic, or its tasks need each other's times.
   [[nodiscard]] bool has_watermarks() const {
