@@ -179,6 +179,11 @@ spec:
                     description: The dead-letter topic. Required with `deadLetter`, and refused
                       with the other actions.
                     type: string
+              params:
+                description: Values that expressions read (docs/params.md) as `params.NAME`. Each
+                  is any JSON value, or `{secretName, key}` for a Secret's key.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               image:
                 description: An image whose program is built on the C++ library (docs/library.md).
                   The program provides either the whole topology, or the processors for `process`

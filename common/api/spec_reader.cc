@@ -175,9 +175,9 @@ void read_reprocess(Reader& reader, const Node* node, Reprocess& out) {
 }  // namespace
 
 void read_spec(Reader& reader, const Node* node, const ParseOptions& options, StreamApp& out) {
-  const Node& map = reader.object(node, {"applicationId", "kafka", "guarantee", "onError", "topology", "image",
-      "commitInterval", "sessionTimeout", "idleAdvance", "schemaRegistry", "replicas", "threads", "standby", "suspend",
-      "resources", "storage", "podTemplate", "autoscaling", "recoveryTarget", "snapshots", "deletionPolicy",
+  const Node& map = reader.object(node, {"applicationId", "kafka", "guarantee", "onError", "topology", "params",
+      "image", "commitInterval", "sessionTimeout", "idleAdvance", "schemaRegistry", "replicas", "threads", "standby",
+      "suspend", "resources", "storage", "podTemplate", "autoscaling", "recoveryTarget", "snapshots", "deletionPolicy",
       "reprocess"});
   out.application_id = reader.name(map.find("applicationId"), 180).value_or(default_application_id(out));
   check_application_id(reader, map, out);
@@ -188,6 +188,7 @@ void read_spec(Reader& reader, const Node* node, const ParseOptions& options, St
   out.guarantee = read_guarantee(reader, map.find("guarantee")).value_or(out.guarantee);
   read_on_error(reader, map.find("onError"), out.on_error);
   out.topology = node_if_set(map.find("topology"));
+  out.params = read_params(reader, map.find("params"));
   out.commit_interval_ms = reader.duration(map.find("commitInterval"), 1, 60'000).value_or(out.commit_interval_ms);
   out.session_timeout_ms = reader.duration(map.find("sessionTimeout"), 1000, 300'000).value_or(out.session_timeout_ms);
   out.idle_advance_ms = reader.duration(map.find("idleAdvance"), 1);

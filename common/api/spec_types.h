@@ -9,6 +9,7 @@
 #include <string>
 
 #include "common/api/node.h"
+#include "common/api/params.h"
 #include "common/base/clock.h"
 
 namespace millrace::spec {
@@ -204,6 +205,8 @@ struct StreamApp {
   OnError on_error;
   // The flows that the app runs. Required, unless `image` is set.
   std::optional<Node> topology;
+  // Values that expressions read as `params.NAME`. Each is any JSON value, or `{secretName, key}` for a Secret's key.
+  std::map<std::string, Param> params;
   // An image whose program is built on the C++ library. The program provides either the whole topology, or the
   // processors for `process` steps. Default: Millrace's own.
   std::string image;

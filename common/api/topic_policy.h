@@ -16,6 +16,7 @@ namespace millrace::api {
 struct TopicUse {
   std::set<std::string> read;     // Inputs and global tables.
   std::set<std::string> written;  // Outputs, late records and dead letters.
+  std::set<std::string> called;   // The URLs of `call` steps, with {} for what records fill in.
   bool operator==(const TopicUse&) const = default;
 };
 
@@ -27,6 +28,7 @@ struct TopicPolicy {
   // Where these are set, a topic that is read, or written, must also start with one of them.
   std::optional<Prefixes> read_prefixes;
   std::optional<Prefixes> write_prefixes;
+  std::optional<Prefixes> call_urls;  // Where this is set, each URL that is called must be under one of them.
   bool operator==(const TopicPolicy&) const = default;
 };
 

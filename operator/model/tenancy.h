@@ -36,6 +36,7 @@ struct Policy {
   Allowed schema_registries;
   Allowed token_urls;
   Allowed token_audiences;
+  Allowed call_urls;
   bool instance_metadata = false;
 
   Json network_policy;  // Null when apps get none.

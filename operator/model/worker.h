@@ -27,6 +27,7 @@ struct WorkerReport {
   bool throttled = false;
   std::int64_t restore_backlog = 0;  // Changelog offsets and snapshot KiB that its tasks and copies still lack.
   api::TopicUse topics;
+  std::string call_outage;  // Why one of its `call` steps waits for a service; or empty.
 
   bool operator==(const WorkerReport&) const = default;
 };

@@ -107,7 +107,8 @@ def struct(holder: Object) -> str:
 
 
 def spec_types(spec: Object, constants: dict[str, int]) -> str:
-    includes = ["<cstdint>", "<map>", "<optional>", "<string>", "", '"common/api/node.h"', '"common/base/clock.h"']
+    includes = ["<cstdint>", "<map>", "<optional>", "<string>", "", '"common/api/node.h"']
+    includes += ['"common/api/params.h"', '"common/base/clock.h"']
     blocks = [
         "\n".join(f"inline constexpr int {name} = {value};" for name, value in constants.items()),
         "\n".join(map(enum_type, enums_in(spec))),

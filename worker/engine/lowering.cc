@@ -58,6 +58,7 @@ class Lowering {
   MakeProcessor operator()(const steps::Stateful& /*step*/) const {
     throw std::logic_error("stateful is not built yet");
   }
+  MakeProcessor operator()(const steps::Call& /*step*/) const { return {}; }
   MakeProcessor operator()(const steps::Process& step) const {
     if (step.make) return step.make;
     return [](UserContext& /*context*/) -> std::unique_ptr<processors::Processor> {

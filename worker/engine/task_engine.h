@@ -19,6 +19,10 @@
 // The boundary between a topology and whatever runs it: a worker, `millrace run` or the test driver.
 namespace millrace::topology {
 
+class CallService;
+struct Origin;
+struct CallStatistics;
+
 // Headers are parsed only when a step or a sink asks for them.
 class HeaderSource {
  public:
@@ -111,6 +115,12 @@ class TaskEngine {
   [[nodiscard]] virtual bool busy() const = 0;
   virtual void resume() = 0;
 
+  // For a sub-topology with `call` steps. Call `take_answers` before each batch; it may make the engine busy. While the
+  // engine is `full` of records that wait for answers, give it no more. Commits need not wait for them.
+  virtual void take_answers() {}
+  [[nodiscard]] virtual bool full() const { return false; }
+  virtual void for_each_call(const std::function<void(const Origin&, const CallStatistics&)>& /*visit*/) const {}
+
   // Whether time alone may still make it do something, so that it must not be stopped for lack of input.
   [[nodiscard]] virtual bool has_pending_timer() const = 0;
 
@@ -148,6 +158,8 @@ struct TaskSetup {
   bool watermarks = false;  // Whether the caller sorts its inputs, and calls `reach` and `share_clocks`.
   bool logs_drops = false;
   std::span<const int> input_partitions;  // For each of Subtopology::inputs. Empty stands for one each.
+  CallService* calls = nullptr;           // Needed for `call` steps. It must outlive the engine.
+  std::function<void()> on_answer;        // Any thread may call it, once there is work for `take_answers`.
 };
 
 class Graph;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "worker/expr/cel/compiler.h"
 #include "worker/value/json.h"
@@ -14,17 +15,41 @@ namespace {
   throw ValueError(fmt::format("in {}: {}", describe(Value::borrowed_string(source)), problem));
 }
 
+template <typename Compute>
+Value or_error(const Compute& compute) {
+  try {
+    return compute();
+  } catch (const ValueError& error) {
+    return Value::error(error.what());
+  }
+}
+
 }  // namespace
 
 struct Expression::Program {
   std::string source;
   CompiledTree tree;
+  // A message may quote a secret, or what was made of it. So it is taken from this, which has stars in its place.
+  std::optional<CompiledTree> masked;
+
+  [[nodiscard]] std::string problem_without_secrets(Arguments arguments) const {
+    try {
+      Budget budget(kMaxEvaluationCost);
+      Frame frame(arguments, budget);
+      if (const Value result = masked->root->evaluate(frame); failed(result)) return std::string(result.text());
+    } catch (const ValueError& error) {
+      return error.what();
+    }
+    return "it fails on the value of a secret param, so the reason is not shown";
+  }
 };
 
 Expression Expression::compile(std::string_view source, const std::vector<std::string>& variables,
-                               UnknownNames unknown_names) {
-  return Expression(
-      std::make_shared<const Program>(Program{std::string(source), compile_tree(source, variables, unknown_names)}));
+                               UnknownNames unknown_names, const Params* params) {
+  Program program{std::string(source), compile_tree(source, variables, unknown_names, params, Secrets::kUse)};
+  if (program.tree.reads_secret)
+    program.masked = compile_tree(source, variables, unknown_names, params, Secrets::kMask);
+  return Expression(std::make_shared<const Program>(std::move(program)));
 }
 
 Value Expression::try_evaluate(Arguments arguments) const {
@@ -34,6 +59,11 @@ Value Expression::try_evaluate(Arguments arguments) const {
 }
 
 Value Expression::evaluate(Arguments arguments) const {
+  if (program_->masked) [[unlikely]] {
+    Value result = or_error([&] { return try_evaluate(arguments); });
+    if (failed(result)) fail(source(), program_->problem_without_secrets(arguments));
+    return result;
+  }
   Value result = try_evaluate(arguments);
   if (failed(result)) fail(source(), result.text());
   return result;
@@ -41,8 +71,8 @@ Value Expression::evaluate(Arguments arguments) const {
 
 bool Expression::test(Arguments arguments) const {
   const Value result = evaluate(arguments);
-  if (!result.is(Kind::kBool)) fail(source(), "the result must be true or false, not " + describe(result));
-  return result.as_bool();
+  if (result.is(Kind::kBool)) return result.as_bool();
+  fail(source(), "the result must be true or false" + (reads_secret() ? "" : ", not " + describe(result)));
 }
 
 const std::string& Expression::source() const { return program_->source; }
@@ -52,10 +82,14 @@ bool Expression::reads(std::string_view variable) const {
   return std::find(read.begin(), read.end(), variable) != read.end();
 }
 
-std::string evaluate_to_json(std::string_view source, const std::string* value_json) {
+const std::string& Expression::params_read() const { return program_->tree.params_read; }
+
+bool Expression::reads_secret() const { return program_->tree.reads_secret; }
+
+std::string evaluate_to_json(std::string_view source, const std::string* value_json, const Params* params) {
   std::vector<std::string> variables;
   if (value_json != nullptr) variables.emplace_back("value");
-  const Expression expression = Expression::compile(source, variables, UnknownNames::kFailWhenEvaluated);
+  const Expression expression = Expression::compile(source, variables, UnknownNames::kFailWhenEvaluated, params);
   const Value value = value_json != nullptr ? Value::borrowed_json(*value_json) : Value();
   value.validate();
   return to_json_line(expression.evaluate({&value}));

@@ -15,6 +15,8 @@
 
 namespace millrace::expr {
 
+struct Params;
+
 // A compiled CEL expression. It never changes, copies are cheap, and threads may share it.
 class Expression {
  public:
@@ -24,7 +26,7 @@ class Expression {
   // `variables` may hold dotted names, such as `window.start`. All count as read from a record: their missing fields
   // are null, and arithmetic on them promotes int to double. Throws CompileError.
   static Expression compile(std::string_view source, const std::vector<std::string>& variables,
-                            UnknownNames unknown_names = UnknownNames::kRefuse);
+                            UnknownNames unknown_names = UnknownNames::kRefuse, const Params* params = nullptr);
 
   // Throws ValueError, whose message quotes the expression. The result may borrow from the arguments' buffers and from
   // this expression. It is kJson only for an object, an array, or an integer too large for 64 bits.
@@ -40,6 +42,10 @@ class Expression {
 
   [[nodiscard]] const std::string& source() const;
   [[nodiscard]] bool reads(std::string_view variable) const;
+  // The params that it reads, as in `params.limit = 5, params.salt = <secret>`; or empty. With `source`, this is all
+  // that decides its results, short of a secret's value.
+  [[nodiscard]] const std::string& params_read() const;
+  [[nodiscard]] bool reads_secret() const;
 
  private:
   struct Program;
@@ -49,6 +55,6 @@ class Expression {
 
 // `millrace eval`: the result as one line of JSON. `value_json` is bound to `value`; null leaves that name unbound.
 // Throws CompileError for bad syntax and ValueError for everything else, unknown names included.
-std::string evaluate_to_json(std::string_view source, const std::string* value_json);
+std::string evaluate_to_json(std::string_view source, const std::string* value_json, const Params* params = nullptr);
 
 }  // namespace millrace::expr

@@ -63,6 +63,7 @@ class Stream {
   // `late` gets the records that are more than `grace` behind.
   Stream sort(const Origin& at, Millis grace, std::optional<Sink> late, const StoreOptions& store) const;
   Stream stateful(const Origin& at, steps::Stateful step, const StoreOptions& store) const;
+  Stream call(const Origin& at, CallDefinition definition, const StoreOptions& store) const;
   Stream process(const Origin& at, UserStep step) const;
   void to(const Origin& at, Sink sink) const;
 

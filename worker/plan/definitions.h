@@ -140,6 +140,7 @@ struct AppOptions {
   std::string application_id;
   ErrorPolicy on_error;
   std::optional<Millis> idle_advance;
+  std::shared_ptr<const expr::Params> params;  // May be null.
 };
 
 class UserContext;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -11,6 +12,8 @@
 #include "worker/state/schema/store_definition.h"
 
 namespace millrace::topology {
+
+struct CallDefinition;
 
 // Which input goes first among records with equal times.
 enum class Precedence : std::uint8_t {
@@ -59,7 +62,8 @@ struct Subtopology {
   std::vector<InputTopic> inputs;
   std::vector<std::string> outputs;  // Every topic it may write: sinks, repartitions, late records, dead letters.
   std::vector<state::StoreDefinition> stores;
-  std::vector<Lane> lanes;                // Each input is in one.
+  std::vector<Lane> lanes;  // Each input is in one.
+  std::vector<std::shared_ptr<const CallDefinition>> calls;
   bool has_timeouts = false;              // By event time. A quiet partition's fire by the time of the others.
   std::set<std::string> routed_prefixes;  // Of the sinks that choose a topic for each record.
 

@@ -114,6 +114,7 @@ TaskWiring wire_task(const LogicalPlan& plan, std::vector<NodeId> nodes) {
     const Node& node = plan.nodes[id];
     if (node.is_source()) add_inputs(task, node, id);
     if (node.is_sink()) task.outputs[id] = add_output(task.subtopology, node.topic_written());
+    if (const auto* call = node.as<steps::Call>()) task.subtopology.calls.push_back(call->definition);
     stores.insert(node.stores.begin(), node.stores.end());
   }
   for (const std::string& store : stores) {

@@ -43,7 +43,7 @@ struct Node {
   // Set by `order_by_time`.
   struct Ordering {
     bool shares_clock = false;  // It closes windows by the latest timestamp that has reached it in any partition.
-    // At the sink of a sorted topic: the sources and holding steps that give its records their order times.
+    // At the sink of a sorted topic, or a call: the sources and holding steps that give its records their order times.
     std::vector<NodeId> clocks;
     bool after_table_join = false;   // So one row's changes may come from several of those.
     std::vector<NodeId> delayed_by;  // The steps before it that have a `Traits::delay`, also in other sub-topologies.
@@ -95,7 +95,7 @@ struct GlobalSource {
 
 // A repartition topic, and why it is there.
 struct PlacedRepartition {
-  enum class Reason : std::uint8_t { kKeyChanged, kRequested, kSource, kDetour };
+  enum class Reason : std::uint8_t { kKeyChanged, kRequested, kSource, kDetour, kAfterCall };
   RepartitionTopic topic;
   NodeId sink = 0;
   NodeId source = 0;

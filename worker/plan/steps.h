@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -13,6 +14,8 @@
 
 // What the nodes of a logical plan do. A step that has expressions lists them in `cel`.
 namespace millrace::topology {
+
+struct CallDefinition;
 
 using TableId = std::size_t;  // Indexes LogicalPlan::tables.
 
@@ -258,6 +261,13 @@ struct Stateful {
   [[nodiscard]] CelList cel() const { return cel_of(init, update, emit, timeout ? timeout->emit : Folder()); }
 };
 
+// Asks an HTTP service about each record. Those that wait for their answers are kept in `store`.
+struct Call {
+  std::shared_ptr<const CallDefinition> definition;
+  std::string store;
+  [[nodiscard]] CelList cel() const;
+};
+
 struct Process {
   decltype(UserStep::make) make;  // Empty if only spec.image has the processor.
   bool keeps_key = false;
@@ -382,7 +392,7 @@ struct ForeignKeyResolve {
 
 using Any =
     std::variant<ReadTopics, WriteTopic, Repartition, WriteRepartition, ReadRepartition, Filter, MapValues, Peek, Map,
-                 EditHeaders, Branch, BranchStart, Merge, ToStream, FlatMap, Dedupe, Sort, Stateful, Process,
+                 EditHeaders, Branch, BranchStart, Merge, ToStream, FlatMap, Dedupe, Call, Sort, Stateful, Process,
                  TableSource, TableFilter, TableMapValues, Aggregate, Suppress, GroupTable, StreamJoin, StreamTableJoin,
                  GlobalTableJoin, TableJoin, ForeignKeySubscribe, ForeignKeyRespond, ForeignKeyResolve>;
 

@@ -46,6 +46,10 @@ Traits traits(const steps::Stateful& step) {
           .sets_timestamps = step.timeout.has_value()};
 }
 
+// Its results keep their order and their places in event time. `detour_after_calls` sees to the steps that could tell
+// when they come.
+Traits traits(const steps::Call& /*step*/) { return {.on_stream = true}; }
+
 // Nothing is known of a user's code, so it may do anything.
 Traits traits(const steps::Process& step) {
   return {

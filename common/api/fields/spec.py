@@ -524,6 +524,19 @@ SPEC = Object(
             section="processing",
         ),
         Field(
+            "params",
+            Value(
+                accepts="map",
+                schema=ANY_OBJECT,
+                cpp="std::map<std::string, Param>",
+                read="read_params(reader, {node})",
+                always_gives=True,
+            ),
+            "[Values that expressions read](params.md) as `params.NAME`. Each is any JSON value, or `{secretName, key}` "
+            "for a Secret's key.",
+            section="processing",
+        ),
+        Field(
             "image",
             text("name of an image", "read_image(reader, {node})"),
             "An image whose program is built on the [C++ library](library.md). The program provides either the whole "

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
+#include "common/base/text.h"
 #include "worker/expr/cel/macros.h"
 #include "worker/expr/cel/optionals.h"
 #include "worker/expr/cel/parser.h"
@@ -99,17 +101,33 @@ std::string dotted_name(const Syntax& syntax) {
   return prefix.empty() ? "" : prefix + "." + std::string(syntax.name);
 }
 
+// Threads share constants, and JSON text changes as it is read.
+Value without_json(const Value& json) {
+  Value value = json.resolved();
+  if (value.is(Kind::kList)) {
+    std::vector<Value> items;
+    for (const Value& item : value.items()) items.push_back(without_json(item));
+    return Value::list(std::move(items));
+  }
+  if (!value.is(Kind::kMap)) return value;
+  std::vector<MapEntry> entries;
+  for (const MapEntry& entry : value.entries()) entries.push_back({entry.key, without_json(entry.value)});
+  return Value::map(std::move(entries));
+}
+
 std::string remedy_from(const SpellingGuess& guess, std::string otherwise) {
   return guess.best().empty() ? std::move(otherwise) : fmt::format("did you mean `{}`?", guess.best());
 }
 
 class Compiler {
  public:
-  Compiler(std::string_view source, const std::vector<std::string>& variables, UnknownNames unknown_names)
-      : source_(source), variables_(variables), unknown_names_(unknown_names) {}
+  Compiler(std::string_view source, const std::vector<std::string>& variables, UnknownNames unknown_names,
+           const Params* params, Secrets secrets)
+      : source_(source), variables_(variables), unknown_names_(unknown_names), params_(params), secrets_(secrets) {}
 
   CompiledTree run() && {
     tree_.root = compile(parse(source_)).operation;
+    tree_.params_read = fmt::to_string(fmt::join(params_read_, ", "));
     return std::move(tree_);
   }
 
@@ -201,9 +219,39 @@ class Compiler {
     return found - variables_.begin();
   }
 
+  [[nodiscard]] bool names_param(const Syntax& syntax) const {
+    return params_ != nullptr && syntax.type == Type::kSelect && global_name(syntax.children[0]) == "params";
+  }
+
+  Compiled param(const Syntax& syntax) {
+    const auto found = params_->by_name.find(syntax.name);
+    if (found == params_->by_name.end()) {
+      SpellingGuess guess(syntax.name);
+      for (const auto& [name, known] : params_->by_name) guess.offer(name);
+      return refuse(syntax, fmt::format("there is no param `{}`", syntax.name),
+                    remedy_from(guess, "add it to spec.params"));
+    }
+    const auto& [text, secret] = found->second;
+    params_read_.insert(fmt::format("params.{} = {}", syntax.name, secret ? "<secret>" : text.value()));
+    if (!secret) {
+      Compiled value = constant(without_json(Value::json(*text)));
+      value.from_record = true;  // Whether 2 or 2.0 was written must not decide if arithmetic works.
+      return value;
+    }
+    // It is no constant to the compiler, whose messages would quote it.
+    tree_.reads_secret = true;
+    Value value = Value::string("***");
+    if (secrets_ == Secrets::kUse && text) {
+      value = spec::valid_utf8_length(*text) == text->size() ? Value::string(*text) : Value::bytes(*text);
+    }
+    return {make_constant(tree_.constants.share(value))};
+  }
+
   std::optional<Compiled> global(const Syntax& syntax) {
     if (const auto slot = read_argument(syntax)) return Compiled{make_argument(*slot), true};
     const std::string name = global_name(syntax);
+    if (names_param(syntax)) return param(syntax);
+    if (params_ != nullptr && name == "params") return refuse(syntax, "`params` needs a name", "write params.NAME");
     if (std::find(kTypeNames.begin(), kTypeNames.end(), name) == kTypeNames.end()) return std::nullopt;
     return constant(Value::type(name));
   }
@@ -233,6 +281,11 @@ class Compiler {
   }
 
   Compiled select(const Syntax& syntax, bool only_test) {
+    if (only_test && names_param(syntax)) {
+      const bool exists = params_->by_name.contains(syntax.name);
+      params_read_.insert(fmt::format("has(params.{}) = {}", syntax.name, exists));
+      return constant(Value::boolean(exists));
+    }
     if (auto found = only_test ? std::nullopt : global(syntax)) return std::move(*found);
     const auto slot = read_argument(syntax.children[0]);
     Operands operands = slot ? Operands{.shapes = {Shape{}}, .from_record = true} : compile_all(syntax.children);
@@ -393,6 +446,9 @@ class Compiler {
   std::string_view source_;
   const std::vector<std::string>& variables_;
   UnknownNames unknown_names_;
+  const Params* params_;
+  Secrets secrets_;
+  std::set<std::string> params_read_;
   std::vector<LocalVariable> locals_;
   Budget folding_budget_{kFoldingCostPerByte * std::ssize(source_)};
   CompiledTree tree_;
@@ -401,8 +457,8 @@ class Compiler {
 }  // namespace
 
 CompiledTree compile_tree(std::string_view source, const std::vector<std::string>& variables,
-                          UnknownNames unknown_names) {
-  return Compiler(source, variables, unknown_names).run();
+                          UnknownNames unknown_names, const Params* params, Secrets secrets) {
+  return Compiler(source, variables, unknown_names, params, secrets).run();
 }
 
 }  // namespace millrace::expr

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "worker/expr/cel/compile_error.h"
 #include "worker/expr/eval/operation.h"
+#include "worker/expr/params.h"
 
 namespace millrace::expr {
 
@@ -13,10 +15,14 @@ struct CompiledTree {
   ConstantPool constants;
   OperationPtr root;
   std::vector<std::string> variables_read;
+  std::string params_read;  // As Expression::params_read gives them.
+  bool reads_secret = false;
 };
 
-// Resolves names, expands macros and works out what is constant. Throws CompileError.
+enum class Secrets : std::uint8_t { kUse, kMask };
+
+// Resolves names, expands macros and works out what is constant. `params` may be null. Throws CompileError.
 CompiledTree compile_tree(std::string_view source, const std::vector<std::string>& variables,
-                          UnknownNames unknown_names);
+                          UnknownNames unknown_names, const Params* params, Secrets secrets);
 
 }  // namespace millrace::expr

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "worker/expr/params.h"
 #include "worker/frontend/manifest/step.h"
 
 namespace millrace::topology {
@@ -234,6 +235,14 @@ class Compiler final : public Compilation {
   std::vector<std::size_t> building_;  // Each needs the next.
 };
 
+std::shared_ptr<const expr::Params> params_of(const spec::StreamApp& app) {
+  auto params = std::make_shared<expr::Params>();
+  for (const auto& [name, param] : app.params) {
+    params->by_name[name] = {param.is_secret() ? param.secret_value : param.json, param.is_secret()};
+  }
+  return params;
+}
+
 ErrorAction action_of(spec::ErrorAction action) {
   if (action == spec::ErrorAction::kFail) return ErrorAction::kFail;
   return action == spec::ErrorAction::kSkip ? ErrorAction::kSkip : ErrorAction::kDeadLetter;
@@ -245,7 +254,8 @@ ErrorAction action_of(spec::ErrorAction action) {
 AppOptions app_options(const spec::StreamApp& app) {
   return {.application_id = app.application_id,
           .on_error = {.action = manifest::action_of(app.on_error.action), .dead_letter_topic = app.on_error.topic},
-          .idle_advance = app.idle_advance_ms};
+          .idle_advance = app.idle_advance_ms,
+          .params = manifest::params_of(app)};
 }
 
 CompiledManifest compile_manifest(const spec::StreamApp& app, const ProcessorRegistry& processors,

@@ -28,6 +28,8 @@ std::vector<std::string> names_of(Operands operands) {
       return {"value", "acc"};
     case Operands::kValueAndItem:
       return {"value", "item"};
+    case Operands::kValueAndResponse:
+      return {"value", "response"};
     case Operands::kLeftAndRight:
       return {"left", "right"};
     case Operands::kState:
@@ -108,7 +110,7 @@ RecordExpression::RecordExpression(expr::Expression expression, std::size_t oper
                               expression_.reads("window.start") || expression_.reads("window.end")) {}
 
 std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, const spec::Node* node, Operands operands,
-                                                       bool windowed) {
+                                                       bool windowed, const expr::Params& params) {
   if (node == nullptr || !is_intact(reader, *node)) return std::nullopt;
   const std::vector<std::string> operand_names = names_of(operands);
   std::vector<std::string> variables = {"key", "timestamp", "headers"};
@@ -116,7 +118,8 @@ std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, con
   if (windowed) variables.insert(variables.end(), {"window.start", "window.end"});
   if (may_read_change(node->text)) variables.emplace_back(kChangeVariable);
   try {
-    return RecordExpression(expr::Expression::compile(node->text, variables), operand_names.size(), windowed);
+    return RecordExpression(expr::Expression::compile(node->text, variables, expr::UnknownNames::kRefuse, &params),
+                            operand_names.size(), windowed);
   } catch (const expr::CompileError& error) {
     reader.report(*node, "in " + spec::excerpt(node->text) + ", " + error.problem(),
                   remedy_for(*node, error, windowed));

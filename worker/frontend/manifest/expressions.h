@@ -16,6 +16,7 @@ enum class Operands : std::uint8_t {
   kValue,
   kValueAndAcc,
   kValueAndItem,
+  kValueAndResponse,
   kLeftAndRight,
   kState,
   kValueAndState,
@@ -27,7 +28,7 @@ class RecordExpression {
  public:
   // Reports what is wrong and gives nothing; also nothing for a null pointer.
   static std::optional<RecordExpression> read(spec::Reader& reader, const spec::Node* node, Operands operands,
-                                              bool windowed);
+                                              bool windowed, const expr::Params& params);
 
   // `first`, `second` and `third` are the operands, in the order of their name. Both throw expr::ValueError.
   [[nodiscard]] expr::Value evaluate(const Record& record, const expr::Value* first = nullptr,

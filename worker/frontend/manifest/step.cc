@@ -100,7 +100,8 @@ std::optional<Windows> Step::windows() const {
 
 std::optional<RecordExpression> Step::expression(const Node* node, Operands operands) const {
   const bool may_be_windowed = std::holds_alternative<Broken>(input_) || windows().has_value();
-  std::optional<RecordExpression> compiled = RecordExpression::read(reader(), node, operands, may_be_windowed);
+  std::optional<RecordExpression> compiled =
+      RecordExpression::read(reader(), node, operands, may_be_windowed, *compilation_.params);
   if (compiled && !spec::to_json(*node).starts_with('"')) {
     compilation_.warn(*node, "Kubernetes takes an expression only as a string",
                       "quote it: " + spec::excerpt(node->text));
@@ -127,8 +128,8 @@ Predicate Step::predicate(const Node* node) const {
   return {cel_at(*node, *compiled), [code = *compiled](const Record& record) { return code.test(record); }};
 }
 
-Folder Step::folder(const Node* node) const {
-  std::optional<RecordExpression> compiled = expression(node, Operands::kValueAndAcc);
+Folder Step::folder(const Node* node, Operands operands) const {
+  std::optional<RecordExpression> compiled = expression(node, operands);
   if (!compiled) return {};
   return {cel_at(*node, *compiled), [code = *compiled](const Record& record, const Value& acc) {
             return code.evaluate(record, &record.value, &acc);

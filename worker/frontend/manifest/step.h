@@ -38,6 +38,7 @@ class Compilation {
   const ProcessorRegistry& processors;
   CompiledManifest& result;
   spec::Reader reader;
+  std::shared_ptr<const expr::Params> params = app_options(app).params;
   Builder builder;
   std::shared_ptr<serde::Registry> schema_registry;  // Null offline.
   bool on_broker = false;
@@ -82,7 +83,7 @@ class Step {
 
   Function function(const spec::Node* node, Operands operands = Operands::kValue) const;
   Predicate predicate(const spec::Node* node) const;
-  Folder folder(const spec::Node* node) const;
+  Folder folder(const spec::Node* node, Operands operands = Operands::kValueAndAcc) const;
   Joiner joiner(const spec::Node* node) const;
   ItemFunction item_function(const spec::Node* node) const;
 
@@ -116,5 +117,6 @@ struct StepKind {
 std::vector<StepKind> source_kinds();
 std::vector<StepKind> stateless_step_kinds();
 std::vector<StepKind> stateful_step_kinds();
+Flow compile_call(const Step& step);
 
 }  // namespace millrace::topology::manifest

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,10 @@
 #include "common/api/topic_policy.h"
 #include "common/base/clock.h"
 #include "worker/runtime/config/status.h"
+
+namespace millrace::topology {
+class CallService;
+}
 
 namespace millrace::runtime {
 
@@ -41,6 +46,8 @@ struct WorkerOptions {
   int standbys = 0;
   int max_standbys = 0;  // A starting worker keeps a standby count that was raised at run time, up to this.
   std::optional<spec::Snapshots> snapshots;
+  std::map<std::string, std::map<std::string, std::string>> call_secrets;  // By name: those that `call` steps name.
+  std::shared_ptr<topology::CallService> calls;  // By default the worker makes one that speaks HTTP, if it needs one.
 
   std::string state_dir;  // The app's state goes in a folder of its own below this.
   std::string name;       // By default the host's.

@@ -54,6 +54,18 @@ struct WatermarkStatus {
   std::uint64_t waiting_records = 0;
 };
 
+// Of one `call` step in a running task. The totals are since the task started here.
+struct CallStatus {
+  std::string flow;
+  std::string step;  // Its name, or else its kind.
+  std::uint64_t waiting_records = 0;
+  std::uint64_t requests = 0;  // Retries count.
+  std::uint64_t failures = 0;  // Requests that will be retried.
+  std::uint64_t cache_hits = 0;
+  Millis request_ms = 0;  // Added up over `requests`.
+  std::string outage;     // Why records have been waiting for the service to recover; or empty.
+};
+
 struct TaskStatus {
   std::string id;        // As in orders_3.
   bool active = false;   // This worker owns it; otherwise it is a standby, or warming up for a move.
@@ -65,6 +77,7 @@ struct TaskStatus {
   int load = 0;                         // Thousandths of a thread.
   DropCounts dropped;
   std::optional<WatermarkStatus> watermark;
+  std::vector<CallStatus> calls;
 };
 
 // A running task, over the last ten seconds. Amounts are input offsets, and rates are per second.
