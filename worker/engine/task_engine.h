@@ -99,6 +99,10 @@ class TaskEngine {
   // 0, so `process` meets it next.
   [[nodiscard]] virtual Millis event_time(std::size_t input, const InputRecord& record) = 0;
 
+  // Call just before `process`. Does what is due by the record's time, such as expiring rows. If it returns false, the
+  // engine is `busy`, and the record must be offered again later.
+  [[nodiscard]] virtual bool ready_for(std::size_t /*input*/, const InputRecord& /*record*/) { return true; }
+
   // `input` indexes Subtopology::inputs. Not to be called while `busy`.
   virtual void process(std::size_t input, const InputRecord& record) = 0;
 

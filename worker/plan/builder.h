@@ -22,6 +22,8 @@ struct GroupInfo;
 struct LogicalPlan;
 struct StreamInfo;
 
+struct CogroupInput;
+
 // Records by key, and perhaps by window, that wait for an aggregation.
 class Grouped {
  public:
@@ -30,6 +32,11 @@ class Grouped {
   Table count(const Origin& at, StoreOptions store) const;
   // The caller sees to it that `function` can subtract if `of_table`, and merge if the windows are sessions.
   Table aggregate(const Origin& at, AggregateFunction function, const StoreOptions& store) const;
+  // One aggregate of several streams, in these windows. The first input must have these records. `function.add` is
+  // empty.
+  Table cogroup(const Origin& at, Fold function, const std::vector<CogroupInput>& inputs,
+                const StoreOptions& store) const;
+  [[nodiscard]] bool has_records_of(const Grouped& other) const;
 
   [[nodiscard]] bool of_table() const;
   [[nodiscard]] bool opens_windows() const;  // Whether they come from `window`, not from an earlier aggregation.
@@ -41,6 +48,12 @@ class Grouped {
   Grouped(BuilderState* state, GroupInfo info);
   BuilderState* state_;
   std::shared_ptr<const GroupInfo> info_;
+};
+
+struct CogroupInput {
+  std::string name;  // Its repartition topic is called after the store and this, unless its grouping has a name.
+  Grouped records;
+  Folder add;
 };
 
 class GlobalTableHandle {
@@ -76,6 +89,9 @@ class Stream {
   Stream join(const Origin& at, const Stream& other, JoinType type, const JoinWindow& window, Joiner joiner,
               const StoreOptions& store) const;
   Stream join(const Origin& at, const Table& table, JoinType type, Joiner joiner) const;
+  // With a table that has history: each record waits for `grace` in `store`.
+  Stream join(const Origin& at, const Table& table, JoinType type, Millis grace, Joiner joiner,
+              const StoreOptions& store) const;
   // Without `key`, by the record's own.
   Stream join(const Origin& at, const GlobalTableHandle& table, JoinType type, Function key, Joiner joiner) const;
 
@@ -104,8 +120,9 @@ class Table {
   Table suppress_for(const Origin& at, Millis time_limit, const StoreOptions& store = {}) const;
 
   Table join(const Origin& at, const Table& other, JoinType type, Joiner joiner, const StoreOptions& store) const;
+  // `partitioner` gives the partition of `other` that has a key, if murmur2 does not.
   Table join_by_foreign_key(const Origin& at, const Table& other, JoinType type, Function foreign_key, Joiner joiner,
-                            const StoreOptions& store) const;
+                            const StoreOptions& store, Partitioner partitioner = {}) const;
 
   [[nodiscard]] std::optional<Windows> windows() const;
 

@@ -99,6 +99,13 @@ struct Sink {
 inline constexpr std::string_view kWindowStartHeader = "window.start";
 inline constexpr std::string_view kWindowEndHeader = "window.end";
 
+// How long a table keeps its rows and their versions, in event time.
+struct Lifetime {
+  std::optional<Millis> ttl;      // A row that has not changed for that long is deleted.
+  std::optional<Millis> history;  // A version is kept until the table's time is that far past the next one.
+  [[nodiscard]] bool is_set() const { return ttl || history; }
+};
+
 // What users say of a step's store. A table is materialised when this has a name, or when a later step needs it.
 struct StoreOptions {
   std::string name;
@@ -107,6 +114,7 @@ struct StoreOptions {
   state::StoreEngine engine = state::StoreEngine::kRocksDb;
   bool logged = true;
   decltype(state::StoreDefinition::open_engine) open_engine;
+  Lifetime lifetime;  // Only for a table without windows, which it also materialises.
 };
 
 enum class ErrorAction : std::uint8_t { kFail, kSkip, kDeadLetter };

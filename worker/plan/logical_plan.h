@@ -32,6 +32,7 @@ struct KeyedInput {
   std::string name;  // That repartition's.
   serde::FormatPtr key_format;
   std::optional<std::size_t> grouping;  // The aggregations of one named grouping have the same number.
+  Partitioner partitioner;              // For that repartition.
 };
 
 struct Node {
@@ -58,6 +59,8 @@ struct Node {
   std::string time_name;                 // Its first own store, under which its times are saved; or empty.
   Merging merging;
   Ordering ordering;
+  // Set by `follow_sources`: those whose records first have it do the work that is due by their time.
+  std::vector<NodeId> followed_sources;
 
   template <typename... Steps>
   [[nodiscard]] bool is() const {
@@ -85,6 +88,8 @@ struct LogicalTable {
   std::optional<Windows> windows;
   serde::FormatPtr key_format;
   bool has_made_keys = false;  // Otherwise they have the type that `key_format` reads.
+  Lifetime lifetime;
+  std::optional<TableId> versions_from;  // The table with history whose versions it has: itself, or one before it.
 };
 
 struct GlobalSource {

@@ -137,7 +137,7 @@ class Placement {
                              .reason = request != nullptr ? Reason::kRequested : Reason::kKeyChanged};
     placed.changed_by.assign(key_changed_by_[parent].begin(), key_changed_by_[parent].end());
     steps::WriteRepartition write{.key_format = keyed.key_format,
-                                  .partitioner = request != nullptr ? request->partitioner : Partitioner(),
+                                  .partitioner = request != nullptr ? request->partitioner : keyed.partitioner,
                                   .drops_null_keys = !takes_changes_of_a_table(node),
                                   .of_groups = traits_of(plan_.nodes[parent].step).subtracts};
     placed.sink = add_node({.at = keyed.at, .step = std::move(write)}, {{parent}});

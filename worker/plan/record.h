@@ -78,6 +78,8 @@ struct Record {
   // It stems from a delete for which an expression failed, and goes on only so that tables lose their row. It moves no
   // stream time, and no aggregation or join of streams takes it.
   bool only_deletes = false;
+  // A change of a table with history that has a later version of the row already. `with_value` does not keep this.
+  bool superseded = false;
 
   [[nodiscard]] std::span<const HeaderView> header_list() const {
     return headers == nullptr ? std::span<const HeaderView>() : headers->list();

@@ -273,23 +273,26 @@ struct Process {
   bool keeps_key = false;
 };
 
-// Steps that yield `table`.
+// Steps that yield `table`. The builder copies `lifetime` from the options of its store.
 
 // After a table's topic, `toTable`, and the end of a foreign-key join.
 struct TableSource {
   TableId table = 0;
   bool needs_order = false;  // One key's rows may come from several partitions.
+  Lifetime lifetime;
 };
 
 struct TableFilter {
   TableId table = 0;
   Predicate keep;
+  Lifetime lifetime;
   [[nodiscard]] CelList cel() const { return keep.cel(); }
 };
 
 struct TableMapValues {
   TableId table = 0;
   Function map;
+  Lifetime lifetime;
   [[nodiscard]] CelList cel() const { return map.cel(); }
 };
 
@@ -303,6 +306,8 @@ struct Aggregate {
   Input input = Input::kStream;
   AggregateFunction function;
   std::optional<Windows> windows;
+  std::vector<Folder> cogrouped;  // In a cogroup, which is a Fold: the `add` of each port, in place of its own.
+  Lifetime lifetime;
   [[nodiscard]] CelList cel() const;
 };
 
@@ -339,6 +344,8 @@ struct StreamTableJoin {
   Joiner joiner;
   bool ignores_window = false;  // The records may have windows, and the table has none.
   bool passes_deletes = false;  // Set by `keep_deletes`.
+  std::optional<Millis> grace;  // Records wait that long in `buffer` for late versions.
+  std::string buffer;
   [[nodiscard]] CelList cel() const { return joiner.cel(); }
 };
 
@@ -362,6 +369,7 @@ struct TableJoin {
   JoinType type = JoinType::kInner;
   Joiner joiner;
   std::optional<Diamond> diamond;  // Set by `find_diamonds`.
+  Lifetime lifetime;
   [[nodiscard]] CelList cel() const { return joiner.cel(); }
 };
 

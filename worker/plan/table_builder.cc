@@ -142,7 +142,7 @@ Table Table::join(const Origin& at, const Table& other, JoinType type, Joiner jo
 }
 
 Table Table::join_by_foreign_key(const Origin& at, const Table& other, JoinType type, Function foreign_key,
-                                 Joiner joiner, const StoreOptions& store) const {
+                                 Joiner joiner, const StoreOptions& store, Partitioner partitioner) const {
   if (type == JoinType::kOuter) throw BuildError(at, "a join by foreign key cannot be outer", "use inner or left");
   if (windows() || other.windows()) {
     throw BuildError(at, "windowed tables cannot be joined by foreign key", "re-key their records into a plain table");
@@ -158,7 +158,8 @@ Table Table::join_by_foreign_key(const Origin& at, const Table& other, JoinType 
   const NodeId subscribe = state_->add_child(left.node, at, steps::ForeignKeySubscribe{join});
 
   const NodeId respond = state_->add_child(subscribe, at, steps::ForeignKeyRespond{join});
-  state_->add_keyed_input(respond, {.at = at, .name = name + "-subscription"}, right.keying);
+  state_->add_keyed_input(respond, {.at = at, .name = name + "-subscription", .partitioner = std::move(partitioner)},
+                          right.keying);
   state_->connect(right.node, respond, 1);
   state_->add_store(respond, join.subscriptions, store, right.keying, buffer_store);
   state_->read_table(respond, other.id_);

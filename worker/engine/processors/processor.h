@@ -130,6 +130,9 @@ class Processor {
   // Does one slice of the work that is left. What reaches a processor meanwhile waits its turn in that processor's
   // store, so its output keeps its order. Of several that asked, the one furthest downstream should go first.
   virtual void resume() {}
+  // Called before `ttl` erases a row of its store: removes a slice of what it keeps beside that row, with tombstones at
+  // `time`. It is called again until it returns true, and no record comes between.
+  virtual bool forget(std::string_view /*key*/, Millis /*time*/) { return true; }
 };
 
 // Later than any record, with room to add any window's length.

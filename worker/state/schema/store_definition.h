@@ -29,6 +29,10 @@ struct StoreDefinition {
   bool keeps_duplicates = false;  // Several values per key and time, as a stream-stream join needs.
   bool indexed_by_time = true;    // Whether `by_time` scans work. It costs a second write for each new entry.
 
+  // Only for the rows of a table that has them. Other stores hold its expiry times and its earlier versions.
+  std::optional<Millis> ttl_ms;
+  std::optional<Millis> history_ms;
+
   // The formats' names, for queries and for telling whether stored state still fits a changed app.
   std::string key_format;
   std::string value_format;
