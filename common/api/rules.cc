@@ -71,14 +71,16 @@ void read_client_settings(Reader& reader, const Node& map, Kafka& kafka) {
 }
 
 void read_dead_letter_topic(Reader& reader, const Node& map, OnError& on_error) {
-  if (on_error.action == ErrorAction::kDeadLetter) {
-    const std::optional<std::string> topic = reader.topic(reader.required(map, "topic", "dead-letters"));
-    // The topology is compiled even when there are problems, and must not get dead letters without a topic.
-    on_error = topic ? OnError{.action = ErrorAction::kDeadLetter, .topic = *topic} : OnError();
-    return;
-  }
   const Node* action = map.find("action");
   const Node* topic = map.find("topic");
+  // Without an action, whoever names a topic more likely expects dead letters than a stop.
+  const bool keeps_skipped = is_set(topic) && is_set(action) && action->text == "fail";
+  if (on_error.action == ErrorAction::kDeadLetter || keeps_skipped) {
+    const std::optional<std::string> name = reader.topic(reader.required(map, "topic", "dead-letters"));
+    // The topology is compiled even when there are problems, and must not get dead letters without a topic.
+    on_error = name ? OnError{.action = on_error.action, .topic = *name} : OnError();
+    return;
+  }
   // An action that is not valid may be a misspelt `deadLetter`, and then the topic is not at fault.
   if (!is_set(topic) || (is_set(action) && !read_error_action(reader, action))) return;
   reader.report(*topic, "only dead letters go to a topic", "write `action: deadLetter`, or remove the topic");

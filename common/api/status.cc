@@ -211,12 +211,22 @@ Codec<TaskCounts> tasks() {
   });
 }
 
+Codec<SkipStatus> last_skip() {
+  using S = SkipStatus;
+  return object<S>({
+      always("request", &S::request, text(), "The value of the annotation millrace.dev/skip."),
+      always("accepted", &S::accepted, flag(), "Whether the app passes over the record."),
+      always("message", &S::message, text(), "What happens to the record, or why nothing does."),
+  });
+}
+
 const Codec<DroppedRecords>& dropped_records() {
   using D = DroppedRecords;
   static const auto codec = object<D>({
       always("flow", &D::flow, text(), "The flow that has the step."),
       always("step", &D::step, text(), "The step's name, or else its kind."),
-      always("reason", &D::reason, text(), "late, null_key, null_value, skipped, dead_letter or duplicate."),
+      always("reason", &D::reason, text(),
+             "late, null_key, null_value, skipped, skipped_on_request, dead_letter or duplicate."),
       always("records", &D::records, count(), "Since each task started on its worker."),
       if_set("updateTime", &D::updated_at, date_time(), "When `records` last changed."),
   });
@@ -260,6 +270,7 @@ const Codec<Status>& app_status() {
              with(list<std::vector<DroppedRecords>>(dropped_records()),
                   {{"maxItems", kMaxDropCauses}, {"x-kubernetes-list-type", "atomic"}}),
              "Records that steps dropped, for at most 20 causes, with late and null_key first."),
+      if_set("lastSkip", &Status::last_skip, last_skip(), "The last request to skip a record that has ended."),
       if_set("snapshots", &Status::snapshots, snapshots(), "As the workers last told it."),
       if_set("scaling", &Status::scaling, unchecked(scaling()), "The number of workers and standbys, and why."),
       if_set("rollout", &Status::rollout, unchecked(rollout()), "How far a change has come."),

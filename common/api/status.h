@@ -56,6 +56,18 @@ struct DroppedRecords {
   bool operator==(const DroppedRecords&) const = default;
 };
 
+// Asks the operator to have one record skipped. Its value is TOPIC/PARTITION/OFFSET, and perhaps /ID to ask again.
+inline constexpr const char* kSkipAnnotation = "millrace.dev/skip";
+
+// The last such request that has ended.
+struct SkipStatus {
+  std::string request;
+  bool accepted = false;
+  std::string message;
+
+  bool operator==(const SkipStatus&) const = default;
+};
+
 struct SnapshotSummary {
   std::optional<Millis> last_taken_at;
   std::optional<std::int64_t> bytes;
@@ -219,6 +231,7 @@ struct Status {
   std::optional<std::int64_t> lag;
   std::optional<TaskCounts> tasks;
   std::vector<DroppedRecords> dropped;
+  std::optional<SkipStatus> last_skip;
   std::optional<SnapshotSummary> snapshots;
   ScalingStatus scaling;
   RolloutStatus rollout;

@@ -30,6 +30,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerInfo, name, endpoint, node, zone, trans
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubtopologyTasks, partitions, stateful)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopologyFingerprint, version, subtopologies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandbySetting, count, set_at_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Skip, topic, topic_id, partition, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Copy, offset, warm)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotRequest, keep, asked_at_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotNote, id, taken_at_ms, offset, bytes, uploaded_bytes, duration_ms, answered,
@@ -87,6 +88,7 @@ constexpr std::string_view kReportPrefix = "report/";
 constexpr std::string_view kCheckpointPrefix = "bookmark/";
 constexpr std::string_view kSnapshotPrefix = "snapshot/";
 constexpr std::string_view kRequestPrefix = "request/";
+constexpr std::string_view kSkipPrefix = "skip/";
 constexpr int kMaxDepth = 16;
 
 std::string encode(json body) { return encode_versioned(std::move(body), kControlFormat); }
@@ -164,11 +166,16 @@ ControlRecord request_record(const std::string& name, const std::optional<Snapsh
   return {std::string(kRequestPrefix) + name, request ? std::optional(encode(*request)) : std::nullopt};
 }
 
+ControlRecord skip_record(const Skip& skip) {
+  return {fmt::format("{}{}/{}/{}", kSkipPrefix, skip.topic, skip.partition, skip.offset), encode(skip)};
+}
+
 std::vector<ControlRecord> tombstones(const ControlState& state) {
   std::vector<ControlRecord> records;
   for (const auto& [instance, report] : state.reports) records.push_back(report_tombstone(instance));
   for (const auto& [task, checkpoint] : state.checkpoints) records.push_back({checkpoint_record(task, checkpoint).key});
   for (const auto& [task, note] : state.snapshots) records.push_back({snapshot_record(task, note).key});
+  for (const auto& [name, skip] : state.skips) records.push_back({skip_record(skip).key});
   for (const auto& [name, request] : state.snapshot_requests) records.push_back(request_record(name, std::nullopt));
   return records;
 }
@@ -185,6 +192,8 @@ void apply_record(std::string_view key, NullableBytes value, ControlState& state
       set_or_erase(state.checkpoints, json(key.substr(kCheckpointPrefix.size())).get<TaskId>(), value);
     } else if (key.starts_with(kSnapshotPrefix)) {
       set_or_erase(state.snapshots, json(key.substr(kSnapshotPrefix.size())).get<TaskId>(), value);
+    } else if (key.starts_with(kSkipPrefix)) {
+      set_or_erase(state.skips, std::string(key.substr(kSkipPrefix.size())), value);
     } else if (key.starts_with(kRequestPrefix)) {
       set_or_erase(state.snapshot_requests, std::string(key.substr(kRequestPrefix.size())), value);
     }

@@ -10,7 +10,8 @@
 #include "worker/assignment/protocol.h"
 
 // The control topic's records: JSON objects with a `format` number, under the keys app, plan (the assignment),
-// report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK and request/NAME. A reader passes over fields
+// report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK, request/NAME and
+// skip/TOPIC/PARTITION/OFFSET. A reader passes over fields
 // and keys that it does not know.
 namespace millrace::assignment {
 
@@ -29,8 +30,9 @@ ControlRecord report_tombstone(const InstanceId& instance);
 ControlRecord checkpoint_record(const TaskId& task, const OffsetCheckpoint& checkpoint);
 ControlRecord snapshot_record(const TaskId& task, const SnapshotNote& note);
 ControlRecord request_record(const std::string& name, const std::optional<SnapshotRequest>& request);
+ControlRecord skip_record(const Skip& skip);
 
-// Removes every report, offset checkpoint, snapshot note and request.
+// Removes every report, offset checkpoint, snapshot note, request and skip.
 std::vector<ControlRecord> tombstones(const ControlState& state);
 
 class UnreadableControlRecord : public std::runtime_error {

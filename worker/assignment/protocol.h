@@ -139,6 +139,16 @@ struct SnapshotNote {
   }
 };
 
+// A record that `millrace skip` has told the app to pass over.
+struct Skip {
+  std::string topic;
+  std::string topic_id;  // It says nothing of a later topic with that name.
+  int partition = 0;
+  std::int64_t offset = 0;
+  bool operator==(const Skip&) const = default;
+};
+using Skips = std::map<std::string, Skip>;  // By TOPIC/PARTITION/OFFSET.
+
 using Reports = std::map<InstanceId, Report>;
 
 // The control topic, read up to some offset.
@@ -148,6 +158,7 @@ struct ControlState {
   std::map<TaskId, OffsetCheckpoint> checkpoints;
   std::map<TaskId, SnapshotNote> snapshots;
   SnapshotRequests snapshot_requests;
+  Skips skips;
   std::shared_ptr<const AppRecord> app = std::make_shared<AppRecord>();  // Never null. Copies of the state share it.
 };
 

@@ -35,6 +35,12 @@ void DropCounter::count(Drop reason, const std::optional<Position>& position, Mi
   log::warn("{}{}: dropped a record that {} (further ones are counted)", place_of(at_), where, why(reason, behind));
 }
 
+void DropCounter::count_requested(const Position& position) {
+  ++requested_;
+  log::warn("{}, topic {}, partition {}, offset {}: skipped this record on request", place_of(at_), position.topic,
+            position.partition, position.offset);
+}
+
 void DropCounter::log_further() {
   for (const Drop reason : kLogged) {
     const auto index = static_cast<std::size_t>(reason);
@@ -53,6 +59,7 @@ void DropCounter::for_each(const std::function<void(const DropCount&)>& visit) c
                                                           : name_of(static_cast<Drop>(reason));
     visit({at_.flow, word, counts_.at(reason), at_.name.empty() ? at_.kind : at_.name});
   }
+  if (requested_ > 0) visit({at_.flow, "skipped_on_request", requested_, at_.name.empty() ? at_.kind : at_.name});
 }
 
 }  // namespace millrace::topology

@@ -20,6 +20,8 @@ class DropCounter {
   // `position` is that of the record in hand, if there is one. `behind` is how late it is.
   void count(processors::Drop reason, const std::optional<Position>& position, Millis behind = 0);
   void count(ErrorAction action) { ++counts_.at(action == ErrorAction::kSkip ? kSkipped : kDeadLetter); }
+  // For a record that `millrace skip` named. Each is logged.
+  void count_requested(const Position& position);
 
   // Logs how many there have been since the last line, if any.
   void log_further();
@@ -35,6 +37,7 @@ class DropCounter {
   bool logs_;
   Counts counts_{};
   Counts logged_{};
+  std::uint64_t requested_ = 0;
 };
 
 }  // namespace millrace::topology

@@ -37,11 +37,12 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
       takes_early_records_(watermarks_ && task.subtopology.lanes.front().lead_ms > 0),
       logs_drops_(setup.logs_drops),
       slice_size_(slice_size),
+      probes_(setup.probes),
       wall_clock_(setup.wall_clock),
       drops_logged_at_(setup.wall_clock) {
   EventTimeProgress progress = decode_progress(setup.progress);
   stream_time_ = progress.stream_time;
-  for (const NodeId id : task.nodes) nodes_.push_back(std::make_unique<ProcessorNode>(*this, plan_.nodes[id]));
+  for (const NodeId id : task.nodes) nodes_.push_back(std::make_unique<ProcessorNode>(*this, id));
   for (const std::unique_ptr<ProcessorNode>& node : nodes_) {
     const Node& planned = node->planned;
     for (const Edge& edge : planned.children) node->links.push_back({node_of(edge.child), edge.port});
@@ -56,6 +57,7 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
   start_key_checks(setup.input_partitions, progress);
   if (watermarks_) start_lanes(progress);
   make_processors(plan);
+  follow_probes();
   starting_ = false;
 }
 
@@ -112,11 +114,14 @@ void Engine::make_processors(const LoweredPlan& plan) {
 }
 
 Millis Engine::event_time(std::size_t input, const InputRecord& record) {
-  return readers_[input].front().source.event_time(record, wall_clock_);
+  Reader& reader = readers_[input].front();
+  StepProbe& probe = reader.node->probe;
+  return probe.measure(probe.peeks, [&] { return reader.source.event_time(record, wall_clock_); });
 }
 
 void Engine::process(std::size_t input, const InputRecord& record) {
   silence_.reset();
+  if (!to_skip_.empty() && skip_if_asked(input, record)) return;
   in_hand_ = {.input = input, .raw = &record};
   InputHeaders headers(record.headers);
   const RecordOrigin here{topic_ids_[input], partition_, record.offset};
@@ -147,7 +152,8 @@ void Engine::place_in_time(std::size_t input, const InputRecord& raw, const Reco
 
 bool Engine::read(Reader& reader, const InputRecord& input, Record& record) {
   try {
-    reader.source.read(input, wall_clock_, record);
+    StepProbe& probe = reader.node->probe;
+    probe.measure(probe.records, [&] { reader.source.read(input, wall_clock_, record); });
     if (reader.keys != nullptr && input.key && !reader.keys->surely_passes(*input.key)) {
       reader.keys->check(reader.node->planned, *position(), *input.key, record);
     }
@@ -178,11 +184,16 @@ void Engine::on_failure(ProcessorNode& node, Stage stage, const Record& record, 
     failure.value = value;
   }
 
-  const ErrorAction action = decide(plan_.options.on_error, failure);
-  if (!std::exchange(node.warned, true)) {
-    log::warn("{} (this step's further failures are only counted)", describe_failure(failure));
+  ErrorAction action = task_.dead_letter_output ? ErrorAction::kDeadLetter : ErrorAction::kSkip;
+  if (is_asked_to_skip(failure)) {
+    node.drops.count_requested(*failure.position);
+  } else {
+    action = decide(plan_.options.on_error, failure, probes_ != nullptr ? position() : std::nullopt);
+    if (!std::exchange(node.warned, true)) {
+      log::warn("{} (this step's further failures are only counted)", describe_failure(failure));
+    }
+    node.drops.count(action);
   }
-  node.drops.count(action);
   // However many steps fail on one input, whoever replays the letters must meet it once.
   if (action == ErrorAction::kSkip || (in_hand_ && std::exchange(in_hand_->dead_lettered, true))) return;
   const Millis time = in_hand_ ? in_hand_->raw->timestamp : record.timestamp;
@@ -205,13 +216,13 @@ void Engine::resume() {
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
     if (!std::exchange((*node)->asked_to_resume, false)) continue;
     --resumes_asked_;
-    (*node)->processor->resume();
+    (*node)->do_chore([&] { (*node)->processor->resume(); });
     return;
   }
 }
 
 void Engine::flush() {
-  for (const std::unique_ptr<ProcessorNode>& node : nodes_) node->processor->flush();
+  for (const std::unique_ptr<ProcessorNode>& node : nodes_) node->flush();
   held_bytes_ = 0;
   wants_commit_ = false;
 }

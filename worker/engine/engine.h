@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "worker/engine/key_checker.h"
@@ -39,6 +40,7 @@ class Engine final : public TaskEngine {
   [[nodiscard]] bool wants_commit() const override { return wants_commit_; }
   [[nodiscard]] EventTimeProgress progress() const override;
   void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const override;
+  void report_steps() override;
 
   // Closes all that one node has open, if it is one of the task's. Not to be called while `busy`.
   void end_time_at(NodeId id);
@@ -92,6 +94,11 @@ class Engine final : public TaskEngine {
   void advance_next_node();
   [[nodiscard]] Millis within_delays(const Node& node, Millis time) const;
   [[nodiscard]] std::optional<Position> position() const;
+  void follow_probes();
+  void follow_taps();
+  void follow_skips();
+  bool skip_if_asked(std::size_t input, const InputRecord& record);
+  [[nodiscard]] bool is_asked_to_skip(const Failure& failure) const;
 
   const LogicalPlan& plan_;
   const TaskWiring& task_;
@@ -104,6 +111,9 @@ class Engine final : public TaskEngine {
   bool takes_early_records_;
   bool logs_drops_;
   std::size_t slice_size_;
+  Probes* probes_;  // Null outside a worker.
+  bool has_taps_ = false;
+  std::vector<std::pair<std::size_t, std::int64_t>> to_skip_;  // Inputs and offsets, ascending.
 
   std::vector<std::vector<Reader>> readers_;  // As the task's inputs.
   std::vector<std::size_t> lane_of_;          // Likewise.

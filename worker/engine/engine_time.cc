@@ -89,6 +89,7 @@ void Engine::tick(Millis wall_clock, std::optional<Millis> caught_up_at) {
     silence_ = {.since = wall_clock_, .stream_time = stream_time_};
   }
   wall_clock_ = wall_clock;
+  follow_probes();
   wall_timers_.fire_due(wall_clock_, newest_timer_);
   if (caught_up_at) advance_if_idle(*caught_up_at);
   if (wall_clock_ - drops_logged_at_ < kLogDropsEvery) return;
@@ -108,10 +109,12 @@ void Engine::advance_if_idle(Millis caught_up_at) {
 }
 
 void Engine::advance_next_node() {
-  processors::Processor& processor = *nodes_[advancing_->next]->processor;
-  processor.flush();
+  ProcessorNode& node = *nodes_[advancing_->next];
+  node.flush();
   if (resumes_asked_ > 0) return;
-  if (const Millis time = advancing_->times[advancing_->next]; time != kNoTime) processor.advance_time(time);
+  if (const Millis time = advancing_->times[advancing_->next]; time != kNoTime) {
+    node.do_chore([&] { node.processor->advance_time(time); });
+  }
   if (++advancing_->next < nodes_.size()) return;
   advancing_.reset();
   stream_timers_.fire_due(stream_time_, newest_timer_);

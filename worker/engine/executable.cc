@@ -25,8 +25,9 @@ class Executable final : public Topology {
     return std::make_unique<Engine>(plan_, plan_.logical.tasks.at(setup.subtopology), setup, kWorkerSliceSize);
   }
 
-  [[nodiscard]] std::unique_ptr<GlobalTableLoader> make_loader(std::size_t global_table) const override {
-    return make_global_loader(plan_.logical, global_table);
+  [[nodiscard]] std::unique_ptr<GlobalTableLoader> make_loader(std::size_t global_table,
+                                                               Probes* probes) const override {
+    return make_global_loader(plan_.logical, global_table, probes);
   }
 
  private:

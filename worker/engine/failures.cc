@@ -48,8 +48,12 @@ std::string describe_failure(const Failure& failure) {
                      failure.position->partition, failure.position->offset, failure.message);
 }
 
-ErrorAction decide(const ErrorPolicy& policy, const Failure& failure) {
+ErrorAction decide(const ErrorPolicy& policy, const Failure& failure, const std::optional<Position>& to_skip) {
   const ErrorAction action = policy.handler ? policy.handler(failure) : policy.action;
+  if (action == ErrorAction::kFail && to_skip) {
+    throw RecordFailure(fmt::format("{}; to pass over this record, use `millrace skip {} {} {}`",
+                                    describe_failure(failure), to_skip->topic, to_skip->partition, to_skip->offset));
+  }
   if (action == ErrorAction::kFail) throw RecordFailure(describe_failure(failure));
   if (action == ErrorAction::kDeadLetter && policy.dead_letter_topic.empty()) {
     throw RecordFailure(describe_failure(failure) +

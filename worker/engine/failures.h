@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -12,8 +13,9 @@ namespace millrace::topology {
 // Names the flow, step, topic, partition and offset.
 std::string describe_failure(const Failure& failure);
 
-// Whether to skip the record or make a dead letter of it. Throws RecordFailure where the app must stop.
-ErrorAction decide(const ErrorPolicy& policy, const Failure& failure);
+// Whether to skip the record or make a dead letter of it. Throws RecordFailure where the app must stop. Its message
+// has the command that passes over `to_skip`.
+ErrorAction decide(const ErrorPolicy& policy, const Failure& failure, const std::optional<Position>& to_skip);
 
 // For a dead letter of a record whose original bytes are gone: text and bytes as they are, anything else as JSON.
 std::optional<std::string> plain_bytes(const Value& value);

@@ -8,8 +8,10 @@
 
 #include "common/base/log.h"
 #include "worker/engine/failures.h"
+#include "worker/engine/probes.h"
 #include "worker/engine/processors/support.h"
 #include "worker/engine/source_reader.h"
+#include "worker/engine/step_probe.h"
 #include "worker/serde/keys.h"
 
 namespace millrace::topology {
@@ -20,21 +22,51 @@ constexpr std::size_t kMaxTrackedKeys = 100'000;
 
 class GlobalLoader final : public GlobalTableLoader {
  public:
-  GlobalLoader(const GlobalSource& global, const StoreSpec& store, const ErrorPolicy& policy)
+  GlobalLoader(const GlobalSource& global, const StoreSpec& store, const ErrorPolicy& policy, Probes* probes,
+               std::size_t step)
       : node_{.at = global.at, .step = steps::ReadTopics{.source = global.source, .of_table = true, .validates = true}},
         source_(global.source),
         reader_(node_),
         store_(store),
-        policy_(policy) {}
+        policy_(policy),
+        probes_(probes),
+        step_(step) {}
 
   std::optional<state::ChangelogRecord> convert(int partition, const InputRecord& input) override {
-    if (!input.key) return std::nullopt;
+    const auto row = probe_.measure(probe_.records, [&] { return row_of(partition, input); });
+    probe_.out += row ? 1 : 0;
+    return row;
+  }
+
+  void follow_probes() override {
+    if (probes_ == nullptr) return;
+    probe_.report(drops_, /*is_sink=*/false);
+    probe_.set_tapped(probes_->taps.any() && probes_->taps.tapped_steps().contains(step_), /*feeds_tap=*/false);
+    skips_ = probes_->skips.get();
+    if (skips_->empty()) skips_.reset();
+  }
+
+ private:
+  std::optional<state::ChangelogRecord> row_of(int partition, const InputRecord& input) {
+    const Position position{source_.topics.front(), partition, input.offset};
+    if (skips_ && skips_->contains({source_.topics.front(), partition, input.offset})) {
+      drops_.count_requested(position);
+      return std::nullopt;
+    }
+    if (!input.key) {
+      drops_.count(processors::Drop::kNullKey, position);
+      return std::nullopt;
+    }
     try {
       InputHeaders headers(input.headers);
       Record record{.headers = headers.if_any()};
       reader_.read(input, wall_clock_ms(), record);
       const std::string_view key = stored_key(*input.key, record.key);
       if (respells_keys_ && is_outdated(key, partition, record.timestamp)) return std::nullopt;
+      if (probe_.watched) {
+        const StepProbe::Pause pause(probe_);
+        probe_.offer(record, position);
+      }
       if (record.value.is_null()) return state::ChangelogRecord{key, std::nullopt, record.timestamp};
       if (!source_.envelope && store_.value_format == source_.value_format) {
         return state::ChangelogRecord{key, input.value, record.timestamp};
@@ -43,16 +75,15 @@ class GlobalLoader final : public GlobalTableLoader {
       store_.value_format->encode(record.value, encoded_);
       return state::ChangelogRecord{key, encoded_, record.timestamp};
     } catch (const expr::ValueError& error) {
-      const Position position{source_.topics.front(), partition, input.offset};
       const Failure failure{Stage::kDecode, &node_.at, error.what(), position, input.key, input.value};
       // Every worker reads this record at every start, and outside any transaction, so it cannot be a dead letter.
-      decide(policy_, failure);
+      decide(policy_, failure, probes_ != nullptr ? failure.position : std::nullopt);
+      drops_.count(ErrorAction::kSkip);
       if (!std::exchange(warned_, true)) log::warn("left out of a global table: {}", describe_failure(failure));
       return std::nullopt;
     }
   }
 
- private:
   struct LastChange {
     Millis timestamp = 0;
     int partition = 0;
@@ -83,6 +114,11 @@ class GlobalLoader final : public GlobalTableLoader {
   SourceReader reader_;
   const StoreSpec& store_;
   const ErrorPolicy& policy_;
+  Probes* probes_;
+  std::size_t step_;
+  StepProbe probe_{probes_, step_};
+  DropCounter drops_{node_.at, probes_ != nullptr};
+  std::shared_ptr<const Skips> skips_;  // Null for none.
   bool respells_keys_ = source_.envelope || serde::has_many_spellings(*source_.key_format);
   absl::flat_hash_map<std::uint64_t, LastChange> last_changes_;  // By the hash of the key.
   std::string key_;
@@ -92,9 +128,10 @@ class GlobalLoader final : public GlobalTableLoader {
 
 }  // namespace
 
-std::unique_ptr<GlobalTableLoader> make_global_loader(const LogicalPlan& plan, std::size_t index) {
+std::unique_ptr<GlobalTableLoader> make_global_loader(const LogicalPlan& plan, std::size_t index, Probes* probes) {
   const GlobalSource& global = plan.globals.at(index);
-  return std::make_unique<GlobalLoader>(global, plan.stores.at(global.store), plan.options.on_error);
+  return std::make_unique<GlobalLoader>(global, plan.stores.at(global.store), plan.options.on_error, probes,
+                                        plan.nodes.size() + index);
 }
 
 }  // namespace millrace::topology

@@ -9,6 +9,7 @@
 namespace millrace::topology {
 
 // `index` is that of one of the plan's globals. `plan` must outlive the loader.
-std::unique_ptr<GlobalTableLoader> make_global_loader(const LogicalPlan& plan, std::size_t index);
+std::unique_ptr<GlobalTableLoader> make_global_loader(const LogicalPlan& plan, std::size_t index,
+                                                      Probes* probes = nullptr);
 
 }  // namespace millrace::topology

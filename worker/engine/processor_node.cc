@@ -11,12 +11,35 @@ namespace millrace::topology {
 
 using processors::kNoTime;
 
+void Engine::ProcessorNode::send_watched(std::span<const Link> targets, const Record& record) {
+  const StepProbe::Pause pause(probe);
+  probe.offer(record, position());
+  for (const Link& link : targets) follow_watched(link, record);
+}
+
+void Engine::ProcessorNode::follow_watched(const Link& link, const Record& record) {
+  if (link.child->planned.is_sink()) link.child->probe.offer(record, position());
+  follow(link, record);
+}
+
+void Engine::ProcessorNode::deliver_sampled(const Link& link, const Record& record) {
+  const StepProbe::Sample sample(link.child->probe, link.child->probe.records);
+  deliver(link, record);
+}
+
+// An idle task's flushes are not measured, so that the samples go to those with work in them.
+void Engine::ProcessorNode::flush() {
+  if (std::exchange(records_when_flushed_, probe.records.calls()) == probe.records.calls()) return processor->flush();
+  do_chore([this] { processor->flush(); });
+}
+
 void Engine::ProcessorNode::forward_to_child(std::string_view name, const Record& record) {
   bool found = false;
   for (const Link& link : links) {
     if (link.child->planned.at.name != name) continue;
     found = true;
-    follow(link, record);
+    ++probe.out;
+    send_watched({&link, 1}, record);
   }
   if (!found) throw expr::ValueError(fmt::format("the processor has no child called {:?}", name));
 }
@@ -50,7 +73,7 @@ std::uint64_t Engine::ProcessorNode::schedule(TimerClock clock, Millis interval,
   if (interval < 1) throw std::invalid_argument("a timer's interval must be at least 1 ms");
   const auto guarded = [this, fire = std::move(fire)](Millis now) {
     try {
-      fire(now);
+      do_chore([&] { fire(now); });
     } catch (const expr::ValueError& error) {
       fail({.timestamp = now}, error);
     }

@@ -5,12 +5,14 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "worker/engine/drop_counter.h"
 #include "worker/engine/engine.h"
+#include "worker/engine/step_probe.h"
 
 namespace millrace::topology {
 
@@ -22,17 +24,32 @@ class Engine::ProcessorNode final : public UserContext {
     Port port;
   };
 
-  ProcessorNode(Engine& engine, const Node& planned)
-      : planned(planned), drops(planned.at, engine.logs_drops_), engine_(engine) {}
+  ProcessorNode(Engine& engine, NodeId id)
+      : planned(engine.plan_.nodes[id]),
+        drops(planned.at, engine.logs_drops_),
+        probe(engine.probes_, id),
+        engine_(engine) {}
 
   void forward(const Record& record) override {
+    ++probe.out;
+    if (probe.watched) [[unlikely]] {
+      return send_watched(links, record);
+    }
     for (const Link& link : links) follow(link, record);
   }
 
-  void forward_to(std::size_t branch, const Record& record) override { follow(links.at(branch), record); }
+  void forward_to(std::size_t branch, const Record& record) override {
+    ++probe.out;
+    if (probe.watched) [[unlikely]] {
+      return send_watched({&links.at(branch), 1}, record);
+    }
+    follow(links.at(branch), record);
+  }
 
   void forward_late(const Record& record) override {
-    if (late != nullptr) follow({late, 0}, record);
+    if (late == nullptr) return;
+    const StepProbe::Pause pause(probe);
+    follow_watched({late, 0}, record);
   }
 
   void forward_to_child(std::string_view name, const Record& record) override;
@@ -77,8 +94,16 @@ class Engine::ProcessorNode final : public UserContext {
   [[nodiscard]] const expr::Params* params() const override { return engine_.plan_.options.params.get(); }
   [[nodiscard]] std::optional<Position> position() const override { return engine_.position(); }
 
+  // For the processor's work apart from taking a record.
+  template <typename Work>
+  void do_chore(const Work& work) {
+    probe.measure(probe.chores, work);
+  }
+  void flush();
+
   const Node& planned;
   DropCounter drops;
+  StepProbe probe;
   std::vector<Link> links;
   ProcessorNode* late = nullptr;
   processors::SavedTimes saved_times;
@@ -87,7 +112,18 @@ class Engine::ProcessorNode final : public UserContext {
   std::unique_ptr<processors::Processor> processor;
 
  private:
+  void send_watched(std::span<const Link> targets, const Record& record);
+  void follow_watched(const Link& link, const Record& record);
+  static void deliver_sampled(const Link& link, const Record& record);
+
   static void follow(const Link& link, const Record& record) {
+    if (link.child->probe.records.due()) [[unlikely]] {
+      return deliver_sampled(link, record);
+    }
+    deliver(link, record);
+  }
+
+  static void deliver(const Link& link, const Record& record) {
     try {
       if (link.port == 0) {
         link.child->processor->process(record);
@@ -100,6 +136,7 @@ class Engine::ProcessorNode final : public UserContext {
   }
 
   Engine& engine_;
+  std::uint64_t records_when_flushed_ = 0;
 };
 
 }  // namespace millrace::topology

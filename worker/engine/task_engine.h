@@ -139,6 +139,8 @@ class TaskEngine {
   [[nodiscard]] virtual EventTimeProgress progress() const = 0;
 
   virtual void for_each_drop_count(const std::function<void(const DropCount&)>& visit) const = 0;
+  // Adds what its steps have done since the last call to TaskSetup::probes. Call it straight after a commit.
+  virtual void report_steps() = 0;
 };
 
 // Fills one global table. It belongs to one thread, while engines on other threads read what has been applied.
@@ -148,7 +150,11 @@ class GlobalTableLoader {
   // What to restore into the table's store for this record, valid until the next call; nothing for a record that is
   // dropped. Throws RecordFailure under `onError: fail`.
   virtual std::optional<state::ChangelogRecord> convert(int partition, const InputRecord& record) = 0;
+  // Reports to its Probes, and takes up their taps and skips. Call it before and after each batch.
+  virtual void follow_probes() = 0;
 };
+
+class Probes;
 
 struct TaskSetup {
   std::size_t subtopology = 0;
@@ -162,6 +168,7 @@ struct TaskSetup {
   bool watermarks = false;  // Whether the caller sorts its inputs, and calls `reach` and `share_clocks`.
   bool logs_drops = false;
   std::span<const int> input_partitions;  // For each of Subtopology::inputs. Empty stands for one each.
+  Probes* probes = nullptr;               // A worker's, made from the same graph.
   CallService* calls = nullptr;           // Needed for `call` steps. It must outlive the engine.
   std::function<void()> on_answer;        // Any thread may call it, once there is work for `take_answers`.
 };
@@ -175,7 +182,8 @@ class Topology {
   [[nodiscard]] virtual const std::shared_ptr<const Graph>& graph() const = 0;
   [[nodiscard]] virtual const Layout& layout() const = 0;
   [[nodiscard]] virtual std::unique_ptr<TaskEngine> make_engine(const TaskSetup& setup) const = 0;
-  [[nodiscard]] virtual std::unique_ptr<GlobalTableLoader> make_loader(std::size_t global_table) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<GlobalTableLoader> make_loader(std::size_t global_table,
+                                                                       Probes* probes) const = 0;
 };
 
 }  // namespace millrace::topology

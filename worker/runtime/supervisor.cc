@@ -12,7 +12,9 @@
 #include "worker/plan/graph.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission.h"
+#include "worker/runtime/group/control_editor.h"
 #include "worker/runtime/restore/state_stamps.h"
+#include "worker/runtime/skips.h"
 #include "worker/runtime/topics/topic_setup.h"
 #include "worker/runtime/worker_instance.h"
 #include "worker/state/engines/damage.h"
@@ -45,6 +47,7 @@ Supervisor::Supervisor(std::shared_ptr<const topology::Topology> topology, Worke
     : options_(with_defaults(std::move(options))),
       memory_(budget_memory(options_.memory_limit_bytes, options_.threads, has_stores(topology->layout()))),
       resources_(state::make_resources(memory_.stores)) {
+  *probes_.lock() = std::make_shared<topology::Probes>(topology->graph(), system_time());
   *topology_.lock() = std::move(topology);
   orders_.lock()->standbys = {options_.standbys, wall_clock_ms()};
 }
@@ -120,12 +123,18 @@ void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
   entry.fingerprint_since_ms = fingerprint_since_ms_;
   entry.throttled_at = report()->earlier.throttled_at;
 
+  // Tasks wait until the instance has read the control topic, but global tables load at once.
+  const std::shared_ptr<topology::Probes> shared = probes();
+  shared->skips.set(layout.global_tables.empty()
+                        ? topology::Skips()
+                        : skips_in_force(read_control_state(admin, options_).skips, entry.topics));
+
   const auto registry =
       std::make_shared<StatusRegistry>(new_instance_id(options_.name), fingerprint_, options_.threads);
   log::info("joining {} as {}", options_.application_id, registry->instance);
   report_.update([&](WorkerReport& report) { report.registry = registry; });
-  WorkerInstance instance({*planned, options_, memory_, admin, state, repository_.get(), wakeup_}, std::move(entry),
-                          *registry);
+  WorkerInstance instance({*planned, options_, memory_, admin, state, repository_.get(), wakeup_, *shared},
+                          std::move(entry), *registry);
   for (;;) {
     const WorkerState reached = instance.step(take_orders());
     if (reached == WorkerState::kStopped) return;
@@ -138,6 +147,7 @@ std::shared_ptr<const topology::Topology> Supervisor::continue_from(const topolo
   if (history == history_) return topology();
   try {
     std::shared_ptr<const topology::Topology> planned = topology::executable(topology()->graph()->continuing(history));
+    *probes_.lock() = std::make_shared<topology::Probes>(planned->graph(), system_time());
     *topology_.lock() = planned;
     history_ = history;
     return planned;

@@ -41,6 +41,8 @@ class Supervisor {
   [[nodiscard]] std::shared_ptr<const WorkerReport> report() const { return report_.get(); }
   // As it goes on from what the app has stored, once the worker has asked the broker.
   [[nodiscard]] std::shared_ptr<const topology::Topology> topology() const { return *topology_.lock(); }
+  // Of that topology.
+  [[nodiscard]] std::shared_ptr<topology::Probes> probes() const { return *probes_.lock(); }
   [[nodiscard]] const WorkerOptions& options() const { return options_; }
   [[nodiscard]] const state::Resources& resources() const { return *resources_; }
 
@@ -56,7 +58,8 @@ class Supervisor {
 
   Guarded<std::shared_ptr<const topology::Topology>> topology_;
   std::set<int> routed_batch_bytes_;  // For AppTopics.
-  topology::KeyHistory history_;      // The one that `topology_` was planned on.
+  Guarded<std::shared_ptr<topology::Probes>> probes_;
+  topology::KeyHistory history_;  // The one that `topology_` was planned on.
   WorkerOptions options_;
   MemoryBudget memory_;
   std::shared_ptr<state::Resources> resources_;

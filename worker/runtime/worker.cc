@@ -154,6 +154,8 @@ api::TopologyDescription Worker::description() const {
 
 std::shared_ptr<const topology::Graph> Worker::graph() const { return impl_->supervisor.topology()->graph(); }
 
+std::shared_ptr<topology::Probes> Worker::probes() const { return impl_->supervisor.probes(); }
+
 bool Worker::healthy() const {
   const auto report = impl_->supervisor.report();
   return report->state != WorkerState::kFailed && !report->registry->member.get()->stuck;

@@ -17,6 +17,7 @@
 
 namespace millrace::topology {
 class Graph;
+class Probes;
 class Topology;
 }  // namespace millrace::topology
 
@@ -84,6 +85,9 @@ class Worker {
 
   // Its plan. Once the worker has joined, that has the forms in which the app's stores hold their keys.
   [[nodiscard]] std::shared_ptr<const topology::Graph> graph() const;
+
+  // Its steps' totals, and its taps. They start afresh if `graph` changes.
+  [[nodiscard]] std::shared_ptr<topology::Probes> probes() const;
 
   // False once it has failed, and while a stream thread is stuck. Waiting and restoring are healthy.
   [[nodiscard]] bool healthy() const;

@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission_rules.h"
+#include "worker/runtime/skips.h"
 #include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
@@ -54,7 +55,8 @@ WorkerInstance::WorkerInstance(const Links& links, Entry entry, StatusRegistry& 
                .clients = kafka::librdkafka_clients(),
                .clock = system_time(),
                .scheduler = thread_scheduler(),
-               .on_failure = [this](std::exception_ptr failure) { events_.post(std::move(failure)); }},
+               .on_failure = [this](std::exception_ptr failure) { events_.post(std::move(failure)); },
+               .probes = &links.probes},
       member_(registry.instance),
       restorer_(context_, {links.state, links.repository, registry.restorer, events_, links.main_thread}),
       control_(links.admin, links.options, links.main_thread),
@@ -164,6 +166,7 @@ void WorkerInstance::follow(const ControlLog::View& view) {
   const std::shared_ptr<const assignment::ControlState>& control = view.state;
   if (control->app != followed_->app) require_still_admitted(entry_.admitted, *control->app);
   const bool new_assignment = control->assignment.epoch != followed_->assignment.epoch;
+  if (control->skips != followed_->skips) links_.probes.skips.set(skips_in_force(control->skips, entry_.topics));
   followed_ = control;
   registry_.member.update([&](MemberReport& report) {
     report.control = control;

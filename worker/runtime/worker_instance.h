@@ -32,6 +32,7 @@ class WorkerInstance {
     LocalState& state;
     backup::Repository* repository;  // Null for an app without snapshots.
     Wakeup& main_thread;
+    topology::Probes& probes;
   };
 
   // What the worker found on its way in.

@@ -218,7 +218,8 @@ ON_ERROR = Object(
         Field(
             "topic",
             text("name of a topic", read=None),
-            "The dead-letter topic. Required with `deadLetter`, and refused with the other actions.",
+            "The dead-letter topic. Required with `deadLetter`, and refused with `skip`. With `action: fail`, it gets "
+            "the records that `millrace skip` passes over.",
         ),
         Rule("read_dead_letter_topic"),
     ],

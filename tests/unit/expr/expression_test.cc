@@ -239,16 +239,18 @@ TEST(Expression, TheManualNamesEveryFunction) {
 }
 
 TEST(FieldWatcher, WarnsOfFieldsThatNoRecordHad) {
-  const FieldWatcher watcher;
+  FieldNotes notes;
+  const FieldWatcher watcher(&notes);
   const Expression expression =
       Expression::compile("[value.amuont, value.rare, value.o['z'], value[value.k]]", {"value"});
   for (const char* json : {R"({"amount": 1, "k": "x", "o": {}})", R"({"rare": null, "k": "y"})"}) {
     const Value value = Value::json(json);
     (void)expression.evaluate({&value});
   }
-  EXPECT_THAT(watcher.warnings(),
-              ElementsAre(HasSubstr("`value.amuont`, so it was always null; did you mean \"amount\"?"),
-                          HasSubstr("`value.o.z`")));
+  std::vector<std::string> warnings;
+  for (const auto& [field, warning] : notes.warnings()) warnings.push_back(warning);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("`value.amuont`, so it was always null; did you mean \"amount\"?"),
+                                    HasSubstr("`value.o.z`")));
 }
 
 // Whatever is typed gives JSON or one of the two errors.

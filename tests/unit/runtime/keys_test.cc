@@ -266,7 +266,7 @@ TEST(KeyChecks, AStoreThatKeepsSpellingsStopsForAKeyThatWouldMissItsRow) {
 
 TEST(GlobalTables, KeepTheLaterRowOfAKeyWhoseSpellingsLieInTwoPartitions) {
   const auto app = executable(fakes::compile_flows("[{name: g, globalTable: {topic: rows, key: json}}]"));
-  const auto loader = app->make_loader(0);
+  const auto loader = app->make_loader(0, nullptr);
   EXPECT_EQ(loader->convert(0, {R"({"id": 1})", std::nullopt, 20})->key, R"({"id":1})");
   EXPECT_FALSE(loader->convert(1, {R"({"id":1})", "1", 10}));
   EXPECT_TRUE(loader->convert(0, {R"({"id": 1})", "2", 15})) << "within a partition, the offset decides";

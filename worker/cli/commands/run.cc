@@ -41,9 +41,10 @@ void run(const RunFlags& flags, const Program& program) {
 
   LineReader lines(flags.input, flush_output);
   RecordParser parser(loaded.graph->source_topics());
-  const expr::FieldWatcher watcher;
+  expr::FieldNotes notes;
+  const expr::FieldWatcher watcher(&notes);
   const auto warn_of_fields = [&] {
-    for (const std::string& warning : watcher.warnings()) warn(warning);
+    for (const auto& [field, warning] : notes.warnings()) warn(warning);
   };
   std::string line;
   topology::Driver driver(loaded.graph, driver_options(flags), [&line](const topology::DriverOutput& record) {

@@ -54,8 +54,9 @@ Lookup find_element(const Value& list, const Value& index, Value& found) {
 Lookup find_part(const Value& object, const Value& key, const Access& access, Value& found) {
   if (key.is(Kind::kString)) {
     const Lookup lookup = find_field(object, key.text(), found);
-    if (field_watcher != nullptr && access.in_record && !access.path.empty() && lookup != Lookup::kNoFields) {
-      field_watcher->note(access.path + "." + std::string(key.text()), key.text(), object, lookup == Lookup::kFound);
+    if (lookup == Lookup::kFound) access.found.set();
+    if (field_notes != nullptr && access.in_record && !access.path.empty() && lookup != Lookup::kNoFields) {
+      field_notes->note(access.path + "." + std::string(key.text()), key.text(), object, access.found);
     }
     return lookup;
   }
@@ -104,9 +105,10 @@ class FieldReader {
       : name_(name), access_(std::move(access)), plain_(!access_.optional && !access_.only_test) {}
 
   [[nodiscard]] Value read(const Value& object) const {
-    if (plain_ && field_watcher == nullptr) {
+    if (plain_ && field_notes == nullptr) {
       Value found;
       const Lookup lookup = find_field(object, name_, found);
+      if (lookup == Lookup::kFound) access_.found.set();
       if (lookup == Lookup::kFound || (lookup == Lookup::kAbsent && access_.in_record)) return found;
     }
     return read_part(object, Value::borrowed_string(name_), access_, access_.optional);

@@ -2,39 +2,49 @@
 
 #include <fmt/format.h>
 
-#include <utility>
+#include <algorithm>
 
 #include "worker/value/json.h"
 #include "worker/value/text.h"
 
 namespace millrace::expr {
 
-thread_local constinit FieldWatcher* field_watcher = nullptr;
+thread_local constinit FieldNotes* field_notes = nullptr;
 
-FieldWatcher::FieldWatcher() : outer_(std::exchange(field_watcher, this)) {}
-FieldWatcher::~FieldWatcher() { field_watcher = outer_; }
-
-void FieldWatcher::note(const std::string& path, std::string_view name, const Value& object, bool found) {
+void FieldNotes::note(const std::string& path, std::string_view name, const Value& object, const EverFound& place) {
+  if (path.size() > kMaxPathBytes || (uses_.size() == kMaxFields && !uses_.contains(path))) return;
   const auto [entry, is_new] = uses_.try_emplace(path);
-  Use& use = entry->second;
-  use.found = use.found || found;
-  if (!is_new || found) return;
+  entry->second.places.insert(&place);
+  if (!is_new || place.get()) return;
   SpellingGuess guess(name);
-  const Value fields = object.resolved();
-  for (const MapEntry& field : fields.entries()) {
-    if (field.key.is(Kind::kString)) guess.offer(field.key.text());
+  try {
+    const Value fields = object.resolved();
+    for (const MapEntry& field : fields.entries()) {
+      if (field.key.is(Kind::kString)) guess.offer(field.key.text());
+    }
+  } catch (const ValueError&) {
+    return;  // Damage in a part that the expression does not read must not fail the records that are watched.
   }
-  use.similar = guess.best();
+  entry->second.similar = guess.best();
 }
 
-std::vector<std::string> FieldWatcher::warnings() const {
-  std::vector<std::string> lines;
+void FieldNotes::add(const FieldNotes& other) {
+  for (const auto& [path, theirs] : other.uses_) {
+    if (uses_.size() == kMaxFields && !uses_.contains(path)) continue;
+    Use& use = uses_[path];
+    use.places.insert(theirs.places.begin(), theirs.places.end());
+    if (use.similar.empty()) use.similar = theirs.similar;
+  }
+}
+
+std::map<std::string, std::string> FieldNotes::warnings() const {
+  std::map<std::string, std::string> lines;
   for (const auto& [path, use] : uses_) {
-    if (use.found) continue;
+    if (std::ranges::any_of(use.places, &EverFound::get)) continue;
     const std::string remedy = use.similar.empty()
                                    ? "check its spelling"
                                    : "did you mean " + describe(Value::borrowed_string(use.similar)) + "?";
-    lines.push_back(fmt::format("no record had the field `{}`, so it was always null; {}", path, remedy));
+    lines[path] = fmt::format("no record had the field `{}`, so it was always null; {}", path, remedy);
   }
   return lines;
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "worker/expr/eval/budget.h"
+#include "worker/expr/eval/field_watcher.h"
 #include "worker/expr/eval/limits.h"
 #include "worker/value/value.h"
 
@@ -50,6 +51,7 @@ struct Access {
   bool in_record = false;     // A missing field is null.
   bool through_null = false;  // So is any field of null.
   std::string path;           // For messages: `value.customer` where the operand reads so, else empty.
+  EverFound found;
 };
 
 OperationPtr make_constant(Value value);

@@ -34,6 +34,7 @@ struct Context {
   Scheduler& scheduler;
   // Takes what has ended a thread, and so ends the instance.
   std::function<void(std::exception_ptr)> on_failure;
+  topology::Probes* probes = nullptr;  // The worker's.
 
   // The index of the task's sub-topology in the layout.
   [[nodiscard]] std::size_t subtopology_index(const assignment::TaskId& task) const {

@@ -31,9 +31,13 @@ assignment::ControlState read_up_to(kafka::Boundary boundary, kafka::Admin& admi
 }  // namespace
 
 assignment::AppRecord read_app_record(kafka::Admin& admin, const WorkerOptions& options) {
+  return *read_control_state(admin, options).app;
+}
+
+assignment::ControlState read_control_state(kafka::Admin& admin, const WorkerOptions& options) {
   const auto found = admin.describe_topics({control_topic(options.application_id)});
   if (found.empty() || found.begin()->second.partitions != 1) return {};
-  return *read_up_to(kafka::Boundary::kStableEnd, admin, options).app;
+  return read_up_to(kafka::Boundary::kStableEnd, admin, options);
 }
 
 ControlEditor::ControlEditor(kafka::Admin& admin, const WorkerOptions& options)

@@ -15,6 +15,9 @@ namespace millrace::runtime {
 // An empty one where there is no control topic.
 assignment::AppRecord read_app_record(kafka::Admin& admin, const WorkerOptions& options);
 
+// Likewise.
+assignment::ControlState read_control_state(kafka::Admin& admin, const WorkerOptions& options);
+
 // The right to change the app's record. Making one fences the one before, so nobody commits a change that was decided
 // on an outdated record.
 class ControlEditor {

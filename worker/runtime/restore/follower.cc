@@ -216,6 +216,7 @@ void Follower::apply(Store& store) {
       if (row->value) records.back().value = converted.emplace_back(*row->value);
     }
   };
+  if (loader_) loader_->follow_probes();
   bool moved = false;
   for (Feed& feed : store.feeds) {
     const std::int64_t before = feed.offset;
@@ -229,6 +230,7 @@ void Follower::apply(Store& store) {
     moved = moved || feed.offset != before;
   }
   if (moved) save(store, records);
+  if (moved && loader_) loader_->follow_probes();
   restored_records_ += std::ssize(records);
 }
 

@@ -61,7 +61,7 @@ std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
     std::iota(partitions.begin(), partitions.end(), 0);
     globals.push_back(std::make_unique<Follower>(context_, consumer_.source(), wakeup_, std::move(replica),
                                                  std::vector<Follower::Source>{{0, table.topic, partitions}},
-                                                 context_.topology.make_loader(globals.size())));
+                                                 context_.topology.make_loader(globals.size(), context_.probes)));
   }
   return globals;
 }

@@ -70,7 +70,8 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
                                           .wall_clock = context_.clock.wall_ms(),
                                           .watermarks = watermarks,
                                           .logs_drops = true,
-                                          .input_partitions = partitions});
+                                          .input_partitions = partitions,
+                                          .probes = context.probes});
   order_.emplace(ordering::TaskOrder::Setup{&context.subtopology(id_), id_.partition, engine_.get(), std::move(feeds),
                                             progress_, watermarks, clients.scratch_folder});
   writes_sorted_topic_ = !engine_->progress().promises.empty();
@@ -236,6 +237,7 @@ TaskCounters ActiveTask::counters() {
 
 void ActiveTask::publish() {
   measure_load();
+  engine_->report_steps();
   TaskStatus status{.id = to_string(id_), .active = true, .running = true, .lag = 0, .processed_records = processed_};
   status.load = static_cast<int>(load_.value_or(0));
   std::uint64_t waiting = 0;
@@ -270,6 +272,7 @@ void ActiveTask::publish_counters() {
 }
 
 Stopped ActiveTask::stop() {
+  engine_->report_steps();
   report_->update([](TaskReport& report) { report.epoch = 0; });
   assignment::OffsetCheckpoint checkpoint{.epoch = epoch_, .progress = committed_progress_};
   for (const Input& input : inputs_) {
