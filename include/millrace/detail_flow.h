@@ -40,6 +40,7 @@ struct AnySource {
   Schemas schemas = {};
   std::optional<bool> repartition = {};
   AnyPartitioner partitioner = {};
+  Function keep_of_row = {};
 };
 
 struct Stored {
@@ -52,6 +53,20 @@ struct Folding {
   Folder add;
   Folder subtract;
   Joiner merge;
+};
+
+// When a key has been silent for `after`, its state is deleted.
+struct AnyTimeout {
+  Duration after;
+  Clock clock;
+  Folder emit;
+};
+
+struct AnyStateful {
+  Function init;
+  Folder update;
+  Joiner emit;
+  std::optional<AnyTimeout> timeout = {};
 };
 
 // A stream, table, global table or grouping. Each step returns a new one.
@@ -77,6 +92,8 @@ class Flow {
   Flow merge(const Flow& other, Format key_format) const;
   Flow repartition(std::optional<int> partitions, AnyPartitioner partitioner) const;
   Flow dedupe(Function id, Duration within, const StoreOptions& store) const;
+  Flow sort(Duration grace, const std::string& late_topic, Formats formats, const StoreOptions& store) const;
+  Flow stateful(AnyStateful step, const Stored& store) const;
   Flow process(MakeProcessor make, const ProcessorOptions& options, Format key_format) const;
   Flow to_table(const Stored& store) const;
   [[nodiscard]] Flow group_by_key() const;
@@ -137,6 +154,38 @@ Joiner joiner(F join) {
     });
   };
 }
+
+template <typename Container>
+Datum list_of(Container results) {
+  std::vector<Datum> items;
+  for (auto&& item : results) items.push_back(to_datum(std::move(item)));
+  return Datum::list(items);
+}
+
+template <typename K, typename V, typename S, typename Update, typename Emit>
+AnyStateful stateful(S initial, Update update, Emit emit) {
+  return {[initial = std::move(initial)](const RecordView&) { return to_datum(initial); },
+          [update = std::move(update)](const RecordView& record, const Datum& state) {
+            return with<V>(record.value(), [&](const V& value) {
+              return Convert<std::optional<S>>::to(call<K>(update, record, Convert<S>::from(state), value));
+            });
+          },
+          [emit = std::move(emit)](const RecordView& record, const Datum& state, const Datum& previous) {
+            return with<V>(record.value(), [&](const V& value) {
+              return list_of(
+                  call<K>(emit, record, Convert<std::optional<S>>::from(state), Convert<S>::from(previous), value));
+            });
+          }};
+}
+
+template <typename T>
+struct WithoutOptional {
+  using Type = T;
+};
+template <typename T>
+struct WithoutOptional<std::optional<T>> {
+  using Type = T;
+};
 
 template <typename K, typename V>
 AnyPartitioner partitioner(Partitioner<K, V> choose) {

@@ -26,6 +26,7 @@ class AnyContext {
   virtual AnyStore& store(std::string_view name, Store::Kind kind) = 0;
   virtual TimerId schedule(Clock clock, Duration interval, std::function<void(Timestamp)> fire) = 0;
   virtual void cancel(TimerId timer) = 0;
+  virtual void commit() = 0;
   [[nodiscard]] virtual std::optional<Timestamp> stream_time() const = 0;
   [[nodiscard]] virtual Timestamp wall_clock() const = 0;
   [[nodiscard]] virtual int partition() const = 0;
@@ -69,6 +70,9 @@ class Context {
     return context_->schedule(clock, interval, std::move(fire));
   }
   void cancel(TimerId timer) const { context_->cancel(timer); }
+
+  // Asks for a commit after the batch of records in hand, without waiting for the commit interval.
+  void commit() const { context_->commit(); }
 
   // The latest event time that the task has seen.
   [[nodiscard]] std::optional<Timestamp> stream_time() const { return context_->stream_time(); }

@@ -61,6 +61,13 @@ struct Store {
     return {std::move(options),          Kind::kWindow, detail::Convert<K>::kFormat,
             detail::Convert<V>::kFormat, retention,     size};
   }
+  // Each `put` adds a value, also where the key has one for that window. It has no `get` and no `erase`.
+  template <typename K, typename V>
+  static Store window_with_duplicates(StoreOptions options, Duration size, Duration retention) {
+    Store store = window<K, V>(std::move(options), size, retention);
+    store.keeps_duplicates = true;
+    return store;
+  }
   template <typename K, typename V>
   static Store session(StoreOptions options, Duration retention) {
     return {std::move(options), Kind::kSession, detail::Convert<K>::kFormat, detail::Convert<V>::kFormat, retention};
@@ -72,6 +79,7 @@ struct Store {
   Format value_format = Format::kJson;
   Duration retention = {};
   Duration window_size = {};
+  bool keeps_duplicates = false;
 };
 
 enum class Direction : std::uint8_t { kAscending, kDescending };
@@ -88,6 +96,7 @@ class AnyStore {
                      const Visitor& visit) = 0;  // Null is open.
   virtual void prefix(std::string_view bytes, Direction direction, const Visitor& visit) = 0;
   virtual void windows(const Datum& key, Timestamp from, Timestamp to, Direction direction, const Visitor& visit) = 0;
+  virtual void all_windows(Timestamp from, Timestamp to, Direction direction, const Visitor& visit) = 0;
 };
 
 template <typename Visit, typename... Arguments>
@@ -161,11 +170,20 @@ class WindowStore {
   }
   void erase(const K& key, Timestamp start) const { store_->put(detail::to_datum(key), Window{start, start}, {}); }
 
-  // Calls `visit(Window, V)` for the key's windows that start in the range.
+  // Calls `visit(Window, V)` for the key's windows that start in the range. Duplicates come in the order of `put`.
   template <typename Visit>
   void fetch(const K& key, Timestamp from, Timestamp to, Visit visit,
              Direction direction = Direction::kAscending) const {
     store_->windows(detail::to_datum(key), from, to, direction, detail::by_window<V>(visit));
+  }
+  // Calls `visit(K, Window, V)` for all keys' windows that start in the range. Each key's come by their start, and the
+  // keys in no particular order.
+  template <typename Visit>
+  void fetch_all(Timestamp from, Timestamp to, Visit visit, Direction direction = Direction::kAscending) const {
+    store_->all_windows(
+        from, to, direction, [&visit](const detail::Datum& key, const Window& window, const detail::Datum& value) {
+          return detail::goes_on(visit, detail::Convert<K>::from(key), window, detail::Convert<V>::from(value));
+        });
   }
 
  private:

@@ -42,7 +42,8 @@ class TestDriver {
 
   void advance_wall_clock(Duration by);
 
-  // Closes every window and empties every buffer, as the end of time would. Timers do not fire.
+  // Closes every window, empties every buffer and fires every time-out, as the end of time would. Processors' timers do
+  // not fire.
   void drain();
 
   // `reason` is one of late, null_key, null_value, duplicate, skipped and dead_letter.

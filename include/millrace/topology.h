@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -24,6 +25,12 @@ template <typename K, typename V>
 class Stream;
 template <typename K, typename V>
 class Table;
+
+// How long a key of `Stream::stateful` may be silent.
+struct Timeout {
+  Duration after = {};
+  Clock clock = Clock::kStreamTime;
+};
 
 // Every worker holds all of it.
 template <typename K, typename V>
@@ -206,6 +213,39 @@ class Stream {
   template <typename F>
   Stream dedupe(F id, Duration within, const StoreOptions& store = {}) const {
     return Stream(flow_.dedupe(detail::function<K, V>(std::move(id)), within, store));
+  }
+
+  // Gives the records in event-time order. Each waits until stream time is `grace` past it. One that is later than that
+  // is dropped and counted, and written to `late_topic` if there is one.
+  Stream sort(Duration grace, const std::string& late_topic = {}, const StoreOptions& store = {}) const {
+    return Stream(flow_.sort(grace, late_topic, detail::kFormats<K, V>, store));
+  }
+
+  // Keeps an S for each key, which starts as `initial`.
+  //   update(S state, value) -> S, or a std::optional<S> that is empty to delete the state
+  //   emit(std::optional<S> state, S previous, value) -> a container of V2
+  template <typename S, typename Update, typename Emit,
+            typename V2 = typename Result<Emit, std::optional<S>, S, V>::value_type>
+  Stream<K, V2> stateful(S initial, Update update, Emit emit, StoreOptions store = {}) const {
+    return Stream<K, V2>(flow_.stateful(detail::stateful<K, V>(std::move(initial), std::move(update), std::move(emit)),
+                                        detail::stored<S>(std::move(store))));
+  }
+  // The same, and a key that has been silent for `timeout` loses its state.
+  //   expire(S state) -> a container of V2
+  template <typename S, typename Update, typename Emit, typename Expire,
+            typename V2 = typename Result<Emit, std::optional<S>, S, V>::value_type>
+  Stream<K, V2> stateful(S initial, Update update, Emit emit, Timeout timeout, Expire expire,
+                         StoreOptions store = {}) const {
+    static_assert(std::is_same_v<typename detail::Key<K>::template Like<int>, int>,
+                  "a time-out has no window; call select_key first");
+    static_assert(std::is_same_v<typename Result<Expire, S>::value_type, V2>,
+                  "`emit` and `expire` must give values of one type");
+    detail::AnyStateful step = detail::stateful<K, V>(std::move(initial), std::move(update), std::move(emit));
+    step.timeout = {timeout.after, timeout.clock,
+                    [expire = std::move(expire)](const detail::RecordView& record, const detail::Datum& state) {
+                      return detail::list_of(detail::call<K>(expire, record, detail::Convert<S>::from(state)));
+                    }};
+    return Stream<K, V2>(flow_.stateful(std::move(step), detail::stored<S>(std::move(store))));
   }
 
   // P is a Processor, which each task constructs from its Context and `arguments`. No repartition comes before it.
@@ -409,6 +449,15 @@ class Topology {
   GlobalTable<K, V> global_table(std::string flow, Source<K, V> source, const StoreOptions& store = {}) {
     return GlobalTable<K, V>(
         add(detail::SourceKind::kGlobalTable, std::move(flow), detail::erased(std::move(source)), store));
+  }
+  // Stores only keep(value) -> V2 of each row; an empty std::optional<V2> leaves the row out. Every worker calls it for
+  // every row, so it must depend on nothing else. When it changes, give the store a new name.
+  template <typename K, typename V, typename F,
+            typename V2 = typename detail::WithoutOptional<detail::ResultOf<K, F, V>>::Type>
+  GlobalTable<K, V2> global_table_of(std::string flow, Source<K, V> source, F keep, const StoreOptions& store = {}) {
+    detail::AnySource any = detail::erased(std::move(source));
+    any.keep_of_row = detail::function<K, V>(std::move(keep));
+    return GlobalTable<K, V2>(add(detail::SourceKind::kGlobalTable, std::move(flow), std::move(any), store));
   }
 
   // Decides record by record, in place of `onError`'s action. Threads call it at once.

@@ -67,8 +67,9 @@ class GlobalLoader final : public GlobalTableLoader {
         const StepProbe::Pause pause(probe_);
         probe_.offer(record, position);
       }
+      if (source_.keep_of_row && !record.value.is_null()) record.value = source_.keep_of_row(record).owned();
       if (record.value.is_null()) return state::ChangelogRecord{key, std::nullopt, record.timestamp};
-      if (!source_.envelope && store_.value_format == source_.value_format) {
+      if (!source_.envelope && !source_.keep_of_row && store_.value_format == source_.value_format) {
         return state::ChangelogRecord{key, input.value, record.timestamp};
       }
       encoded_.clear();

@@ -68,6 +68,7 @@ struct Source {
   [[nodiscard]] std::vector<std::string> declared_names() const {
     return topic_pattern.empty() ? topics : std::vector{topic_pattern};
   }
+  Function keep_of_row;  // What a C++ program's global table stores of a row. Null leaves the row out.
 };
 
 struct TopicFormats {

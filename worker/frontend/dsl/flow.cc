@@ -119,6 +119,7 @@ topology::Source adapt(const topology::Origin& at, AnySource source, SchemaAcces
                            .partitioner = adapt(std::move(source.partitioner))};
   if (source.envelope == Envelope::kDebezium) adapted.envelope = serde::connect::Envelope::kDebezium;
   if (source.envelope == Envelope::kConnect) adapted.envelope = serde::connect::Envelope::kConnect;
+  adapted.keep_of_row = adapt(std::move(source.keep_of_row));
   if (source.box) {
     adapted.convert = [box = std::move(source.box)](const Value& value) {
       return blaming_the_record([&] { return Access::value(box(Access::datum(value))); });
@@ -245,6 +246,21 @@ Flow Flow::dedupe(Function id, Duration within, const StoreOptions& store) const
       impl_->stream().dedupe(impl_->at("dedupe"), adapt(std::move(id)), bounded_ms(within), options_of(store)));
 }
 
+Flow Flow::sort(Duration grace, const std::string& late_topic, Formats formats, const StoreOptions& store) const {
+  std::optional<topology::Sink> late;
+  if (!late_topic.empty()) late = {late_topic, format_of(formats.key), format_of(formats.value)};
+  return impl_->then(impl_->stream().sort(impl_->at("sort"), bounded_ms(grace), std::move(late), options_of(store)));
+}
+
+Flow Flow::stateful(AnyStateful step, const Stored& store) const {
+  steps::Stateful adapted{adapt(std::move(step.init)), adapt(std::move(step.update)), adapt(std::move(step.emit))};
+  if (step.timeout) {
+    adapted.timeout = {bounded_ms(step.timeout->after), step.timeout->clock == Clock::kWallClock,
+                       adapt(std::move(step.timeout->emit))};
+  }
+  return impl_->then(impl_->stream().stateful(impl_->at("stateful"), std::move(adapted), adapt(store)));
+}
+
 Flow Flow::process(MakeProcessor make, const ProcessorOptions& options, Format key_format) const {
   const topology::Origin at = impl_->at("process");
   return impl_->then(
@@ -352,7 +368,7 @@ detail::Flow Topology::add(detail::SourceKind kind, std::string flow, detail::An
   const auto start = [&]() -> detail::Flow::Impl::Handle {
     if (kind == detail::SourceKind::kStream) return builder.stream(at, std::move(adapted));
     topology::StoreOptions options = detail::options_of(store);
-    if (!adapted.value_format->traits().storable) options.value_format = serde::exact_format();
+    if (!adapted.value_format->traits().storable || adapted.keep_of_row) options.value_format = serde::exact_format();
     if (kind == detail::SourceKind::kTable) return builder.table(at, std::move(adapted), options);
     return builder.global_table(at, std::move(adapted), options);
   };

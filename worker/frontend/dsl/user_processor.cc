@@ -93,6 +93,8 @@ class UserProcessor final : public processors::Processor, public AnyContext {
 
   void cancel(TimerId timer) override { context_.cancel(static_cast<std::uint64_t>(timer)); }
 
+  void commit() override { context_.request_commit(); }
+
   [[nodiscard]] std::optional<Timestamp> stream_time() const override {
     const Millis time = context_.stream_time();
     return time == processors::kNoTime ? std::nullopt : std::optional(time);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <functional>
+
 #include "common/base/duration.h"
 #include "worker/engine/processors/entry_store.h"
 
@@ -49,6 +51,7 @@ class TaskStore final : public AnyStore {
   explicit TaskStore(const StoreUse& use) : use_(use), entries_(use.context, use.spec) {}
 
   Datum get(const Datum& key, const std::optional<Window>& window) override {
+    refuse_with_duplicates("get");
     const std::string bytes = encode(key);
     const processors::EntryItem* item = use_.faults.in_engine([&] { return entries_.get(bytes, window_of(window)); });
     return item == nullptr ? Datum() : Access::datum(item->value.visible());
@@ -62,9 +65,13 @@ class TaskStore final : public AnyStore {
     if (window && (window->start < 0 || window->end < window->start)) {
       throw expr::ValueError(fmt::format("{} to {} is no window", window->start, window->end));
     }
+    if (value.is_null()) refuse_with_duplicates("erase");
     const std::string bytes = encode(key);
-    use_.faults.in_engine(
-        [&] { entries_.put(bytes, window_of(window), entries_.storable(bytes, Access::value(value)), use_.now); });
+    use_.faults.in_engine([&] {
+      expr::Value stored = entries_.storable(bytes, Access::value(value));
+      if (use_.spec.definition.keeps_duplicates) return entries_.append(bytes, std::move(stored), window->start);
+      entries_.put(bytes, window_of(window), std::move(stored), use_.now);
+    });
   }
 
   void range(const Datum& from, const Datum& to, Direction direction, const Visitor& visit) override {
@@ -89,6 +96,11 @@ class TaskStore final : public AnyStore {
         visit);
   }
 
+  void all_windows(Timestamp from, Timestamp to, Direction direction, const Visitor& visit) override {
+    run([&] { return entries_.scan_around(from, to, direction_of(direction)); }, visit,
+        [&](const state::EntryId& id) { return from <= id.time && id.time <= to; });
+  }
+
  private:
   class Entries final : public processors::EntryStore {
    public:
@@ -97,7 +109,16 @@ class TaskStore final : public AnyStore {
                                                   state::Direction direction) const {
       return processors::EntryScan(store().scan_keys(from, end, direction));
     }
+    [[nodiscard]] processors::EntryScan scan_around(Millis from, Millis to, state::Direction direction) const {
+      return processors::EntryScan(store().scan_around(from, to, direction));
+    }
   };
+
+  void refuse_with_duplicates(std::string_view method) const {
+    if (!use_.spec.definition.keeps_duplicates) return;
+    throw expr::ValueError(fmt::format("the store {} keeps duplicates, and so has no `{}`; use `put` and `fetch`",
+                                       use_.spec.definition.name, method));
+  }
 
   std::string encode(const Datum& key) {
     if (key.is_null()) throw expr::ValueError("a store's key cannot be null");
@@ -105,9 +126,10 @@ class TaskStore final : public AnyStore {
   }
 
   template <typename Open>
-  void run(const Open& open, const Visitor& visit) {
+  void run(const Open& open, const Visitor& visit, const std::function<bool(const state::EntryId&)>& wanted = {}) {
     processors::EntryScan scan = use_.faults.in_engine(open);
     while (const processors::EntryItem* item = use_.faults.in_engine([&] { return scan.next(); })) {
+      if ((wanted && !wanted(item->id())) || item->key.starts_with(state::kNotePrefix)) continue;
       const auto [start, end] = use_.spec.definition.window_of(item->id()).value_or(state::WindowBounds());
       // Decoding a key may need the schema registry.
       const Datum key =
@@ -131,6 +153,7 @@ class GlobalStore final : public AnyStore {
   void range(const Datum&, const Datum&, Direction, const Visitor&) override { refuse(); }
   void prefix(std::string_view, Direction, const Visitor&) override { refuse(); }
   void windows(const Datum&, Timestamp, Timestamp, Direction, const Visitor&) override { refuse(); }
+  void all_windows(Timestamp, Timestamp, Direction, const Visitor&) override { refuse(); }
 
  private:
   [[noreturn]] void refuse() const {
@@ -174,6 +197,7 @@ topology::StoreSpec spec_of(const topology::Origin& at, const Store& store) {
   definition.open_engine = options.open_engine;
   definition.retention_ms = bounded_ms(store.retention);
   definition.window_size_ms = bounded_ms(store.window_size);
+  definition.keeps_duplicates = store.keeps_duplicates && store.kind == Store::Kind::kWindow;
   definition.indexed_by_time = false;
   return spec;
 }

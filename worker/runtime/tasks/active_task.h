@@ -64,6 +64,7 @@ class ActiveTask {
   // did anything.
   bool work(Millis deadline, std::size_t room);
 
+  [[nodiscard]] bool wants_commit() const { return engine_->wants_commit(); }
   [[nodiscard]] std::size_t buffered_bytes() const {
     return replica_->state().buffered_bytes() + engine_->held_bytes();
   }

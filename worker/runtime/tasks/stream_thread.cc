@@ -101,7 +101,7 @@ Millis StreamThread::step() {
   if (counting_.due(now)) {
     for (const auto& task : tasks_) task->publish_counters();
   }
-  if (now >= timer_.due_at(worked) || room() == 0) {
+  if (now >= timer_.due_at(worked) || room() == 0 || std::ranges::any_of(tasks_, &ActiveTask::wants_commit)) {
     commit();
     return 0;
   }

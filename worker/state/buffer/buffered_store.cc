@@ -163,6 +163,13 @@ std::unique_ptr<Cursor> BufferedStore::scan_times(Millis from, Millis to, Direct
   return std::make_unique<MergedCursor>(*this, std::move(plan));
 }
 
+std::unique_ptr<Cursor> BufferedStore::scan_around(Millis from, Millis to, Direction direction) {
+  ScanPlan plan{.ranges = encoding_.ranges_of_entries({"", kEarliest, kEarliest}, std::nullopt,
+                                                      std::max(from, expired_before_), std::min(to, newest_)),
+                .direction = direction};
+  return std::make_unique<MergedCursor>(*this, std::move(plan));
+}
+
 std::string_view BufferedStore::engine_key(Order order, const EntryId& id) {
   key_scratch_.clear();
   encoding_.append_key(order, id, key_scratch_);

@@ -47,6 +47,7 @@ class BufferedStore final : public Store {
   std::unique_ptr<Cursor> scan_key(std::string_view key, Millis from, Millis to, std::int64_t max_tail,
                                    Direction direction) override;
   std::unique_ptr<Cursor> scan_times(Millis from, Millis to, Direction direction) override;
+  std::unique_ptr<Cursor> scan_around(Millis from, Millis to, Direction direction) override;
 
  private:
   friend class MergedCursor;

@@ -77,6 +77,8 @@ class Store {
   virtual std::unique_ptr<Cursor> scan_key(std::string_view key, Millis from, Millis to, std::int64_t max_tail,
                                            Direction direction) = 0;
   virtual std::unique_ptr<Cursor> scan_times(Millis from, Millis to, Direction direction) = 0;
+  // Needs no index. It gives all of each segment that the range touches, by key and then by time.
+  virtual std::unique_ptr<Cursor> scan_around(Millis from, Millis to, Direction direction) = 0;
 
   // For whatever the views of this store have to share. It is not stored.
   [[nodiscard]] std::any& attachment() { return attachment_; }
