@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -69,6 +70,35 @@ struct AnyStateful {
   std::optional<AnyTimeout> timeout = {};
 };
 
+// In the order of the plan's.
+enum class FieldKind : std::uint8_t {
+  kCount,
+  kSum,
+  kMin,
+  kMax,
+  kAvg,
+  kFirst,
+  kLast,
+  kMinBy,
+  kMaxBy,
+  kTopN,
+  kBottomN,
+  kCountDistinct,
+  kApproxCountDistinct,
+  kPercentile,
+  kCollect,
+};
+
+struct Field {
+  std::string name;
+  FieldKind kind = FieldKind::kCount;
+  Function value = {};
+  Function by = {};
+  std::size_t limit = 1;
+  double percent = 0;
+  Predicate where = {};
+};
+
 // A stream, table, global table or grouping. Each step returns a new one.
 class Flow {
  public:
@@ -100,6 +130,7 @@ class Flow {
 
   [[nodiscard]] Flow window(const Windows& windows, Formats formats) const;
   Flow count(const StoreOptions& store) const;
+  Flow aggregate_fields(const std::vector<Field>& fields, const Stored& store) const;
   Flow fold(Folding folding, const Stored& store) const;
 
   Flow to_stream() const;

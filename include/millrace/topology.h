@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "millrace/detail_flow.h"
+#include "millrace/fields.h"
 
 // The DSL. Its handles are cheap values, valid while their Topology lives. A step that cannot be built throws
 // std::invalid_argument, with the remedy. A fault in a repartition topic's name throws when the topology is run.
@@ -70,6 +71,13 @@ class GroupedStream {
     return fold<A>({constant(std::move(initial)), detail::folder<K, V, A>(std::move(add)), {}, {}}, std::move(store));
   }
 
+  // R is Json, or a type whose Serde reads it from JSON. It works in every kind of window.
+  template <typename R = Json>
+  Table<KOut, R> aggregate_fields(const Fields<K, V>& fields, StoreOptions store = {}) const {
+    static_assert(detail::Convert<R>::kFormat == Format::kJson, "the result of fields is a JSON object");
+    return Table<KOut, R>(flow_.aggregate_fields(fields.fields_, detail::stored<R>(std::move(store))));
+  }
+
   // merge(earlier, later) -> A joins two sessions.
   template <typename A, typename Add, typename Merge>
   Table<KOut, A> aggregate_sessions(A initial, Add add, Merge merge, StoreOptions store = {}) const {
@@ -103,6 +111,11 @@ class GroupedTable {
   explicit GroupedTable(detail::Flow flow) : groups_(std::move(flow)) {}
 
   Table<K, std::int64_t> count(const StoreOptions& store = {}) const { return groups_.count(store); }
+
+  template <typename R = Json>
+  Table<K, R> aggregate_fields(const Fields<K, V>& fields, StoreOptions store = {}) const {
+    return groups_.template aggregate_fields<R>(fields, std::move(store));
+  }
 
   template <typename Add, typename Subtract>
   Table<K, V> reduce(Add add, Subtract subtract, StoreOptions store = {}) const {

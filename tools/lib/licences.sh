@@ -38,6 +38,8 @@ copy_licences() {
   {
     install -D -m 644 "$TOOLCHAIN/env/share/doc/valijson/copyright" "$folder/valijson/copyright"
     echo "valijson, from Debian: BSD-2-Clause"
+    install -D -m 644 -t "$folder/datasketches" "$TOOLCHAIN"/env/share/doc/datasketches/{LICENSE,NOTICE}
+    echo "datasketches 4.1.0, from PyPI: Apache-2.0"
     realpath "${records[@]}" | sort -u | while read -r record; do conda_licence "$folder" "$record"; done
     {
       dpkg-query --search "${others[@]}" 2>/dev/null || true

@@ -76,14 +76,15 @@ class Lowering {
     return processors::table_map_values(step.map, output_of(step.table));
   }
   MakeProcessor operator()(const steps::GroupTable& step) const {
-    return processors::table_group_by(step.key, step.value, step.key_format);
+    return processors::table_group_by(step.key, step.value, step.key_format,
+                                      step.identifies_rows ? plan_.tables[step.table].key_format : nullptr);
   }
 
   MakeProcessor operator()(const steps::Aggregate& step) const {
     using Input = steps::Aggregate::Input;
     const LogicalTable& table = plan_.tables[step.table];
-    const processors::Aggregate aggregate{aggregation_of(step), store(table.store), step.windows,
-                                          table.sends_old_values};
+    processors::Aggregate aggregate{aggregation_of(step), store(table.store), step.windows, table.sends_old_values};
+    if (!step.values_store.empty()) aggregate.values = store(step.values_store);
     if (step.input == Input::kGroupedTable) return processors::aggregate_table(aggregate);
     if (step.input == Input::kWindowedStream) return processors::aggregate_windowed_stream(aggregate);
     return processors::aggregate_stream(aggregate);

@@ -14,6 +14,7 @@ namespace {
 constexpr std::uint8_t kVersion = 1;
 constexpr std::uint8_t kOrderedVersion = 2;
 constexpr std::uint8_t kNotedVersion = 3;
+constexpr std::uint8_t kRowVersion = 4;
 constexpr std::uint8_t kHasWindow = 1;
 constexpr std::uint8_t kHasOldValue = 2;
 constexpr std::uint8_t kHasValue = 4;
@@ -95,6 +96,7 @@ void encode(const Record& record, std::string& out, const PayloadNotes& notes, b
   const bool has_value = with_nulls || !record.value.is_null();
   std::uint8_t version = notes.order_time ? kOrderedVersion : kVersion;
   if (has_notes && has_old_value) version = kNotedVersion;
+  if (record.row_id != 0) version = kRowVersion;
   out.clear();
   out += static_cast<char>(version);
   out += static_cast<char>((record.window ? kHasWindow : 0) | (has_old_value || has_notes ? kHasOldValue : 0) |
@@ -102,6 +104,7 @@ void encode(const Record& record, std::string& out, const PayloadNotes& notes, b
                            (record.only_deletes ? kOnlyDeletes : 0) | (notes.key_is_json ? kKeyIsJson : 0) |
                            (has_notes ? kHasNotes : 0));
   if (version != kVersion) append_big_endian(out, notes.order_time.value_or(record.timestamp));
+  if (version == kRowVersion) append_big_endian(out, record.row_id);
   if (record.copies != 1) append_big_endian(out, static_cast<std::uint32_t>(record.copies));
   if (record.window) {
     append_big_endian(out, record.window->start);
@@ -112,7 +115,7 @@ void encode(const Record& record, std::string& out, const PayloadNotes& notes, b
   if (has_value) serde::exact_format()->encode(record.value, out);
 }
 
-bool has_order_time(std::uint8_t version) { return version == kOrderedVersion || version == kNotedVersion; }
+bool has_order_time(std::uint8_t version) { return version >= kOrderedVersion && version <= kRowVersion; }
 
 }  // namespace
 
@@ -141,6 +144,7 @@ void decode_payload(std::string_view bytes, Record& record, RecordOrigin& origin
   record.only_deletes = (flags & kOnlyDeletes) != 0;
   if ((flags & kKeyIsJson) != 0) record.key = parsed_key(record.key);
   if (has_order_time(version)) take(bytes, sizeof(Millis));
+  if (version == kRowVersion) record.row_id = take_number<std::uint64_t>(bytes);
   if ((flags & kHasCopies) != 0) record.copies = take_number<std::uint32_t>(bytes);
   if ((flags & kHasWindow) != 0) {
     const auto start = take_number<Millis>(bytes);
@@ -148,7 +152,7 @@ void decode_payload(std::string_view bytes, Record& record, RecordOrigin& origin
   }
   const bool has_notes = (flags & kHasNotes) != 0;
   if (has_notes) take_notes(bytes, record, origin);
-  if ((flags & kHasOldValue) != 0 && (!has_notes || version == kNotedVersion)) record.old_value = take_with_size(bytes);
+  if ((flags & kHasOldValue) != 0 && (!has_notes || version >= kNotedVersion)) record.old_value = take_with_size(bytes);
   if ((flags & kHasValue) != 0) record.value = serde::exact_format()->decode(bytes);
 }
 

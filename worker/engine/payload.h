@@ -8,15 +8,15 @@
 
 // The value of a record on a repartition topic:
 //
-//   version u8, flags u8, [order time i64], [copies u32], [window start i64, end i64], [size u32, notes],
-//   [size u32, old value], [value]
+//   version u8, flags u8, [order time i64], [row id u64], [copies u32], [window start i64, end i64],
+//   [size u32, notes], [size u32, old value], [value]
 //
 // Values are in the exact format, so they keep their types. So are the notes, as bytes: the origin's topic u32,
 // partition i32 and offset i64, and perhaps the key.
 //
 // A record has the lowest version that can hold it, so that workers of two versions can share most topics. Version 1
 // has no order time. In versions 1 and 2 the notes take the place and the flag of the old value, which a stream's
-// records do not use; only version 3 has both.
+// records do not use; only versions 3 and 4 have both. Only version 4 has a row id.
 namespace millrace::topology {
 
 // What goes with a record, beside its own parts.

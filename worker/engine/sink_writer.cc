@@ -169,14 +169,20 @@ class GroupWriter final : public processors::Processor {
     if (change.value.is_null() || change.old_value.is_null()) return send_alone(change);
     if (was_sent(change)) return;
     try {
-      send_alone(change.with_value({}, change.old_value));
+      send_alone(half_of(change, {}, change.old_value));
     } catch (const expr::ValueError& error) {
       context_.fail(change, error);
     }
-    send_alone(change.with_value(change.value));
+    send_alone(half_of(change, change.value, {}));
   }
 
  private:
+  static Record half_of(const Record& change, const Value& value, const Value& old_value) {
+    Record half = change.with_value(value, old_value);
+    half.row_id = change.row_id;
+    return half;
+  }
+
   bool was_sent(const Record& change) {
     try {
       sink_.process(change);

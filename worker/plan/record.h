@@ -80,6 +80,9 @@ struct Record {
   bool only_deletes = false;
   // A change of a table with history that has a later version of the row already. `with_value` does not keep this.
   bool superseded = false;
+  // Of a grouped table's change, where an aggregate must tell equal rows apart: a hash of the key that the row has in
+  // its table. Otherwise 0. `with_value` does not keep this.
+  std::uint64_t row_id = 0;
 
   [[nodiscard]] std::span<const HeaderView> header_list() const {
     return headers == nullptr ? std::span<const HeaderView>() : headers->list();

@@ -98,7 +98,7 @@ CelList Aggregate::cel() const {
   CelList all;
   if (const auto* fields = std::get_if<Fields>(&function)) {
     for (const Field& field : *fields) {
-      for (const Cel& part : cel_of(field.by, field.value))
+      for (const Cel& part : cel_of(field.by, field.value, field.where))
         all.push_back({field.name + "." + part.name, part.expression});
     }
   }

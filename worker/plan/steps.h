@@ -34,12 +34,31 @@ struct Fold {
   Folder subtract;
   Joiner merge;
 };
-enum class FieldKind : std::uint8_t { kCount, kSum, kMin, kMax, kAvg, kFirst, kLast, kMinBy, kMaxBy };
+enum class FieldKind : std::uint8_t {
+  kCount,
+  kSum,
+  kMin,
+  kMax,
+  kAvg,
+  kFirst,
+  kLast,
+  kMinBy,
+  kMaxBy,
+  kTopN,
+  kBottomN,
+  kCountDistinct,
+  kApproxCountDistinct,
+  kPercentile,
+  kCollect,
+};
 struct Field {
   std::string name;
-  FieldKind kind = FieldKind::kCount;  // On a grouped table only kCount, kSum and kAvg will do.
-  Function value;                      // Empty for a count of records.
-  Function by;                         // kMinBy and kMaxBy.
+  FieldKind kind = FieldKind::kCount;
+  Function value;         // Empty for a count of records.
+  Function by;            // kMinBy, kMaxBy, kTopN and kBottomN.
+  Predicate where;        // Without it, the field takes every record.
+  std::size_t limit = 1;  // How many values kTopN, kBottomN and kCollect give.
+  double percent = 0;     // kPercentile.
 };
 using Fields = std::vector<Field>;
 using AggregateFunction = std::variant<Count, Reduce, Fold, Fields>;
@@ -308,6 +327,7 @@ struct Aggregate {
   std::optional<Windows> windows;
   std::vector<Folder> cogrouped;  // In a cogroup, which is a Fold: the `add` of each port, in place of its own.
   Lifetime lifetime;
+  std::string values_store;  // Empty unless a field keeps rows there. See fields.h.
   [[nodiscard]] CelList cel() const;
 };
 
@@ -323,6 +343,8 @@ struct GroupTable {
   Function key;
   Function value;
   serde::FormatPtr key_format;
+  TableId table = 0;             // The one whose changes it takes.
+  bool identifies_rows = false;  // An aggregate needs Record::row_id.
   [[nodiscard]] CelList cel() const { return cel_of(key, value); }
 };
 

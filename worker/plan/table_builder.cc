@@ -1,6 +1,7 @@
 // The builder's steps on tables, and the aggregations that make them.
 #include "worker/plan/builder.h"
 #include "worker/plan/builder_state.h"
+#include "worker/plan/fields.h"
 #include "worker/plan/names.h"
 
 namespace millrace::topology {
@@ -22,6 +23,27 @@ steps::Aggregate::Input input_of(const GroupInfo& group) {
   using Input = steps::Aggregate::Input;
   if (group.of_table) return Input::kGroupedTable;
   return group.stream.windows && !group.new_windows ? Input::kWindowedStream : Input::kStream;
+}
+
+// Gives the aggregate at `node` what its fields need, if it has any.
+void provide_for_fields(BuilderState& state, NodeId node, const GroupInfo& group, StoreOptions options,
+                        const Keying& keying) {
+  auto& step = std::get<steps::Aggregate>(state.node(node).step);
+  const auto* fields = std::get_if<Fields>(&step.function);
+  if (fields == nullptr) return;
+  check_fields(state.node(node).at, *fields);
+  for (const Field& field : *fields) {
+    const FieldMemory memory = memory_of(field.kind, group.of_table);
+    if (has_rows(memory)) step.values_store = values_store_name(options.name);
+    if (memory == FieldMemory::kOrdered)
+      std::get<steps::GroupTable>(state.node(group.stream.node).step).identifies_rows = true;
+  }
+  if (step.values_store.empty()) return;
+  options.lifetime = {};
+  state.add_store(node, step.values_store, options, keying,
+                  [input = step.input, windows = step.windows](const std::string& name, const serde::FormatPtr&) {
+                    return values_store(name, input, windows);
+                  });
 }
 
 }  // namespace
@@ -58,6 +80,7 @@ Table Grouped::aggregate(const Origin& at, AggregateFunction function, const Sto
   const TableId table = state_->add_table(
       at, steps::Aggregate{state_->next_table(), input_of(*info_), std::move(function), windows()}, input, {}, options);
   const NodeId node = state_->table(table).node;
+  provide_for_fields(*state_, node, *info_, options, input.keying);
   const std::string& topic = info_->grouping ? info_->at.name : options.name;
   state_->add_keyed_input(node, {.at = info_->at, .name = topic, .grouping = info_->grouping}, input.keying);
   if (info_->late) {
@@ -96,7 +119,8 @@ Grouped Table::group_by(const Origin& at, Function key, Function value, serde::F
   StreamInfo stream = state_->changes_of(id_);
   stream.keying = Keying(std::move(key_format));
   stream.has_made_keys = true;
-  stream.node = state_->add_child(stream.node, at, steps::GroupTable{std::move(key), std::move(value)});
+  stream.node = state_->add_child(stream.node, at,
+                                  steps::GroupTable{.key = std::move(key), .value = std::move(value), .table = id_});
   state_->set_group_keying(stream.node, stream.keying);
   state_->send_old_values(id_, true);
   return {state_, state_->group(at, stream, /*of_table=*/true)};

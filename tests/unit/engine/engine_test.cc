@@ -526,7 +526,7 @@ TEST(Payload, KeepsTypesWindowsAndOldValues) {
   for (std::size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_THROW(decode_payload(std::string_view(bytes).substr(0, size), received, origin), expr::ValueError) << size;
   }
-  bytes[0] = 4;
+  bytes[0] = 5;
   EXPECT_THROW(decode_payload(bytes, received, origin), serde::NewerFormat);
 }
 

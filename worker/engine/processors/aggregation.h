@@ -25,7 +25,7 @@ AggregationPtr reducing(Folder add, Folder subtract);
 AggregationPtr folding(Function init, Folder add, Folder subtract, Joiner merge);
 
 AggregationPtr by_fields(std::vector<Field> fields);
-// For `aggregate_table`. Only kCount, kSum and kAvg will do.
+// For `aggregate_table`.
 AggregationPtr by_fields_of_table(std::vector<Field> fields);
 
 struct Aggregate {
@@ -33,6 +33,7 @@ struct Aggregate {
   StoreSpec store;                 // Read it with `stored_view`.
   std::optional<Windows> windows;  // On a grouped table: those that its records already have.
   bool sends_old_values = false;
+  std::optional<StoreSpec> values;  // From `values_store`, where a field keeps rows.
 };
 Factory aggregate_stream(Aggregate aggregate);
 Factory aggregate_windowed_stream(Aggregate aggregate);  // Records stay in the windows that they have.

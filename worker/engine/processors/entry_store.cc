@@ -183,6 +183,10 @@ EntryScan EntryStore::scan(std::string_view prefix, std::string_view from, state
   return EntryScan(store().scan_keys(from, state::after_prefix(prefix), direction));
 }
 
+EntryScan EntryStore::scan_in_window(Millis start, std::string_view prefix, std::string_view from) const {
+  return EntryScan(store().scan_keys_at(start, from, state::after_prefix(prefix).value()));
+}
+
 EntryScan EntryStore::scan_windows(std::string_view key, Millis from, Millis to, state::Direction direction) const {
   return EntryScan(store().scan_key(key, from, to, state::kLatest, direction));
 }

@@ -74,6 +74,7 @@ class EntryStore : public state::StoreView<CacheEntry> {
   EntryStore(Context& context, const StoreSpec& spec);
 
   [[nodiscard]] bool timed() const { return schema_->timed(); }
+  [[nodiscard]] Millis expired_before() const { return store().expired_before(); }
 
   // Valid until the next call, and while `key` lives.
   [[nodiscard]] std::string_view encode_key(const Value& key);
@@ -112,6 +113,8 @@ class EntryStore : public state::StoreView<CacheEntry> {
   // The keys of a key-value store from `from` on that start with `prefix`.
   [[nodiscard]] EntryScan scan(std::string_view prefix, std::string_view from,
                                state::Direction direction = state::Direction::kForward) const;
+  // The same, forward, in a window store in which all keys with that prefix are in the window that starts at `start`.
+  [[nodiscard]] EntryScan scan_in_window(Millis start, std::string_view prefix, std::string_view from) const;
   // One key's windows by their start, or its sessions by their end. Both ends are included.
   [[nodiscard]] EntryScan scan_windows(std::string_view key, Millis from, Millis to,
                                        state::Direction direction = state::Direction::kForward) const;

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -186,8 +187,13 @@ class DerivedTable final : public Processor {
 
 class TableGroupBy final : public Processor {
  public:
-  TableGroupBy(Context& context, Function key, Function value, serde::FormatPtr key_format)
-      : context_(context), key_(std::move(key)), value_(std::move(value)), key_format_(std::move(key_format)) {}
+  TableGroupBy(Context& context, Function key, Function value, serde::FormatPtr key_format,
+               serde::FormatPtr row_key_format)
+      : context_(context),
+        key_(std::move(key)),
+        value_(std::move(value)),
+        key_format_(std::move(key_format)),
+        row_key_format_(std::move(row_key_format)) {}
 
   void process(const Record& record) override {
     const Record before = record.with_value(record.old_value);
@@ -232,6 +238,8 @@ class TableGroupBy final : public Processor {
   void send(const Record& cause, const Value& key, const Value& value, const Value& old_value) {
     Record change = cause.with_value(value, old_value);
     change.key = key;
+    if (row_key_format_)
+      change.row_id = std::max<std::uint64_t>(1, stable_hash(key_bytes(*row_key_format_, cause.key, scratch_)));
     context_.forward(change);
   }
 
@@ -239,6 +247,7 @@ class TableGroupBy final : public Processor {
   Function key_;
   Function value_;
   serde::FormatPtr key_format_;
+  serde::FormatPtr row_key_format_;
   std::string scratch_;
 };
 
@@ -276,8 +285,8 @@ Factory table_map_values(Function map, TableOutput output) {
   return maker_of<DerivedTable>(std::move(map), std::move(output), EmptyChanges::kSent);
 }
 
-Factory table_group_by(Function key, Function value, serde::FormatPtr key_format) {
-  return maker_of<TableGroupBy>(std::move(key), std::move(value), std::move(key_format));
+Factory table_group_by(Function key, Function value, serde::FormatPtr key_format, serde::FormatPtr row_key_format) {
+  return maker_of<TableGroupBy>(std::move(key), std::move(value), std::move(key_format), std::move(row_key_format));
 }
 
 }  // namespace millrace::processors

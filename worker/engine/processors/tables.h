@@ -57,6 +57,7 @@ Factory table_source(TableOutput output);
 Factory table_filter(Predicate keep, TableOutput output);
 Factory table_map_values(Function map, TableOutput output);
 // Re-keys a table's changes, which must carry old values, and keeps their window. `value` may be empty.
-Factory table_group_by(Function key, Function value, serde::FormatPtr key_format);
+// With `row_key_format`, that of the table's own keys, each change gets its Record::row_id.
+Factory table_group_by(Function key, Function value, serde::FormatPtr key_format, serde::FormatPtr row_key_format = {});
 
 }  // namespace millrace::processors

@@ -38,6 +38,15 @@ topology::Function adapt(Function function) {
   };
 }
 
+// Fields compare and add up what a user's function gives, so an object stands for what its serde writes.
+topology::Function adapt_for_field(Function function) {
+  if (!function) return {};
+  return [function = adapt(std::move(function))](const topology::Record& record) {
+    const Value value = function(record);
+    return value.is(expr::Kind::kOpaque) ? value.as_opaque().to_value() : value;
+  };
+}
+
 topology::Predicate adapt_predicate(Predicate keep) {
   if (!keep) return {};
   return [keep = std::move(keep)](const topology::Record& record) {
@@ -281,6 +290,16 @@ Flow Flow::window(const Windows& windows, Formats formats) const {
 
 Flow Flow::count(const StoreOptions& store) const {
   return impl_->then(impl_->grouped().count(impl_->at("count"), options_of(store)));
+}
+
+Flow Flow::aggregate_fields(const std::vector<Field>& fields, const Stored& store) const {
+  static_assert(static_cast<int>(FieldKind::kCollect) == static_cast<int>(topology::FieldKind::kCollect));
+  topology::Fields adapted;
+  for (const Field& field : fields) {
+    adapted.push_back({field.name, static_cast<topology::FieldKind>(field.kind), adapt_for_field(field.value),
+                       adapt_for_field(field.by), adapt_predicate(field.where), field.limit, field.percent});
+  }
+  return impl_->then(impl_->grouped().aggregate(impl_->at("aggregate"), std::move(adapted), adapt(store)));
 }
 
 Flow Flow::fold(Folding folding, const Stored& store) const {

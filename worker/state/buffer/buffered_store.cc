@@ -139,6 +139,12 @@ std::unique_ptr<Cursor> BufferedStore::scan_keys(std::string_view from, std::opt
   return std::make_unique<MergedCursor>(*this, std::move(plan));
 }
 
+std::unique_ptr<Cursor> BufferedStore::scan_keys_at(Millis time, std::string_view from, std::string_view to) {
+  ScanPlan plan{.ranges =
+                    encoding_.ranges_of_entries({from, time, kEarliest}, EntryId{to, time, kEarliest}, time, time)};
+  return std::make_unique<MergedCursor>(*this, std::move(plan));
+}
+
 std::unique_ptr<Cursor> BufferedStore::scan_key(std::string_view key, Millis from, Millis to, std::int64_t max_tail,
                                                 Direction direction) {
   auto listed =

@@ -44,6 +44,7 @@ class BufferedStore final : public Store {
   [[nodiscard]] Millis expired_before() const override { return expired_before_; }
   std::unique_ptr<Cursor> scan_keys(std::string_view from, std::optional<std::string_view> to,
                                     Direction direction) override;
+  std::unique_ptr<Cursor> scan_keys_at(Millis time, std::string_view from, std::string_view to) override;
   std::unique_ptr<Cursor> scan_key(std::string_view key, Millis from, Millis to, std::int64_t max_tail,
                                    Direction direction) override;
   std::unique_ptr<Cursor> scan_times(Millis from, Millis to, Direction direction) override;

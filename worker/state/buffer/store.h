@@ -73,6 +73,8 @@ class Store {
   // `to` is left out; without it the scan has no end.
   virtual std::unique_ptr<Cursor> scan_keys(std::string_view from, std::optional<std::string_view> to,
                                             Direction direction) = 0;
+  // Forward through a timed store's keys, without `to`. Every entry in that range must have that `time`.
+  virtual std::unique_ptr<Cursor> scan_keys_at(Millis time, std::string_view from, std::string_view to) = 0;
   // These two include both ends.
   virtual std::unique_ptr<Cursor> scan_key(std::string_view key, Millis from, Millis to, std::int64_t max_tail,
                                            Direction direction) = 0;
