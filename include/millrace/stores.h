@@ -45,6 +45,7 @@ struct StoreOptions {
   bool plain_values = false;
   // Called once per task, with a folder of its own, or an empty string where there is no disk.
   std::function<std::unique_ptr<StoreEngine>(const std::string& folder)> engine = {};
+  std::string renamed_from = {};  // The name that it had in the last version, whose state it keeps.
 };
 
 // Defines a processor's store. Processors that are given the same definition share the store.

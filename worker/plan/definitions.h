@@ -115,6 +115,7 @@ struct StoreOptions {
   state::StoreEngine engine = state::StoreEngine::kRocksDb;
   bool logged = true;
   decltype(state::StoreDefinition::open_engine) open_engine;
+  std::string renamed_from;
   Lifetime lifetime;  // Only for a table without windows, which it also materialises.
 };
 
@@ -150,6 +151,7 @@ struct AppOptions {
   ErrorPolicy on_error;
   std::optional<Millis> idle_advance;
   std::shared_ptr<const expr::Params> params;  // May be null.
+  std::string topology_json;                   // The manifest's spec.topology. Empty for a program's own.
 };
 
 class UserContext;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -92,7 +93,11 @@ struct GlobalTable {
 struct KeyHistory {
   std::set<std::string> inputs;  // The topics that its last version read, its own too.
   std::set<std::string> canonical_stores;
-  std::set<std::string> spelt_stores;  // Written by Kafka Streams, or by a Millrace that kept keys as they were spelt.
+  std::set<std::string> spelt_stores;   // Written by Kafka Streams, or by a Millrace that kept keys as they were spelt.
+  std::set<std::string> repartitioned;  // Topics that it repartitioned by default, under a flow's name that has gone.
+  // By store, as in StoreDefinition.
+  std::map<std::string, std::string> stored_as;
+  std::map<std::string, std::string> fills;
   bool operator==(const KeyHistory&) const = default;
 };
 

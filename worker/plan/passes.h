@@ -6,6 +6,9 @@
 // above it to have run.
 namespace millrace::topology {
 
+// Gives stores the names that their state is kept under, and marks those that began by being filled. Throws BuildError.
+[[nodiscard]] LogicalPlan follow_lineage(LogicalPlan plan);
+
 // Marks the Debezium sources whose `change` a step reads. Throws BuildError for an expression that cannot have one.
 [[nodiscard]] LogicalPlan carry_changes(LogicalPlan plan);
 

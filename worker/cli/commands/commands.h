@@ -98,6 +98,7 @@ struct WorkerFlags {
   std::string memory_limit;
   std::optional<int> threads;
   std::optional<int> standbys;
+  bool finish = false;
 };
 void worker(const WorkerFlags& flags, const Program& program);
 

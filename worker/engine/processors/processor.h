@@ -73,6 +73,9 @@ class Context {
   // if they fail.
   virtual void send_held(const std::function<void()>& send) { send(); }
 
+  // Has every step of the task send on the updates that it holds back to merge. Only for `resume`.
+  virtual void flush_task() {}
+
   // One of the task's stores, or a global table's.
   [[nodiscard]] virtual StoreLocation store(std::string_view name) = 0;
   // The reference stays valid.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <set>
 #include <string>
 
 #include "common/base/published.h"
@@ -35,6 +36,8 @@ struct Context {
   // Takes what has ended a thread, and so ends the instance.
   std::function<void(std::exception_ptr)> on_failure;
   topology::Probes* probes = nullptr;  // The worker's.
+  // As AppRecord::finishing. Unless it is empty, only these sub-topologies read, and only what the app has written.
+  std::set<std::string> finishing;
 
   // The index of the task's sub-topology in the layout.
   [[nodiscard]] std::size_t subtopology_index(const assignment::TaskId& task) const {
@@ -45,6 +48,10 @@ struct Context {
 
   [[nodiscard]] const topology::Subtopology& subtopology(const assignment::TaskId& task) const {
     return topology.layout().subtopologies[subtopology_index(task)];
+  }
+
+  [[nodiscard]] bool reads(const topology::Subtopology& part, const topology::InputTopic& input) const {
+    return finishing.empty() || (finishing.contains(part.name) && (input.repartition || input.sorted));
   }
 
   // Of a topic that the app reads.

@@ -15,7 +15,8 @@
 
 namespace millrace::topology {
 class CallService;
-}
+class Graph;
+}  // namespace millrace::topology
 
 namespace millrace::runtime {
 
@@ -59,6 +60,11 @@ struct WorkerOptions {
   Millis drain_timeout_ms = 25'000;  // How long `stop` waits for successors to warm up.
   Millis stuck_timeout_ms = 60'000;  // A stream thread that is stuck this long takes its worker out of the group.
   Millis unused_state_ms = 600'000;  // Local state that no assignment has needed for this long is removed.
+
+  // Plans an earlier version of the app from its AppRecord::topology, so that the worker can finish what that has left
+  // in repartition topics. Throws std::invalid_argument with the reason why it cannot. It may be empty.
+  std::function<std::shared_ptr<const topology::Graph>(const std::string& topology_json)> plan_earlier;
+  bool only_finishes = false;  // It reads no input, and stops once its own repartition topics are empty.
 
   std::function<void(WorkerState)> on_state;  // Called on the worker's own thread, at each change.
   FaultHooks faults;

@@ -17,7 +17,7 @@ enum class StoreEngine : std::uint8_t { kRocksDb, kMemory };
 
 // One store of an app.
 struct StoreDefinition {
-  std::string name;  // Unique in the app. The changelog is <applicationId>-<name>-changelog.
+  std::string name;  // Unique in the app. The changelog is <applicationId>-<storage name>-changelog.
   StoreKind kind = StoreKind::kKeyValue;
   StoreEngine engine = StoreEngine::kRocksDb;
   bool logged = true;  // Whether it has a changelog.
@@ -38,10 +38,17 @@ struct StoreDefinition {
   std::string value_format;
   std::string windows;  // The step's windows in words, since two of one size can still differ in where they start.
 
+  std::string renamed_from;  // As the user gave it.
+  // These two come from the app's record, as api::Lineage has them.
+  std::string stored_as;
+  std::string fill;
+
   // A user's own engine, which takes the place of `engine`. It is called once per task with a folder that is its own,
   // or with an empty string where there is no disk. Threads may call it at once.
   std::function<std::unique_ptr<ByteStore>(const std::string& folder)> open_engine;
 
+  // What its changelog and its data on the disk are named after.
+  [[nodiscard]] const std::string& storage_name() const { return stored_as.empty() ? name : stored_as; }
   // Ask this in place of comparing `kind`.
   [[nodiscard]] const StoreSchema& schema() const { return schema_of(kind); }
   // Empty unless the store is timed.
