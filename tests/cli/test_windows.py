@@ -81,7 +81,9 @@ CHANGES = [
 
 
 @pytest.mark.parametrize(("zone", "day"), CHANGES)
-@pytest.mark.parametrize(("size", "advance", "offset"), [(1440, 1440, 0), (120, 120, 30), (1440, 360, -90), (150, 60, 0)])
+@pytest.mark.parametrize(
+    ("size", "advance", "offset"), [(1440, 1440, 0), (120, 120, 30), (1440, 360, -90), (150, 60, 0)]
+)
 def test_windows_follow_the_clock_through_its_changes(tmp_path, zone, day, size, advance, offset):
     """In minutes. The reference reads the clock every quarter of an hour, and notes when it first reaches a bound."""
     instants = range(ms(day) - 96 * HOUR, ms(day) + 96 * HOUR, HOUR // 4)

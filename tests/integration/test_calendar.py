@@ -48,5 +48,8 @@ def test_local_days_from_a_backlog_and_after_a_restore(app):
 
     kept = windows("days/keys/s0")
     assert kept[-3:] == list(zip(DAYS[3:], DAYS[4:])) and kept[0][0] >= DAYS[2]
-    assert windows(f"so-far/keys/s0?from={DAYS[2]}&to={DAYS[2]}") == [(DAYS[2], DAYS[2] + 13 * HOUR), (DAYS[2], DAYS[3])]
+    assert windows(f"so-far/keys/s0?from={DAYS[2]}&to={DAYS[2]}") == [
+        (DAYS[2], DAYS[2] + 13 * HOUR),
+        (DAYS[2], DAYS[3]),
+    ]
     assert windows(f"days/keys/s0?from={DAYS[4] + 1}") == [(DAYS[5], DAYS[6])]

@@ -81,9 +81,7 @@ QUERIES = {
         is_suppressed=True,
     ),
     12: Query("SELECT bidder AS key, count(*) AS bids FROM bids GROUP BY bidder", is_table=True),
-    13: Query(
-        "SELECT auction, bidder, price, dateTime, s.value FROM bids JOIN side_input s ON auction % 10000 = s.id"
-    ),
+    13: Query("SELECT auction, bidder, price, dateTime, s.value FROM bids JOIN side_input s ON auction % 10000 = s.id"),
     14: Query(
         """SELECT auction, bidder, 0.908 * price AS price, dateTime, extra,
           CASE WHEN hour(epoch_ms(dateTime)) BETWEEN 8 AND 18 THEN 'dayTime'

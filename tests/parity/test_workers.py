@@ -40,7 +40,7 @@ def test_workers_without_watermarks_differ_and_leave_evidence(on_broker):
 def test_the_default_seeds_reach_every_step_behind_repartitions():
     scenarios = [generate(seed) for seed in range(300)]
     assert scenarios[:10] == [generate(seed) for seed in range(10)]
-    anywhere = [f"{kind} window" for kind in ("tumbling", "hopping", "sliding", "session")]
+    anywhere = [f"{kind} window" for kind in ("tumbling", "hopping", "sliding", "session", "cumulating", "offset")]
     anywhere += [f"{how} join of streams" for how in ("inner", "left", "outer")]
     anywhere += ["untilWindowCloses", "timeLimit", "dedupe", "toTable", "join of tables", "foreign-key join"]
     behind = [f"join with a table, {side} re-keyed" for side in ("stream", "table", "both sides")]

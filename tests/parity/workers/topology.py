@@ -240,9 +240,16 @@ class _Generator:
         size = self._units(3, 5, 10) if kind in ("sliding", "session") else self._units(6, 12, 30)
         grace = flow.disorder_ms + self._units(0, 0, 0, 2, 10)
         if flow.tumbling_ms and self._chance(0.6):
-            kind, size, grace = "tumbling", flow.tumbling_ms * self._rng.choice([1, 1, 3]), 0
-        hopping = {"size": f"{size}ms", "advance": f"{size // self._rng.choice([2, 3])}ms"}
-        self._add(flow, "window", {kind: hopping if kind == "hopping" else f"{size}ms", "grace": f"{grace}ms"})
+            kind, size = "tumbling", flow.tumbling_ms * self._rng.choice([1, 1, 3])
+            self._add(flow, "window", {kind: f"{size}ms"})
+            return kind, size
+        part = f"{size // self._rng.choice([2, 3])}ms"
+        window: Json = {kind: {"size": f"{size}ms", "advance": part} if kind == "hopping" else f"{size}ms"}
+        if kind == "hopping" and self._chance(0.4):
+            kind, window = "cumulating", {"cumulate": {"size": f"{size}ms", "step": part}}
+        elif kind == "tumbling" and self._chance(0.4):
+            kind, window = "offset", window | {"offset": f"-{part}", "timeZone": "Asia/Kolkata"}
+        self._add(flow, "window", window | {"grace": f"{grace}ms"})
         return kind, size
 
     def _suppress_until_closed(self, flow: _Flow, kind: str, size: int) -> None:
