@@ -116,7 +116,8 @@ QUERIES = {
     21: Query(
         """FROM (SELECT auction, bidder, price, channel,
           CASE lower(channel) WHEN 'apple' THEN '0' WHEN 'google' THEN '1' WHEN 'facebook' THEN '2'
-            WHEN 'baidu' THEN '3' ELSE nullif(split_part(split_part(url, '&channel_id=', 2), '&', 1), '') END AS channelId
+            WHEN 'baidu' THEN '3'
+            ELSE nullif(split_part(split_part(url, '&channel_id=', 2), '&', 1), '') END AS channelId
           FROM bids) WHERE channelId IS NOT NULL"""
     ),
     22: Query(
