@@ -778,6 +778,31 @@ spec:
                                 store: *store
                                 id: {<<: *expression, description: What makes two records the same.}
                                 within: {type: string, description: How long an id is remembered.}
+                            sort:
+                              <<: *object
+                              description: Gives a stream in event-time order.
+                              properties:
+                                store: *store
+                                grace: {type: string, description: How long a record waits for earlier ones.}
+                                late:
+                                  <<: *object
+                                  description: Where records go that came later than that.
+                                  properties: *sink
+                            stateful:
+                              <<: *object
+                              description: Keeps a state for each key, and sends what follows from its changes.
+                              properties:
+                                store: *store
+                                init: {<<: *expression, description: A new key's state. By default null.}
+                                update: {<<: *expression, description: "The new state, or null to delete it."}
+                                emit: {<<: *expression, description: A list of values to send. By default the new state.}
+                                timeout:
+                                  <<: *object
+                                  description: Deletes the state of a key that has been silent.
+                                  properties:
+                                    after: {type: string, description: For how long.}
+                                    clock: {type: string, enum: [event, wall], description: By default event.}
+                                    emit: {<<: *expression, description: A list of values to send. By default none.}
                             process:
                               <<: *object
                               description: Runs a C++ processor that spec.image registers.

@@ -172,6 +172,9 @@ void Engine::on_failure(ProcessorNode& node, Stage stage, const Record& record, 
     const std::string_view topic = nearest.origin != nullptr ? plan_.input_topic(nearest.origin->topic) : "";
     if (!topic.empty()) failure.position = {topic, nearest.origin->partition, nearest.origin->offset};
   }
+  if (!in_hand_ && record.origin != nullptr && !record.origin->topic_name.empty()) {
+    failure.position = {record.origin->topic_name, record.origin->partition, record.origin->offset};
+  }
   std::optional<std::string> key;
   std::optional<std::string> value;
   if (original_source() != nullptr || stage == Stage::kDecode) {

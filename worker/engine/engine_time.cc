@@ -4,6 +4,7 @@
 
 #include "worker/engine/engine.h"
 #include "worker/engine/processor_node.h"
+#include "worker/plan/traits.h"
 
 namespace millrace::topology {
 
@@ -112,12 +113,24 @@ void Engine::advance_next_node() {
   ProcessorNode& node = *nodes_[advancing_->next];
   node.flush();
   if (resumes_asked_ > 0) return;
-  if (const Millis time = advancing_->times[advancing_->next]; time != kNoTime) {
+  if (const Millis time = within_delays(node.planned, advancing_->times[advancing_->next]); time != kNoTime) {
     node.do_chore([&] { node.processor->advance_time(time); });
   }
   if (++advancing_->next < nodes_.size()) return;
   advancing_.reset();
   stream_timers_.fire_due(stream_time_, newest_timer_);
+}
+
+// An idle clock runs ahead of the records that a `sort` still holds, which would then be late. A clock that records
+// have moved needs no such bound, and a later task may be waiting for a step to reach it.
+Millis Engine::within_delays(const Node& node, Millis time) const {
+  if (!plan_.options.idle_advance) return time;
+  for (const NodeId id : node.ordering.delayed_by) {
+    const ProcessorNode* earlier = node_of(id);
+    if (earlier == nullptr || earlier->saved_times.observed == kNoTime) continue;
+    time = std::min(time, earlier->saved_times.observed - traits_of(earlier->planned.step).delay.value());
+  }
+  return std::max(time, kNoTime);
 }
 
 bool Engine::has_pending_timer() const {

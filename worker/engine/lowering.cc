@@ -7,9 +7,11 @@
 
 #include "worker/engine/processors/aggregation.h"
 #include "worker/engine/processors/joins.h"
+#include "worker/engine/processors/sort.h"
 #include "worker/engine/processors/streams.h"
 #include "worker/engine/processors/support.h"
 #include "worker/engine/processors/tables.h"
+#include "worker/engine/task_alarm.h"
 #include "worker/plan/traits.h"
 
 namespace millrace::topology {
@@ -54,9 +56,15 @@ class Lowering {
   MakeProcessor operator()(const steps::Dedupe& step) const {
     return processors::dedupe(step.id, step.within, store(step.store));
   }
-  MakeProcessor operator()(const steps::Sort& /*step*/) const { throw std::logic_error("sort is not built yet"); }
-  MakeProcessor operator()(const steps::Stateful& /*step*/) const {
-    throw std::logic_error("stateful is not built yet");
+  MakeProcessor operator()(const steps::Sort& step) const {
+    return processors::sort_by_time(step.grace, store(step.buffer));
+  }
+  MakeProcessor operator()(const steps::Stateful& step) const {
+    processors::Stateful stateful{step, store(step.store)};
+    if (step.timeout) stateful.timers = store(step.timers);
+    return [stateful](UserContext& context) {
+      return processors::make_stateful(context, stateful, std::make_unique<TaskAlarm>(context));
+    };
   }
   MakeProcessor operator()(const steps::Call& /*step*/) const { return {}; }
   MakeProcessor operator()(const steps::Process& step) const {

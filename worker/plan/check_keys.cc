@@ -35,6 +35,7 @@ std::vector<std::string> stores_by_key(const LogicalPlan& plan, const KeyGroup& 
     if (group.stores.contains(table.store)) stores.push_back(table.store);
   }
   for (const NodeId id : group.nodes) {
+    if (const auto* stateful = plan.nodes[id].as<steps::Stateful>()) stores.push_back(stateful->store);
     const auto* join = plan.nodes[id].as<steps::StreamJoin>();
     if (join != nullptr && !has_windows) stores.insert(stores.end(), {join->left_store, join->right_store});
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <string_view>
@@ -52,6 +53,8 @@ class TimePlanner {
       if (inputs_[input].lane == input) add_lane(input);
     }
     settle_sinks();
+    share_timeouts();
+    note_delays();
     for (const Input& input : inputs_) allow_early_records(input);
     std::set<Detour> detours;
     for (const Input& input : inputs_) {
@@ -97,11 +100,12 @@ class TimePlanner {
         }
       }
     }
-    influences_ = children_;
+    passes_to_ = children_;
+    influences_ = readers_;
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      influences_[index].insert(influences_[index].end(), readers_[index].begin(), readers_[index].end());
       for (auto [source, end] = sources.equal_range(nodes_[index].topic_written()); source != end; ++source)
-        influences_[index].push_back(source->second);
+        passes_to_[index].push_back(source->second);
+      influences_[index].insert(influences_[index].end(), passes_to_[index].begin(), passes_to_[index].end());
     }
   }
 
@@ -133,13 +137,21 @@ class TimePlanner {
     return std::ranges::any_of(indexes, [&](std::size_t index) { return holds(nodes_[index]); });
   }
 
+  template <typename Holds>
+  [[nodiscard]] Indexes nodes_that(Holds holds) const {
+    Indexes found;
+    for (std::size_t index = 0; index < nodes_.size(); ++index) {
+      if (std::invoke(holds, traits_of(nodes_[index].step))) found.push_back(index);
+    }
+    return found;
+  }
+
   // A topic of the user's that the app writes is sorted too, unless that would reorder a table's rows, which carry no
   // order times there, or its records come round to it again.
   void choose_sorted() {
-    Indexes timed;
-    for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      if (traits_of(nodes_[index].step).time_use != TimeUse::kNone) timed.push_back(index);
-    }
+    Indexes timed = closure(passes_to_, nodes_that(&Traits::sorts));
+    for (const std::size_t index : nodes_that([](const Traits& traits) { return traits.time_use != TimeUse::kNone; }))
+      timed.push_back(index);
     timed = closure(reversed(influences_), timed);
     Links feeds;
     for (const Input& input : inputs_) feeds.push_back(input.feeds);
@@ -241,6 +253,25 @@ class TimePlanner {
     }
   }
 
+  // A key that goes silent may be the only one in its partition.
+  void share_timeouts() {
+    const Indexes timed = nodes_that(&Traits::has_timeouts);
+    for (const std::size_t node : closure(reversed(children_), timed)) nodes_[node].ordering.shares_clock = true;
+    for (TaskWiring& task : tasks_) {
+      task.subtopology.has_timeouts =
+          std::ranges::any_of(timed, [&](std::size_t node) { return has(task.nodes, node); });
+    }
+  }
+
+  void note_delays() {
+    for (Node& node : nodes_) node.ordering.delayed_by.clear();
+    for (const std::size_t delayer : nodes_that([](const Traits& traits) { return traits.delay.has_value(); })) {
+      const Indexes later = closure(passes_to_, passes_to_[delayer]);
+      if (has(later, delayer)) continue;  // In a loop it would hold itself back.
+      for (const std::size_t node : later) nodes_[node].ordering.delayed_by.push_back(delayer);
+    }
+  }
+
   // Only where nothing can tell the order of the records, and their timestamps keep step with the watermark.
   void allow_early_records(const Input& input) {
     if (!input.topic().sorted || !input.topic().repartition || input.task->sources.size() > 1 || !input.feeds.empty())
@@ -291,7 +322,8 @@ class TimePlanner {
   std::vector<TaskWiring>& tasks_;
   Links children_;    // Within a task.
   Links readers_;     // Of a node's stores.
-  Links influences_;  // Both, and through topics.
+  Links passes_to_;   // The children, and through topics.
+  Links influences_;  // All of those.
   std::vector<Input> inputs_;
 };
 

@@ -256,7 +256,13 @@ class Driver::Run {
   bool work_once() {
     for (const auto& task : tasks_) {
       if (!task->engine().busy()) continue;
-      task->engine().resume();
+      if (!task->engine().only_moves_time()) {
+        task->engine().resume();
+      } else if (queues_.empty()) {
+        task->engine().advance_one_node();
+      } else {
+        continue;  // What a step has released must cross its repartition before time moves on behind that.
+      }
       return true;
     }
     if (queues_.empty()) return false;

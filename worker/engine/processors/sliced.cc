@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "worker/engine/processors/packing.h"
+#include "worker/engine/processors/held_record.h"
 
 namespace millrace::processors {
 namespace {
@@ -17,8 +17,11 @@ std::string queue_key(char queue, std::int64_t position) {
   return key;
 }
 
-SlicedProcessor::SlicedProcessor(Context& context, const StoreSpec& store)
-    : context_(context), store_(context, store), slice_size_(std::max<std::size_t>(1, context.slice_size())) {
+SlicedProcessor::SlicedProcessor(Context& context, const StoreSpec& store, Origins origins)
+    : context_(context),
+      store_(context, store),
+      slice_size_(std::max<std::size_t>(1, context.slice_size())),
+      keeps_origins_(origins == Origins::kKept) {
   const std::string backlog(1, kBacklog);
   EntryScan forward = store_.scan(backlog, backlog);
   const EntryItem* first = forward.next();
@@ -44,7 +47,8 @@ void SlicedProcessor::accept(Input input, const Record& record) {
 }
 
 bool SlicedProcessor::keep(std::int64_t position, Input input, const Record& record, const Value& checkpoint) {
-  const Value progress = pack({Value::integer(static_cast<std::int64_t>(input)), checkpoint});
+  const Value kind = Value::integer(static_cast<std::int64_t>(input));
+  const Value progress = keeps_origins_ ? pack({kind, checkpoint, pack_origin(record)}) : pack({kind, checkpoint});
   const std::string key = queue_key(kBacklog, position);
   Value packed = pack_record(record, progress);
   if (!store_.fits(key, packed)) return false;
@@ -69,8 +73,9 @@ void SlicedProcessor::resume() {
 
 bool SlicedProcessor::work_on_first() {
   const Value packed = store_.slot(queue_key(kBacklog, first_)).value().value;
-  const UnpackedRecord kept(packed);
-  const std::span<const Value> progress = unpack(UnpackedRecord::extra_of(packed), 2);
+  const std::span<const Value> progress = unpack(UnpackedRecord::extra_of(packed), keeps_origins_ ? 3 : 2);
+  const Value origin = keeps_origins_ ? progress[2] : Value();
+  const HeldRecord kept(packed, origin);
   const auto input = static_cast<Input>(progress[0].as_int());
   Value checkpoint = progress[1];
   try {

@@ -26,7 +26,10 @@ class SlicedProcessor : public Processor {
  protected:
   enum class Input : std::uint8_t { kLeft = 0, kRight = 1, kTime = 2 };  // The numbers are stored.
 
-  SlicedProcessor(Context& context, const StoreSpec& store);
+  // Of the records in the backlog. It decides their stored form, and so cannot change for a kind of step.
+  enum class Origins : std::uint8_t { kDropped, kKept };
+
+  SlicedProcessor(Context& context, const StoreSpec& store, Origins origins = Origins::kDropped);
 
   // Returns whether it is done. If not, it is called again with the `checkpoint` that it left, which starts as
   // null.
@@ -50,6 +53,7 @@ class SlicedProcessor : public Processor {
   Context& context_;
   EntryStore store_;
   std::size_t slice_size_;
+  bool keeps_origins_;
   std::size_t turns_ = 0;
   std::int64_t first_ = 0;  // The backlog's positions, without `end_`.
   std::int64_t end_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "worker/frontend/manifest/per_key_steps.h"
 #include "worker/frontend/manifest/step.h"
 #include "worker/frontend/manifest/windows.h"
 
@@ -286,7 +287,8 @@ Flow process(const Step& step) {
 std::vector<StepKind> stateful_step_kinds() {
   return {{"toTable", to_table}, {"groupBy", group_by}, {"groupByKey", group_by_key}, {"window", window},
           {"count", count},      {"reduce", reduce},    {"aggregate", aggregate},     {"suppress", suppress},
-          {"join", join},        {"dedupe", dedupe},    {"process", process}};
+          {"join", join},        {"dedupe", dedupe},    {"sort", compile_sort},       {"stateful", compile_stateful},
+          {"process", process}};
 }
 
 }  // namespace millrace::topology::manifest

@@ -81,6 +81,7 @@ class Step {
 
   [[nodiscard]] std::optional<Windows> windows() const;
 
+  std::optional<RecordExpression> expression(const spec::Node* node, Operands operands) const;
   Function function(const spec::Node* node, Operands operands = Operands::kValue) const;
   Predicate predicate(const spec::Node* node) const;
   Folder folder(const spec::Node* node, Operands operands = Operands::kValueAndAcc) const;
@@ -94,8 +95,6 @@ class Step {
   Sink sink(const spec::Node& node) const;
 
  private:
-  std::optional<RecordExpression> expression(const spec::Node* node, Operands operands) const;
-
   Compilation& compilation_;
   const spec::Node& argument_;
   Origin at_;
