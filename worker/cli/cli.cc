@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <span>
 
 #include "common/base/log.h"
@@ -12,6 +13,7 @@
 #include "worker/cli/commands/query.h"
 #include "worker/cli/commands/snapshot.h"
 #include "worker/cli/commands/status.h"
+#include "worker/cli/commands/test.h"
 #include "worker/cli/kubectl/commands.h"
 
 namespace millrace::cli {
@@ -27,6 +29,7 @@ struct Flags {
   std::string manifest;
   std::string format = "text";
   RunFlags run;
+  TestFlags test;
   WorkerFlags worker;
   MaintenanceFlags maintenance;
   std::string address;  // Of a running worker.
@@ -74,6 +77,14 @@ void add_run(CLI::App& app, RunFlags& flags, const Program& program) {
   CLI::App& command = *app.add_subcommand("run", "Run an app on records from a file, with no broker");
   add_manifest(command, flags.manifest)->required(!program.build);
   command.add_option("--input", flags.input, "JSON Lines; - is standard input")->type_name("FILE")->required();
+  static const std::map<std::string, InputFormat> kFormats = {
+      {"records", InputFormat::kRecords}, {"values", InputFormat::kValues}, {"kcat", InputFormat::kKcat}};
+  command
+      .add_option_function<std::string>(
+          "--input-format", [&flags](const std::string& name) { flags.input_format = kFormats.at(name); },
+          "Whole records, bare values or the output of kcat -J; by default as the first line shows")
+      ->check(CLI::IsMember({"records", "values", "kcat"}));
+  command.add_option("--topic", flags.topic, "The topic of every input record")->type_name("NAME");
   command.add_flag("--drain", flags.drain, "Close every window at the end of the input");
   CLI::Option* seed = command.add_option("--commit-seed", flags.commit_seed,
                                          "Merge updates as workers do, committing at random points");
@@ -82,6 +93,16 @@ void add_run(CLI::App& app, RunFlags& flags, const Program& program) {
   explain(command, R"(An input line: {"topic": "orders", "key": "a", "value": {"amount": 12}, "timestamp": 1000})",
           {"millrace run app.yaml --input orders.jsonl", "millrace run app.yaml --input - --drain < orders.jsonl"});
   command.callback([&] { run(flags, program); });
+}
+
+void add_test(CLI::App& app, TestFlags& flags, const Program& program) {
+  CLI::App& command = *app.add_subcommand("test", "Run folders of input and expected output, with no broker");
+  command.add_option("FOLDER", flags.folders, "A test, or a folder with tests anywhere below it")->required();
+  command.add_flag("--update", flags.update, "Write each test's output to its expected.jsonl");
+  command.add_option("--junit", flags.junit, "Also write the results as JUnit XML")->type_name("FILE");
+  explain(command, "A test is a folder with input.jsonl and expected.jsonl, and app.yaml there or above it.",
+          {"millrace test tests", "millrace test tests/refunds --update", "millrace test tests --junit report.xml"});
+  command.callback([&] { test(flags, program); });
 }
 
 void add_connection(CLI::App& command, ConnectionFlags& flags, std::string& termination_log) {
@@ -258,6 +279,7 @@ void add_status_and_query(CLI::App& app, Flags& flags) {
 void add_commands(CLI::App& app, Flags& flags, const Program& program) {
   add_offline_commands(app, flags, program);
   add_run(app, flags.run, program);
+  add_test(app, flags.test, program);
   add_worker(app, flags, program);
   add_status_and_query(app, flags);
   add_snapshot(app, flags);

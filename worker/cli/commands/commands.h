@@ -58,9 +58,13 @@ void validate(const std::string& file, const Program& program);
 void describe(const std::string& file, bool as_mermaid, const Program& program);
 void eval(const std::string& expression, const std::optional<std::string>& value_json);
 
+enum class InputFormat : std::uint8_t { kRecords, kValues, kKcat };
+
 struct RunFlags {
   std::string manifest;
   std::string input;
+  std::optional<InputFormat> input_format;  // By default, as the first line shows.
+  std::string topic;                        // Of every record, unless it is empty.
   bool drain = false;
   std::optional<std::uint64_t> commit_seed;
   bool restarts = false;

@@ -1,8 +1,9 @@
+#include "worker/cli/commands/run.h"
+
 #include <fmt/format.h>
 
-#include "worker/cli/commands/commands.h"
+#include "worker/cli/commands/input_lines.h"
 #include "worker/cli/commands/json_lines.h"
-#include "worker/cli/commands/line_reader.h"
 #include "worker/expr/expression.h"
 
 namespace millrace::cli {
@@ -14,7 +15,7 @@ topology::DriverOptions driver_options(const RunFlags& flags) {
   return options;
 }
 
-void pipe_all(LineReader& lines, RecordParser& parser, topology::Driver& driver) {
+void pipe_all(InputLines& lines, RecordParser& parser, topology::Driver& driver) {
   try {
     while (const std::optional<std::string_view> line = lines.next()) {
       if (const std::optional<topology::DriverInput> record = parser.parse(*line)) driver.pipe(*record);
@@ -24,33 +25,35 @@ void pipe_all(LineReader& lines, RecordParser& parser, topology::Driver& driver)
   }
 }
 
-void warn_of_drops(const topology::Driver& driver) {
-  driver.for_each_drop_count([](const topology::DropCount& count) {
+void warn_of_drops(const topology::Driver& driver, const RunOutput& output) {
+  driver.for_each_drop_count([&](const topology::DropCount& count) {
     if (count.records == 0) return;
-    warn(fmt::format("flow {} dropped {} record{}: {}", count.flow, count.records, count.records == 1 ? "" : "s",
-                     count.reason));
+    output.warning(fmt::format("flow {} dropped {} record{}: {}", count.flow, count.records,
+                               count.records == 1 ? "" : "s", count.reason));
   });
 }
 
 }  // namespace
 
-void run(const RunFlags& flags, const Program& program) {
+void run(const RunFlags& flags, const Program& program) { run_records(flags, program, {print, warn, flush_output}); }
+
+void run_records(const RunFlags& flags, const Program& program, const RunOutput& output) {
   if (flags.manifest == "-" && flags.input == "-")
     throw UsageError("the manifest and --input cannot both be standard input");
   const LoadedApp loaded = load_runnable_app(flags.manifest, program);
 
-  LineReader lines(flags.input, flush_output);
-  RecordParser parser(loaded.graph->source_topics());
+  RecordParser parser(loaded.graph->source_topics(), flags.input_format, flags.topic);
+  InputLines lines(flags.input, parser, output.flush);
   expr::FieldNotes notes;
   const expr::FieldWatcher watcher(&notes);
   const auto warn_of_fields = [&] {
-    for (const auto& [field, warning] : notes.warnings()) warn(warning);
+    for (const auto& [field, warning] : notes.warnings()) output.warning(warning);
   };
   std::string line;
-  topology::Driver driver(loaded.graph, driver_options(flags), [&line](const topology::DriverOutput& record) {
+  topology::Driver driver(loaded.graph, driver_options(flags), [&](const topology::DriverOutput& record) {
     line.clear();
     append_record(line, record);
-    print(line);
+    output.record(line);
   });
   try {
     pipe_all(lines, parser, driver);
@@ -59,10 +62,11 @@ void run(const RunFlags& flags, const Program& program) {
     warn_of_fields();  // A misspelt field is the likeliest cause.
     throw;
   }
-  flush_output();
+  output.flush();
   warn_of_fields();
-  for (const std::string& field : parser.ignored_fields()) warn("the input's field " + field + " is passed over");
-  warn_of_drops(driver);
+  for (const std::string& field : parser.ignored_fields())
+    output.warning("the input's field " + field + " is passed over");
+  warn_of_drops(driver, output);
 }
 
 }  // namespace millrace::cli
