@@ -45,6 +45,9 @@ spec:
                 (!has(self.applicationId) || self.applicationId == oldSelf.applicationId)
               fieldPath: .applicationId
               message: is immutable, since it names the app's topics and offsets; create a new StreamApp
+            - rule: '!has(self.cloneFrom) || has(oldSelf.cloneFrom)'
+              fieldPath: .cloneFrom
+              message: only starts a new app; create a new StreamApp, or use reprocess.fromSnapshot
             properties:
               # BEGIN GENERATED spec, from common/api/fields/spec.py by `make generate`
               applicationId:
@@ -176,8 +179,9 @@ spec:
                     type: string
                     enum: [fail, skip, deadLetter]
                   topic:
-                    description: The dead-letter topic. Required with `deadLetter`, and refused
-                      with the other actions.
+                    description: 'The dead-letter topic. Required with `deadLetter`, and refused
+                      with `skip`. With `action: fail`, it gets the records that `millrace skip`
+                      passes over.'
                     type: string
               params:
                 description: Values that expressions read (docs/params.md) as `params.NAME`. Each
@@ -493,6 +497,20 @@ spec:
                   from:
                     description: 'Where to start reading: `earliest`, or a record timestamp such
                       as `2026-03-01T00:00:00Z`. By default `earliest`.'
+                    type: string
+                  fromSnapshot:
+                    description: 'In place of `from`: goes back to this savepoint (docs/savepoints.md)
+                      of the app, with its state and offsets.'
+                    type: string
+              cloneFrom:
+                description: Starts a new app with the state and offsets of another. It cannot be
+                  added once the StreamApp exists.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                required: [snapshot]
+                properties:
+                  snapshot:
+                    description: A savepoint (docs/savepoints.md) of another app in this namespace.
                     type: string
               # END GENERATED spec
               topology:
@@ -880,7 +898,8 @@ spec:
                       description: The flow that has the step.
                       type: string
                     reason:
-                      description: late, null_key, null_value, skipped, dead_letter or duplicate.
+                      description: late, null_key, null_value, skipped, skipped_on_request, dead_letter
+                        or duplicate.
                       type: string
                     records:
                       description: Since each task started on its worker.
@@ -901,6 +920,19 @@ spec:
                 description: Records that wait to be processed.
                 format: int64
                 type: integer
+              lastSkip:
+                description: The last request to skip a record that has ended.
+                properties:
+                  accepted:
+                    description: Whether the app passes over the record.
+                    type: boolean
+                  message:
+                    description: What happens to the record, or why nothing does.
+                    type: string
+                  request:
+                    description: The value of the annotation millrace.dev/skip.
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation that this describes.
                 format: int64

@@ -14,6 +14,7 @@ spec:
       status: {}
     additionalPrinterColumns:
     - {name: App, type: string, jsonPath: .spec.appName}
+    - {name: Consistent, type: boolean, jsonPath: .spec.consistent}
     - {name: Phase, type: string, jsonPath: .status.phase}
     - {name: Completed, type: date, jsonPath: .status.completionTime}
     - {name: Message, type: string, jsonPath: .status.message, priority: 1}
@@ -31,6 +32,10 @@ spec:
             description: What to take a snapshot of.
             type: object
             required: [appName]
+            x-kubernetes-validations:
+            - rule: (has(self.consistent) && self.consistent) == (has(oldSelf.consistent) && oldSelf.consistent)
+              fieldPath: .consistent
+              message: is immutable; create a new StreamSnapshot
             properties:
               appName:
                 description: A StreamApp in this namespace that has spec.snapshots. Immutable.
@@ -40,10 +45,17 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: is immutable; create a new StreamSnapshot
+              consistent:
+                description: Takes a savepoint, which is one cut through all state and input offsets. An app can go back
+                  to it, and a new one can start from it. Immutable.
+                type: boolean
           status:
             # BEGIN GENERATED status, from common/api/status.cc by `make generate`
             description: What the operator last saw.
             properties:
+              applicationId:
+                description: 'Of a savepoint: the id of the app that it was taken of.'
+                type: string
               completionTime:
                 description: When every task was seen to have one.
                 format: date-time

@@ -43,6 +43,21 @@ void check_requests_within_limits(Reader& reader, const Node& map, const Resourc
   }
 }
 
+void check_one_start(Reader& reader, const Node& map, const Reprocess& reprocess) {
+  if (reprocess.from_snapshot.empty() || !is_set(map.find("from"))) return;
+  reader.report(*map.find("from"), "cannot go with fromSnapshot, which has its own offsets", "remove one of the two");
+}
+
+void check_savepoint_store(Reader& reader, const Node& spec, const StreamApp& app) {
+  if (is_set(spec.find("snapshots"))) return;
+  const auto report = [&](const Node& field) {
+    reader.report(field, "needs the object store that holds the savepoint",
+                  "add spec.snapshots, with the url that it was taken under");
+  };
+  if (app.reprocess && !app.reprocess->from_snapshot.empty()) report(*spec.find("reprocess")->find("fromSnapshot"));
+  if (app.clone_from) report(*spec.find("cloneFrom"));
+}
+
 void check_storage_class(Reader& reader, const Node& map, const Storage& storage) {
   if (!has_storage_class(storage) || storage.persistent) return;
   reader.report(*map.find("storageClassName"), "needs a persistent volume", "remove it, or remove `persistent: false`");

@@ -18,6 +18,8 @@ void check_application_id(Reader& reader, const Node& spec, const StreamApp& app
 void require_brokers(Reader& reader, const Node& spec, const StreamApp& app);
 void require_topology_or_image(Reader& reader, const Node& spec, const StreamApp& app);
 void check_requests_within_limits(Reader& reader, const Node& map, const Resources& resources);
+void check_one_start(Reader& reader, const Node& map, const Reprocess& reprocess);
+void check_savepoint_store(Reader& reader, const Node& spec, const StreamApp& app);
 void check_storage_class(Reader& reader, const Node& map, const Storage& storage);
 void check_annotation_keys(Reader& reader, const Node& metadata, const PodTemplate& pod);
 

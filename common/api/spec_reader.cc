@@ -167,9 +167,17 @@ void read_snapshots(Reader& reader, const Node* node, Snapshots& out) {
 }
 
 void read_reprocess(Reader& reader, const Node* node, Reprocess& out) {
-  const Node& map = reader.object(node, {"id", "from"});
+  const Node& map = reader.object(node, {"id", "from", "fromSnapshot"});
   out.id = reader.name(reader.required(map, "id", "after-the-tax-fix"), 63).value_or(out.id);
   out.from_ms = read_start_time(reader, map.find("from"));
+  out.from_snapshot = read_object_name(reader, map.find("fromSnapshot")).value_or(out.from_snapshot);
+  check_one_start(reader, map, out);
+}
+
+void read_clone_from(Reader& reader, const Node* node, CloneFrom& out) {
+  const Node& map = reader.object(node, {"snapshot"});
+  out.snapshot = read_object_name(reader, reader.required(map, "snapshot",
+      "before-the-upgrade")).value_or(out.snapshot);
 }
 
 }  // namespace
@@ -178,7 +186,7 @@ void read_spec(Reader& reader, const Node* node, const ParseOptions& options, St
   const Node& map = reader.object(node, {"applicationId", "kafka", "guarantee", "onError", "topology", "params",
       "image", "commitInterval", "sessionTimeout", "idleAdvance", "schemaRegistry", "replicas", "threads", "standby",
       "suspend", "resources", "storage", "podTemplate", "autoscaling", "recoveryTarget", "snapshots", "deletionPolicy",
-      "reprocess"});
+      "reprocess", "cloneFrom"});
   out.application_id = reader.name(map.find("applicationId"), 180).value_or(default_application_id(out));
   check_application_id(reader, map, out);
   read_kafka(reader, map.find("kafka"), out.kafka);
@@ -207,6 +215,9 @@ void read_spec(Reader& reader, const Node* node, const ParseOptions& options, St
   out.recovery_target_ms = reader.duration(map.find("recoveryTarget"), 1000);
   if (const Node* given = map.find("snapshots"); is_set(given)) read_snapshots(reader, given, out.snapshots.emplace());
   out.deletion_policy = read_deletion_policy(reader, map.find("deletionPolicy")).value_or(out.deletion_policy);
+  if (const Node* given = map.find("cloneFrom"); is_set(given)) read_clone_from(reader, given,
+      out.clone_from.emplace());
+  check_savepoint_store(reader, map, out);
 }
 
 std::optional<ErrorAction> read_error_action(Reader& reader, const Node* node) {

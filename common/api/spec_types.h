@@ -95,7 +95,8 @@ struct OnError {
   // `fail` stops the app and reports the flow, step, topic, partition and offset. `skip` drops the record and counts
   // it. `deadLetter` writes the record's original bytes to `topic`, with the same details in `error.*` headers.
   ErrorAction action = ErrorAction::kFail;
-  // The dead-letter topic. Required with `deadLetter`, and refused with the other actions.
+  // The dead-letter topic. Required with `deadLetter`, and refused with `skip`. With `action: fail`, it gets the
+  // records that `millrace skip` passes over.
   std::string topic;
 };
 
@@ -184,6 +185,13 @@ struct Reprocess {
   std::string id;
   // Where to start reading: `earliest`, or a record timestamp such as `2026-03-01T00:00:00Z`. Default: `earliest`.
   std::optional<Millis> from_ms;
+  // In place of `from`: goes back to this savepoint of the app, with its state and offsets.
+  std::string from_snapshot;
+};
+
+struct CloneFrom {
+  // A savepoint of another app in this namespace.
+  std::string snapshot;
 };
 
 struct StreamApp {
@@ -248,6 +256,8 @@ struct StreamApp {
   DeletionPolicy deletion_policy = DeletionPolicy::kRetain;
   // For each new `id`, the operator stops the workers, deletes the app's state, and has the input read again.
   std::optional<Reprocess> reprocess;
+  // Starts a new app with the state and offsets of another. It cannot be added once the StreamApp exists.
+  std::optional<CloneFrom> clone_from;
   // The whole `spec`, as it was written.
   Node source;
 };

@@ -188,11 +188,13 @@ Codec<RolloutStatus> rollout() {
       if_set("giveUpAtMs", &R::give_up_at, count()),
       if_set("snapshotSinceMs", &R::snapshot_since, count()),
       if_set("reprocessed", &R::reprocessed, list<std::vector<std::string>>(text())),
+      if_set("clonedFrom", &R::cloned_from, text()),
       if_set("displaced", &R::displaced, list<std::vector<R::Displaced>>(displaced)),
       if_set("headway", &R::headway, headway),
   });
   // Forgetting an id would discard the app's state a second time.
-  return versioned<R>(fields, [](const R& other) { return R{.reprocessed = other.reprocessed}; });
+  return versioned<R>(
+      fields, [](const R& other) { return R{.reprocessed = other.reprocessed, .cloned_from = other.cloned_from}; });
 }
 
 Codec<TenancyStatus> tenancy() {
@@ -301,6 +303,7 @@ const Codec<StreamSnapshotStatus>& stream_snapshot_status() {
       always("message", &S::message, text(), "What it waits for, or why it fails."),
       always("request", &S::request, text(), "The name that workers and the snapshots' labels know it by."),
       if_set("completionTime", &S::completed_at, completion_time(), "When every task was seen to have one."),
+      if_set("applicationId", &S::application_id, text(), "Of a savepoint: the id of the app that it was taken of."),
   });
   return codec;
 }

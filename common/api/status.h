@@ -207,6 +207,7 @@ struct RolloutStatus {
   std::optional<Millis> give_up_at;      // When to roll back, unless the new workers have started by then.
   std::optional<Millis> snapshot_since;  // Since when a change has been waiting for a snapshot.
   std::vector<std::string> reprocessed;  // The last values of spec.reprocess.id that were carried out, oldest first.
+  std::string cloned_from;               // The StreamSnapshot, once the app has its state.
   std::vector<Displaced> displaced;
   std::optional<Headway> headway;
 
@@ -250,6 +251,7 @@ struct StreamSnapshotStatus {
   std::string message;
   std::string request;
   std::optional<Millis> completed_at;
+  std::string application_id;  // Of a completed savepoint.
 
   bool operator==(const StreamSnapshotStatus&) const = default;
 };

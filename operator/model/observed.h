@@ -36,8 +36,10 @@ struct Observed {
   // Events on objects that are named like its own: their involvedObject, reason, message and lastTimestamp.
   std::vector<Json> warnings;
 
-  Nodes nodes;                                        // Those of `pods`, as far as they are known.
-  std::vector<StreamSnapshot> snapshots;              // Those that name the app.
+  Nodes nodes;                            // Those of `pods`, as far as they are known.
+  std::vector<StreamSnapshot> snapshots;  // Those that name the app.
+  // All in the namespace, but only for an app that names a savepoint, or whose workers report one.
+  std::vector<StreamSnapshot> namespace_snapshots;
   std::map<std::string, std::string> secret_digests;  // By name, of the Secrets that any of its manifests names.
 
   // From its workers and its brokers.
@@ -45,6 +47,7 @@ struct Observed {
   Loads loads;
   std::optional<InputEnds> input_ends;
   std::optional<SnapshotReport> snapshot_report;
+  std::string job_progress;  // From a Job that loads a savepoint.
 
   // From the controller.
   std::optional<Fault> write_failure;  // Why the writes that were just decided could not be made.

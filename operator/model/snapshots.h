@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -26,6 +27,8 @@ struct SnapshotReport {
   struct Request {
     bool done = false;
     std::string error;
+    bool consistent = false;
+    std::string progress;  // Of a savepoint, in words.
 
     bool operator==(const Request&) const = default;
   };
@@ -37,6 +40,7 @@ struct SnapshotReport {
   std::int64_t bytes = 0;                  // Of each task's last snapshot, added up.
   std::string failure;                     // Of the first task whose last attempt failed.
   std::map<std::string, Request> requests;
+  std::string loading;  // All that a Job which loads a savepoint reports: how far it is, in words.
 
   bool operator==(const SnapshotReport&) const = default;
 };
@@ -45,6 +49,9 @@ struct DesiredSnapshots {
   std::optional<Millis> recovery_target_ms;
   std::map<std::string, bool> kept;  // The request of each StreamSnapshot, and whether that was ever completed.
   std::string ahead;                 // The request that a rollout, a resize or a suspension waits for, if any.
+  std::set<std::string> consistent;  // Those of `kept` that are for savepoints.
+  // Savepoints that no StreamSnapshot in the namespace stands for. Withdrawing one deletes it.
+  std::set<std::string> abandoned;
 
   bool operator==(const DesiredSnapshots&) const = default;
 };

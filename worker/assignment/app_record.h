@@ -31,6 +31,10 @@ struct AppRecord {
   std::string unfinished;  // "reset" or "cleanup" from that command's first change to its last. No worker runs then.
   std::string last_reset;  // The id that the last finished reset was given.
   std::map<std::string, FirstRead> first_reads;  // By the name of a topic or a pattern.
+  std::string cloned_from;  // APPLICATION_ID/NAME of the savepoint that the app began with. It outlasts resets.
+  // The tasks whose stores without a changelog are in the object store as a savepoint had them, each with the sum of
+  // its input offsets then.
+  std::map<std::string, std::int64_t> seeds;
   std::string topology;  // That version's spec.topology as JSON; empty for C++, and from an earlier Millrace.
   // Workers run that version only to empty these sub-topologies' repartition topics, so that the next one may start.
   std::set<std::string> finishing;

@@ -32,7 +32,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopologyFingerprint, version, subtopologies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandbySetting, count, set_at_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Skip, topic, topic_id, partition, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Copy, offset, warm)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotRequest, keep, asked_at_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SnapshotRequest, keep, asked_at_ms, consistent)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavepointState, asked_at_ms, attempt, app_revision, epochs, workers, done, bytes,
+                                   pause_ms, failures, error, failed_at_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CutNote, attempt, stage, ends, pause_ms, stored_tasks, bytes, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SnapshotNote, id, taken_at_ms, offset, bytes, uploaded_bytes, duration_ms, answered,
                                    error, failed_at_ms)
 
@@ -88,6 +91,8 @@ constexpr std::string_view kReportPrefix = "report/";
 constexpr std::string_view kCheckpointPrefix = "bookmark/";
 constexpr std::string_view kSnapshotPrefix = "snapshot/";
 constexpr std::string_view kRequestPrefix = "request/";
+constexpr std::string_view kSavepointPrefix = "savepoint/";
+constexpr std::string_view kCutPrefix = "cut/";
 constexpr std::string_view kSkipPrefix = "skip/";
 constexpr int kMaxDepth = 16;
 
@@ -108,6 +113,8 @@ AppRecord read_app_record(const json& body) {
   record.description = std::move(*parsed);
   if (body.contains("canonical_stores")) body.at("canonical_stores").get_to(record.canonical_stores);
   if (body.contains("first_reads")) body.at("first_reads").get_to(record.first_reads);
+  if (body.contains("cloned_from")) body.at("cloned_from").get_to(record.cloned_from);
+  if (body.contains("seeds")) body.at("seeds").get_to(record.seeds);
   return record;
 }
 
@@ -139,6 +146,8 @@ ControlRecord app_record(const AppRecord& record) {
   body["outline"] = json::parse(to_text(record.description));
   if (!record.canonical_stores.empty()) body["canonical_stores"] = record.canonical_stores;
   if (!record.first_reads.empty()) body["first_reads"] = record.first_reads;
+  if (!record.cloned_from.empty()) body["cloned_from"] = record.cloned_from;
+  if (!record.seeds.empty()) body["seeds"] = record.seeds;
   return {std::string(kAppKey), encode(std::move(body))};
 }
 
@@ -166,6 +175,14 @@ ControlRecord request_record(const std::string& name, const std::optional<Snapsh
   return {std::string(kRequestPrefix) + name, request ? std::optional(encode(*request)) : std::nullopt};
 }
 
+ControlRecord savepoint_record(const std::string& name, const std::optional<SavepointState>& state) {
+  return {std::string(kSavepointPrefix) + name, state ? std::optional(encode(*state)) : std::nullopt};
+}
+
+ControlRecord cut_record(const InstanceId& instance, const std::optional<CutNote>& note) {
+  return {std::string(kCutPrefix) + instance, note ? std::optional(encode(*note)) : std::nullopt};
+}
+
 ControlRecord skip_record(const Skip& skip) {
   return {fmt::format("{}{}/{}/{}", kSkipPrefix, skip.topic, skip.partition, skip.offset), encode(skip)};
 }
@@ -176,7 +193,13 @@ std::vector<ControlRecord> tombstones(const ControlState& state) {
   for (const auto& [task, checkpoint] : state.checkpoints) records.push_back({checkpoint_record(task, checkpoint).key});
   for (const auto& [task, note] : state.snapshots) records.push_back({snapshot_record(task, note).key});
   for (const auto& [name, skip] : state.skips) records.push_back({skip_record(skip).key});
-  for (const auto& [name, request] : state.snapshot_requests) records.push_back(request_record(name, std::nullopt));
+  for (const auto& [instance, note] : state.cut_notes) records.push_back(cut_record(instance, std::nullopt));
+  // The state of an unfinished savepoint stays too, so that the next leader removes its files.
+  for (const auto& [name, request] : state.snapshot_requests) {
+    const auto savepoint = state.savepoints.find(name);
+    if (savepoint != state.savepoints.end() && savepoint->second.done) continue;
+    records.push_back(request_record(name, std::nullopt));
+  }
   return records;
 }
 
@@ -192,6 +215,10 @@ void apply_record(std::string_view key, NullableBytes value, ControlState& state
       set_or_erase(state.checkpoints, json(key.substr(kCheckpointPrefix.size())).get<TaskId>(), value);
     } else if (key.starts_with(kSnapshotPrefix)) {
       set_or_erase(state.snapshots, json(key.substr(kSnapshotPrefix.size())).get<TaskId>(), value);
+    } else if (key.starts_with(kSavepointPrefix)) {
+      set_or_erase(state.savepoints, std::string(key.substr(kSavepointPrefix.size())), value);
+    } else if (key.starts_with(kCutPrefix)) {
+      set_or_erase(state.cut_notes, InstanceId(key.substr(kCutPrefix.size())), value);
     } else if (key.starts_with(kSkipPrefix)) {
       set_or_erase(state.skips, std::string(key.substr(kSkipPrefix.size())), value);
     } else if (key.starts_with(kRequestPrefix)) {

@@ -10,7 +10,7 @@
 #include "worker/assignment/protocol.h"
 
 // The control topic's records: JSON objects with a `format` number, under the keys app, plan (the assignment),
-// report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK, request/NAME and
+// report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK, request/NAME, savepoint/NAME, cut/INSTANCE and
 // skip/TOPIC/PARTITION/OFFSET. A reader passes over fields
 // and keys that it does not know.
 namespace millrace::assignment {
@@ -30,9 +30,11 @@ ControlRecord report_tombstone(const InstanceId& instance);
 ControlRecord checkpoint_record(const TaskId& task, const OffsetCheckpoint& checkpoint);
 ControlRecord snapshot_record(const TaskId& task, const SnapshotNote& note);
 ControlRecord request_record(const std::string& name, const std::optional<SnapshotRequest>& request);
+ControlRecord savepoint_record(const std::string& name, const std::optional<SavepointState>& state);
+ControlRecord cut_record(const InstanceId& instance, const std::optional<CutNote>& note);
 ControlRecord skip_record(const Skip& skip);
 
-// Removes every report, offset checkpoint, snapshot note, request and skip.
+// Removes every report, offset checkpoint, note, request and skip. The savepoints that have been taken stay.
 std::vector<ControlRecord> tombstones(const ControlState& state);
 
 class UnreadableControlRecord : public std::runtime_error {

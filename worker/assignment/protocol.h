@@ -116,8 +116,9 @@ struct OffsetCheckpoint {
 
 // A snapshot of every stateful task, asked for by name.
 struct SnapshotRequest {
-  bool keep = false;       // Retention leaves the snapshots alone while the request stands.
-  Millis asked_at_ms = 0;  // Tells it from an earlier request of the same name.
+  bool keep = false;        // Retention leaves the snapshots alone while the request stands.
+  Millis asked_at_ms = 0;   // Tells it from an earlier request of the same name.
+  bool consistent = false;  // It asks for a savepoint, which is stored until the request is withdrawn.
 };
 using SnapshotRequests = std::map<std::string, SnapshotRequest>;
 
@@ -149,6 +150,39 @@ struct Skip {
 };
 using Skips = std::map<std::string, Skip>;  // By TOPIC/PARTITION/OFFSET.
 
+// What the leader has made of a request for a savepoint. savepoint_rules.h has the protocol.
+struct SavepointState {
+  Millis asked_at_ms = 0;  // The request's.
+  std::string attempt;     // The one under way, or that succeeded; otherwise empty.
+  // The attempt cuts through the app as it ran under these.
+  std::int64_t app_revision = 0;
+  std::map<TaskId, AssignmentEpoch> epochs;
+  std::set<InstanceId> workers;
+  bool done = false;
+  std::uint64_t bytes = 0;
+  Millis pause_ms = 0;  // The longest of any worker.
+  int failures = 0;
+  std::string error;  // Of the last failure.
+  Millis failed_at_ms = 0;
+  bool operator==(const SavepointState&) const = default;
+};
+
+// The numbers are stored.
+enum class CutStage : std::uint8_t { kFailed, kRunning, kFlushed, kHeld, kStored };
+
+// How far one worker is with its part of an attempt.
+struct CutNote {
+  std::string attempt;
+  CutStage stage = CutStage::kFailed;
+  // From kHeld on: the high watermarks of the topics that the app both writes and reads, once this worker had stopped.
+  std::map<std::string, std::vector<std::int64_t>> ends;
+  Millis pause_ms = 0;
+  int stored_tasks = 0;
+  std::uint64_t bytes = 0;
+  std::string error;
+  bool operator==(const CutNote&) const = default;
+};
+
 using Reports = std::map<InstanceId, Report>;
 
 // The control topic, read up to some offset.
@@ -158,6 +192,8 @@ struct ControlState {
   std::map<TaskId, OffsetCheckpoint> checkpoints;
   std::map<TaskId, SnapshotNote> snapshots;
   SnapshotRequests snapshot_requests;
+  std::map<std::string, SavepointState> savepoints;  // By request.
+  std::map<InstanceId, CutNote> cut_notes;
   Skips skips;
   std::shared_ptr<const AppRecord> app = std::make_shared<AppRecord>();  // Never null. Copies of the state share it.
 };

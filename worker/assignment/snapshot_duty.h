@@ -38,6 +38,11 @@ struct SnapshotSummary {
     bool keep = false;
     bool done = false;  // Every stateful task has a snapshot that answers it.
     std::string error;  // Why one has none yet, if it has tried.
+    // The rest are of a savepoint.
+    bool consistent = false;
+    std::string progress;  // In words, until it is done.
+    std::uint64_t bytes = 0;
+    Millis pause_ms = 0;
   };
 
   // For the worker with the most to restore, should it lose its disk; and the part of that which a new snapshot would

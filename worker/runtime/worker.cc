@@ -116,12 +116,13 @@ std::optional<assignment::SnapshotSummary> Worker::snapshots() const {
   return summarize_snapshots(*control, registry->fingerprint);
 }
 
-bool Worker::request_snapshot(const std::string& name, bool keep) {
+bool Worker::request_snapshot(const std::string& name, assignment::SnapshotRequest request) {
+  request.asked_at_ms = wall_clock_ms();
   const auto control = impl_->control();
   if (!control) return false;
   if (control->snapshot_requests.contains(name)) return true;
   return control->snapshot_requests.size() < assignment::kMaxSnapshotRequests &&
-         impl_->write(assignment::request_record(name, assignment::SnapshotRequest{keep, wall_clock_ms()}));
+         impl_->write(assignment::request_record(name, request));
 }
 
 void Worker::withdraw_snapshot_request(const std::string& name) {

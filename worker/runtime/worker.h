@@ -69,8 +69,8 @@ class Worker {
 
   // Asks for a snapshot of every stateful task, unless that name has been asked for. With `keep`, retention leaves them
   // alone until the request is withdrawn. The request shows in `snapshots` soon, or else was lost and can be repeated.
-  // Returns false if there are too many requests, or the worker has not joined.
-  [[nodiscard]] bool request_snapshot(const std::string& name, bool keep);
+  // Its time is set here. Returns false if there are too many requests, or the worker has not joined.
+  [[nodiscard]] bool request_snapshot(const std::string& name, assignment::SnapshotRequest request);
   void withdraw_snapshot_request(const std::string& name);
 
   [[nodiscard]] WorkerStatus status() const;

@@ -187,7 +187,7 @@ http::Response WorkerServer::snapshots(const http::Request& request) {
   const bool keep = parse_snapshot_request(name, request.body);
   if (request.method == "DELETE") {
     worker_.withdraw_snapshot_request(name);
-  } else if (!worker_.request_snapshot(name, keep)) {
+  } else if (!worker_.request_snapshot(name, {keep})) {
     return error(409,
                  fmt::format("an app may have {} snapshot requests; delete one", assignment::kMaxSnapshotRequests));
   }

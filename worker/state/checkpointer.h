@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <vector>
 
@@ -21,6 +22,15 @@ class Checkpointer {
   // A copy that would be mostly new files anyway is compacted first, which takes seconds per GiB, so that later ones
   // share its files. Closing the state cuts that short; then, as afterwards, it throws StoreUnavailable.
   [[nodiscard]] virtual std::vector<StorePosition> write(const std::filesystem::path& folder) const = 0;
+
+  // Writes what RocksDB holds in memory to its files, and waits for that. It leaves `freeze` little to do.
+  virtual void flush() const = 0;
+
+  // As `write`, but it compacts nothing, and so is quick. Nothing may be committed meanwhile.
+  virtual void freeze(const std::filesystem::path& folder) const = 0;
+
+  // Gives each of a store's entries that has not expired, as its changelog would have it. Commits wait meanwhile.
+  virtual void export_entries(std::size_t store, ChangelogWriter& writer) const = 0;
 
   // The state's own. Whoever finds a copy's file damaged raises it, since that is the state's file too.
   [[nodiscard]] virtual DamageFlag& damage() const = 0;

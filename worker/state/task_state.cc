@@ -13,16 +13,20 @@ namespace millrace::state {
 namespace {
 
 using CopyDatabase = decltype(RocksDbEngines::checkpoint);
+using FreezeDatabase = decltype(RocksDbEngines::freeze);
 using Engines = std::vector<std::unique_ptr<ByteStore>>;
 
 bool in_rocksdb(const StoreDefinition& store) { return store.engine == StoreEngine::kRocksDb && !store.open_engine; }
 
 class TaskCheckpointer final : public Checkpointer {
  public:
-  // `copy_database` is empty if there is none.
+  // The two functions are empty if there is no database.
   TaskCheckpointer(std::vector<std::shared_ptr<const CommittedStore>> stores, CopyDatabase copy_database,
-                   std::shared_ptr<DamageFlag> damage)
-      : stores_(std::move(stores)), copy_database_(std::move(copy_database)), damage_(std::move(damage)) {}
+                   FreezeDatabase freeze_database, std::shared_ptr<DamageFlag> damage)
+      : stores_(std::move(stores)),
+        copy_database_(std::move(copy_database)),
+        freeze_database_(std::move(freeze_database)),
+        damage_(std::move(damage)) {}
 
   [[nodiscard]] DamageFlag& damage() const override { return *damage_; }
 
@@ -46,9 +50,23 @@ class TaskCheckpointer final : public Checkpointer {
     return positions;
   }
 
+  void flush() const override {
+    if (freeze_database_) freeze_database_("");
+  }
+
+  void freeze(const std::filesystem::path& folder) const override {
+    std::filesystem::create_directories(freeze_database_ ? std::filesystem::absolute(folder).parent_path() : folder);
+    if (freeze_database_) freeze_database_(folder.string());
+  }
+
+  void export_entries(std::size_t store, ChangelogWriter& writer) const override {
+    stores_.at(store)->export_entries(store, writer);
+  }
+
  private:
   std::vector<std::shared_ptr<const CommittedStore>> stores_;
   CopyDatabase copy_database_;
+  FreezeDatabase freeze_database_;
   std::shared_ptr<DamageFlag> damage_;
 };
 
@@ -63,8 +81,8 @@ class Task final : public TaskState {
       stores_.push_back(std::make_unique<BufferedStore>(std::move(committed), budget, buffered_bytes_));
     }
     if (!database.damage) database.damage = std::make_shared<DamageFlag>("");
-    checkpointer_ =
-        std::make_shared<TaskCheckpointer>(std::move(all), std::move(database.checkpoint), std::move(database.damage));
+    checkpointer_ = std::make_shared<TaskCheckpointer>(std::move(all), std::move(database.checkpoint),
+                                                       std::move(database.freeze), std::move(database.damage));
   }
 
   [[nodiscard]] StorePosition position(std::size_t store) const override { return committed(store).summary().position; }

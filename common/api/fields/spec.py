@@ -473,8 +473,27 @@ REPROCESS = Object(
             unset="`earliest`",
             member="from_ms",
         ),
+        Field(
+            "fromSnapshot",
+            object_name("StreamSnapshot"),
+            "In place of `from`: goes back to this [savepoint](savepoints.md) of the app, with its state and offsets.",
+        ),
+        Rule("check_one_start"),
     ],
     crd={"required": ["id"]},
+)
+
+CLONE_FROM = Object(
+    "CloneFrom",
+    [
+        Field(
+            "snapshot",
+            object_name("StreamSnapshot"),
+            "A [savepoint](savepoints.md) of another app in this namespace.",
+            required="before-the-upgrade",
+        ),
+    ],
+    crd={"required": ["snapshot"]},
 )
 
 SPEC = Object(
@@ -662,6 +681,14 @@ SPEC = Object(
             section="lifecycle",
             read_before="recoveryTarget",
         ),
+        Field(
+            "cloneFrom",
+            CLONE_FROM,
+            "Starts a new app with the state and offsets of another. It cannot be added once the StreamApp exists.",
+            optional=True,
+            section="lifecycle",
+        ),
+        Rule("check_savepoint_store"),
         Member("Node", "source", "The whole `spec`, as it was written."),
     ],
 )

@@ -34,7 +34,8 @@ WorkerOptions options_for(const spec::StreamApp& app) {
           .threads = app.threads,
           .standbys = app.standby.min_replicas,
           .max_standbys = app.standby.max_replicas,
-          .snapshots = app.snapshots};
+          .snapshots = app.snapshots,
+          .awaits_clone = app.clone_from.has_value()};
 }
 
 WorkerOptions with_defaults(WorkerOptions options) {

@@ -47,6 +47,7 @@ struct WorkerOptions {
   int standbys = 0;
   int max_standbys = 0;  // A starting worker keeps a standby count that was raised at run time, up to this.
   std::optional<spec::Snapshots> snapshots;
+  bool awaits_clone = false;                                               // The app must not start empty.
   std::map<std::string, std::map<std::string, std::string>> call_secrets;  // By name: those that `call` steps name.
   std::shared_ptr<topology::CallService> calls;  // By default the worker makes one that speaks HTTP, if it needs one.
 

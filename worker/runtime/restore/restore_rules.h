@@ -66,6 +66,12 @@ struct StartingPoint {
   bool repaired = false;  // The group had lost the commit that the state is of.
 };
 
+// A rewind or a clone has left the task's stores that have no changelog in the object store.
+struct Seed {
+  std::string generation;
+  std::int64_t offsets = 0;  // They fit only while the sum of the task's input offsets is this.
+};
+
 struct TaskHistory {
   bool has_state = false;
   std::optional<assignment::OffsetCheckpoint> checkpoint;
@@ -73,6 +79,7 @@ struct TaskHistory {
   std::vector<ChangelogFacts> changelogs;
   Millis now = 0;
   bool skip_commit_check = false;  // See FaultHooks.
+  std::optional<Seed> seed;
 };
 
 // Throws Fatal where starting would skip records or count them twice, or where the state is not whole.

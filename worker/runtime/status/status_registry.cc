@@ -1,5 +1,7 @@
 #include "worker/runtime/status/status_registry.h"
 
+#include <algorithm>
+
 namespace millrace::runtime {
 
 StatusRegistry::Tasks StatusRegistry::tasks() const {
@@ -36,6 +38,11 @@ kafka::Offsets StatusRegistry::unneeded_before() const {
   kafka::Offsets offsets;
   for (const auto& [id, report] : tasks()) {
     offsets.insert(report->unneeded_before.begin(), report->unneeded_before.end());
+  }
+  // Read last: it is set before the tasks move on from the cut.
+  const auto kept = savepoint_reads.get();
+  for (const auto& [partition, from] : *kept) {
+    if (offsets.contains(partition)) offsets[partition] = std::min(offsets[partition], from);
   }
   return offsets;
 }

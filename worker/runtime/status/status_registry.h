@@ -40,6 +40,7 @@ struct StatusRegistry {
   Published<RestorerReport> restorer;
   std::vector<Published<StreamThreadReport>> stream_threads;
   Published<Statistics> uploader;
+  Published<kafka::Offsets> savepoint_reads;  // A savepoint has yet to copy the records from these on.
   Published<TopicMonitorReport> topic_monitor;
   Published<std::optional<Measurements>> metrics_sampler;
   // By the thread that watches the group. Until then, on the steady clock, no leader will fence this worker.

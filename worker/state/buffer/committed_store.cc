@@ -188,6 +188,21 @@ std::shared_lock<std::shared_mutex> CommittedStore::lock_while_open() const {
   return reading;
 }
 
+void CommittedStore::export_entries(std::size_t index, ChangelogWriter& writer) const {
+  const auto reading = lock_while_open();
+  const Millis expired_before = encoding_.expired_before(summary_.newest);
+  std::string key_scratch;
+  std::string record_scratch;
+  engine_->scan(kFirstEntryKey, *after_prefix(kFirstEntryKey), Direction::kForward,
+                [&](std::string_view key, std::string_view stored) {
+                  const EntryId id = encoding_.parse_key(key, key_scratch);
+                  if (encoding_.timed() && id.time < expired_before) return true;
+                  writer.write(index,
+                               {encoding_.changelog_key(id, record_scratch), value_of(stored), timestamp_of(stored)});
+                  return true;
+                });
+}
+
 StorePosition CommittedStore::position() const {
   const auto reading = lock_while_open();
   return summary_.position;

@@ -82,6 +82,8 @@ class CommittedStore final : public StoreReader {
   void close();
   // Any thread may call this. Throws StoreUnavailable.
   void require_open() const { const auto reading = lock_while_open(); }
+  // Likewise. See Checkpointer::export_entries; `index` is passed on to `writer`.
+  void export_entries(std::size_t index, ChangelogWriter& writer) const;
 
   [[nodiscard]] const StoreDefinition& definition() const override { return definition_; }
   [[nodiscard]] std::uint64_t changes() const override { return changes_.load(); }

@@ -126,12 +126,7 @@ class Database {
 
   void flush(bool wait) {
     if (!unflushed_ && !wait) return;
-    rocksdb::FlushOptions options;
-    options.wait = wait;
-    options.allow_write_stall = true;  // Or the call would wait for compactions.
-    std::vector<rocksdb::ColumnFamilyHandle*> all;
-    for (const auto& handle : families_) all.push_back(handle.get());
-    check(db_->Flush(options, all));
+    flush_families(wait);
     unflushed_ = false;
   }
 
@@ -148,11 +143,32 @@ class Database {
     return summaries_in(copy);
   }
 
+  // With the gate's mutex held.
+  void freeze(const std::string& copy) const {
+    damage_->throw_if_raised();
+    flush_families(/*wait=*/true);
+    if (copy.empty()) return;
+    rocksdb::Checkpoint* made = nullptr;
+    check(rocksdb::Checkpoint::Create(db_.get(), &made));
+    // Its own flush could wait for compactions.
+    check(std::unique_ptr<rocksdb::Checkpoint>(made)->CreateCheckpoint(copy, /*log_size_for_flush=*/UINT64_MAX));
+    check_manifests(copy);
+  }
+
   void check(const rocksdb::Status& status) const {
     if (!status.ok()) fail(status, is_damage(status));
   }
 
  private:
+  void flush_families(bool wait) const {
+    rocksdb::FlushOptions options;
+    options.wait = wait;
+    options.allow_write_stall = true;  // Or the call would wait for compactions.
+    std::vector<rocksdb::ColumnFamilyHandle*> all;
+    for (const auto& handle : families_) all.push_back(handle.get());
+    check(db_->Flush(options, all));
+  }
+
   void check_open(const rocksdb::Status& status) const {
     if (!status.ok()) fail(status, is_unreadable(status));
   }
@@ -390,6 +406,11 @@ RocksDbEngines open_rocksdb(const Resources& resources, const std::string& folde
     const std::scoped_lock lock(gate->mutex);
     if (gate->database == nullptr) throw StoreUnavailable("the task's state has closed");
     return gate->database->checkpoint(copy);
+  };
+  opened.freeze = [gate = database->gate()](const std::string& copy) {
+    const std::scoped_lock lock(gate->mutex);
+    if (gate->database == nullptr) throw StoreUnavailable("the task's state has closed");
+    gate->database->freeze(copy);
   };
   return opened;
 }

@@ -21,6 +21,9 @@ struct RocksDbEngines {
   // not keep the database open.
   std::function<std::vector<std::string>(const std::string& folder)> checkpoint;
 
+  // As Checkpointer::flush, and then as Checkpointer::freeze unless `folder` is empty.
+  std::function<void(const std::string& folder)> freeze;
+
   // Whatever meets damage raises it, and throws StateDamaged unless it runs in the background.
   std::shared_ptr<DamageFlag> damage;
 };
