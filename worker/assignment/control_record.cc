@@ -94,6 +94,7 @@ constexpr std::string_view kRequestPrefix = "request/";
 constexpr std::string_view kSavepointPrefix = "savepoint/";
 constexpr std::string_view kCutPrefix = "cut/";
 constexpr std::string_view kSkipPrefix = "skip/";
+constexpr std::string_view kFailurePrefix = "failure/";
 constexpr int kMaxDepth = 16;
 
 std::string encode(json body) { return encode_versioned(std::move(body), kControlFormat); }
@@ -187,11 +188,16 @@ ControlRecord skip_record(const Skip& skip) {
   return {fmt::format("{}{}/{}/{}", kSkipPrefix, skip.topic, skip.partition, skip.offset), encode(skip)};
 }
 
+ControlRecord failure_record(const Skip& record) {
+  return {fmt::format("{}{}/{}/{}", kFailurePrefix, record.topic, record.partition, record.offset), encode(record)};
+}
+
 std::vector<ControlRecord> tombstones(const ControlState& state) {
   std::vector<ControlRecord> records;
   for (const auto& [instance, report] : state.reports) records.push_back(report_tombstone(instance));
   for (const auto& [task, checkpoint] : state.checkpoints) records.push_back({checkpoint_record(task, checkpoint).key});
   for (const auto& [task, note] : state.snapshots) records.push_back({snapshot_record(task, note).key});
+  for (const auto& [name, failed] : state.failures) records.push_back({failure_record(failed).key});
   for (const auto& [name, skip] : state.skips) records.push_back({skip_record(skip).key});
   for (const auto& [instance, note] : state.cut_notes) records.push_back(cut_record(instance, std::nullopt));
   // The state of an unfinished savepoint stays too, so that the next leader removes its files.
@@ -219,6 +225,8 @@ void apply_record(std::string_view key, NullableBytes value, ControlState& state
       set_or_erase(state.savepoints, std::string(key.substr(kSavepointPrefix.size())), value);
     } else if (key.starts_with(kCutPrefix)) {
       set_or_erase(state.cut_notes, InstanceId(key.substr(kCutPrefix.size())), value);
+    } else if (key.starts_with(kFailurePrefix)) {
+      set_or_erase(state.failures, std::string(key.substr(kFailurePrefix.size())), value);
     } else if (key.starts_with(kSkipPrefix)) {
       set_or_erase(state.skips, std::string(key.substr(kSkipPrefix.size())), value);
     } else if (key.starts_with(kRequestPrefix)) {

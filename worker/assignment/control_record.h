@@ -11,7 +11,7 @@
 
 // The control topic's records: JSON objects with a `format` number, under the keys app, plan (the assignment),
 // report/INSTANCE, bookmark/TASK (an offset checkpoint), snapshot/TASK, request/NAME, savepoint/NAME, cut/INSTANCE and
-// skip/TOPIC/PARTITION/OFFSET. A reader passes over fields
+// skip/ and failure/TOPIC/PARTITION/OFFSET. A reader passes over fields
 // and keys that it does not know.
 namespace millrace::assignment {
 
@@ -33,8 +33,9 @@ ControlRecord request_record(const std::string& name, const std::optional<Snapsh
 ControlRecord savepoint_record(const std::string& name, const std::optional<SavepointState>& state);
 ControlRecord cut_record(const InstanceId& instance, const std::optional<CutNote>& note);
 ControlRecord skip_record(const Skip& skip);
+ControlRecord failure_record(const Skip& record);
 
-// Removes every report, offset checkpoint, note, request and skip. The savepoints that have been taken stay.
+// Removes every report, offset checkpoint, note, request, skip and failure. The savepoints that have been taken stay.
 std::vector<ControlRecord> tombstones(const ControlState& state);
 
 class UnreadableControlRecord : public std::runtime_error {

@@ -195,6 +195,7 @@ struct ControlState {
   std::map<std::string, SavepointState> savepoints;  // By request.
   std::map<InstanceId, CutNote> cut_notes;
   Skips skips;
+  Skips failures;  // Records that stopped a worker after their source had passed them on, and so can still be skipped.
   std::shared_ptr<const AppRecord> app = std::make_shared<AppRecord>();  // Never null. Copies of the state share it.
 };
 

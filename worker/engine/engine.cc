@@ -191,7 +191,7 @@ void Engine::on_failure(ProcessorNode& node, Stage stage, const Record& record, 
   if (is_asked_to_skip(failure)) {
     node.drops.count_requested(*failure.position);
   } else {
-    action = decide(plan_.options.on_error, failure, probes_ != nullptr ? position() : std::nullopt);
+    action = apply_policy(failure);
     if (!std::exchange(node.warned, true)) {
       log::warn("{} (this step's further failures are only counted)", describe_failure(failure));
     }

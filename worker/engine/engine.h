@@ -99,6 +99,7 @@ class Engine final : public TaskEngine {
   void follow_skips();
   bool skip_if_asked(std::size_t input, const InputRecord& record);
   [[nodiscard]] bool is_asked_to_skip(const Failure& failure) const;
+  [[nodiscard]] ErrorAction apply_policy(const Failure& failure) const;
 
   const LogicalPlan& plan_;
   const TaskWiring& task_;

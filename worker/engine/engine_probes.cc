@@ -73,7 +73,19 @@ bool Engine::is_asked_to_skip(const Failure& failure) const {
   const auto has = [&](const Position& at) {
     return skips->contains({std::string(at.topic), at.partition, at.offset});
   };
-  return !failure.repartition_topic.empty() && (has(*failure.position) || has(*position()));
+  return has(*failure.position) || (in_hand_ && has(*position()));
+}
+
+ErrorAction Engine::apply_policy(const Failure& failure) const {
+  const std::optional<Position> to_skip = probes_ != nullptr ? failure.position : std::nullopt;
+  try {
+    return decide(plan_.options.on_error, failure, to_skip);
+  } catch (const RecordFailure&) {
+    if (to_skip && original_source() == nullptr) {
+      probes_->failed_later.lock()->insert({std::string(to_skip->topic), to_skip->partition, to_skip->offset});
+    }
+    throw;
+  }
 }
 
 }  // namespace millrace::topology

@@ -62,6 +62,7 @@ class Probes {
 
   Taps taps;
   Published<Skips> skips;
+  Guarded<Skips> failed_later;  // Records that have stopped an engine after their source had passed them on.
 
  private:
   struct Step {

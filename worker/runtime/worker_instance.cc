@@ -85,7 +85,10 @@ WorkerState WorkerInstance::step(const Orders& orders) {
   const Millis now = steady_clock_ms();
   std::vector<assignment::ControlRecord> records;
   for (Event& event : events_.take()) {
-    if (const auto* failure = std::get_if<std::exception_ptr>(&event)) std::rethrow_exception(*failure);
+    if (const auto* failure = std::get_if<std::exception_ptr>(&event)) {
+      record_failures();
+      std::rethrow_exception(*failure);
+    }
     if (auto* restored = std::get_if<Restored>(&event)) handle(*restored);
     if (auto* stopped = std::get_if<Stopped>(&event)) handle(*stopped);
     if (auto* record = std::get_if<assignment::ControlRecord>(&event)) records.push_back(std::move(*record));
@@ -130,6 +133,18 @@ WorkerState WorkerInstance::step(const Orders& orders) {
   if (orders.drain) return WorkerState::kDraining;
   if (!member_.assigned()) return WorkerState::kStarting;
   return member_.restoring().empty() ? WorkerState::kRunning : WorkerState::kRestoring;
+}
+
+// The committed offsets would tell `millrace skip` that these records have been processed.
+void WorkerInstance::record_failures() {
+  std::vector<assignment::ControlRecord> records;
+  const topology::Skips failed = std::exchange(*links_.probes.failed_later.lock(), {});
+  for (const auto& [topic, partition, offset] : failed) {
+    const auto identity = entry_.topics.identities.find(topic);
+    if (identity == entry_.topics.identities.end()) continue;
+    records.push_back(assignment::failure_record({topic, identity->second.id, partition, offset}));
+  }
+  if (!records.empty()) control_.write(records);
 }
 
 void WorkerInstance::handle(Restored& restored) {

@@ -56,6 +56,7 @@ class WorkerInstance {
  private:
   void handle(Restored& restored);
   void handle(Stopped& stopped);
+  void record_failures();
   void follow(const ControlLog::View& view);
   void stop_tasks(const std::vector<assignment::TaskId>& tasks);
   void send_desired_tasks();
