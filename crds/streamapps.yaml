@@ -529,9 +529,11 @@ spec:
                     stream:
                       <<: *object
                       description: Reads topics as a stream of events.
-                      required: [topic]
                       properties: &source
                         topic: {x-kubernetes-preserve-unknown-fields: true, description: "A name, or a list of names."}
+                        topicPattern:
+                          description: In place of topic, a regular expression. New topics that match are read too.
+                          type: string
                         key:
                           description: The format of keys. By default string.
                           type: string
@@ -567,9 +569,9 @@ spec:
                         timeZone: {type: string, description: "Of an event time with no zone, such as Europe/Paris."}
                         maxFuture: {type: string, description: How far ahead an event time may be. By default 1h.}
                         startFrom:
-                          description: Where a partition with no committed offset starts. By default earliest.
+                          description: Where the app first starts. It is earliest (the default), latest, a time, or a
+                            duration before that first start.
                           type: string
-                          enum: [earliest, latest]
                         repartition:
                           description: Reads it through a repartition topic, so that equal keys meet however their
                             producer placed or spelt them. Not for a global table.
@@ -577,7 +579,6 @@ spec:
                     table:
                       <<: *object
                       description: Reads a topic as the latest value of each key.
-                      required: [topic]
                       properties: &tableSource
                         <<: *source
                         store: &store
@@ -607,13 +608,15 @@ spec:
                         x-kubernetes-validations:
                         - rule: >-
                             [has(self.filter), has(self.mapValues), has(self.selectKey), has(self.peek), has(self.set),
+                            has(self.remove), has(self.setHeaders), has(self.removeHeaders),
                             has(self.map), has(self.flatMapValues), has(self.flatMap), has(self.branch), has(self.merge),
                             has(self.repartition), has(self.toStream), has(self.toTable), has(self.groupBy),
                             has(self.groupByKey), has(self.window), has(self.count), has(self.reduce),
                             has(self.aggregate), has(self.suppress), has(self.join), has(self.dedupe),
                             has(self.process), has(self.to)].exists_one(given, given)
                           message: >-
-                            a step is exactly one of filter, mapValues, selectKey, peek, set, map, flatMapValues, flatMap,
+                            a step is exactly one of filter, mapValues, selectKey, peek, set, remove, setHeaders,
+                            removeHeaders, map, flatMapValues, flatMap,
                             branch, merge, repartition, toStream, toTable, groupBy, groupByKey, window, count, reduce,
                             aggregate, suppress, join, dedupe, process and to; write {} for an empty argument
                         properties:
@@ -627,6 +630,12 @@ spec:
                               description: Sets these fields of the value, each to an expression, and keeps the others.
                               type: object
                               additionalProperties: *expression
+                            remove: {type: array, items: {type: string}, description: Leaves these fields out of the value.}
+                            setHeaders:
+                              description: Sets these headers, each to an expression, and keeps the others.
+                              type: object
+                              additionalProperties: *expression
+                            removeHeaders: {type: array, items: {type: string}, description: Leaves these headers out.}
                             map:
                               <<: *object
                               description: Replaces parts of the record. Each expression sees the record as it arrived.
@@ -696,6 +705,8 @@ spec:
                                   description: Where records go that came after their window closed.
                                   properties: &sink
                                     topic: {type: string, description: The topic's name.}
+                                    topicFrom: {<<: *expression, description: "In place of topic, each record's own."}
+                                    topicPrefix: {type: string, description: Goes before the result of topicFrom.}
                                     key:
                                       description: >-
                                         The format of keys. By default string. On windowed records, windowed writes

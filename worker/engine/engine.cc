@@ -51,7 +51,8 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
   }
   for (const std::vector<NodeId>& sources : task.sources) {
     std::vector<Reader>& readers = readers_.emplace_back();
-    for (const NodeId id : sources) readers.push_back({SourceReader(plan_.nodes[id]), node_of(id)});
+    for (const NodeId id : sources)
+      readers.push_back({SourceReader(plan_.nodes[id], plan_.reads_origins ? &plan_ : nullptr), node_of(id)});
   }
   for (const InputTopic& input : task.subtopology.inputs) topic_ids_.push_back(progress_id(input.topic));
   start_key_checks(setup.input_partitions, progress);
@@ -101,8 +102,7 @@ void Engine::make_processors(const LoweredPlan& plan) {
     if (planned.is_source()) {
       node.processor = std::make_unique<SourceProcessor>(node);
     } else if (planned.is_sink()) {
-      node.processor = make_sink_writer(planned, node, output_, task_.outputs.at(id), order_time_at(planned),
-                                        !plan_.options.on_error.dead_letter_topic.empty());
+      node.processor = make_sink_writer(planned, node, output_, task_.outputs.at(id), order_time_at(planned), plan_);
       const auto* repartition = planned.as<steps::WriteRepartition>();
       if (merge_updates_ && repartition != nullptr && repartition->combines) {
         node.processor = make_combiner(*repartition->key_format, node, std::move(node.processor));
@@ -116,7 +116,8 @@ void Engine::make_processors(const LoweredPlan& plan) {
 Millis Engine::event_time(std::size_t input, const InputRecord& record) {
   Reader& reader = readers_[input].front();
   StepProbe& probe = reader.node->probe;
-  return probe.measure(probe.peeks, [&] { return reader.source.event_time(record, wall_clock_); });
+  const RecordOrigin here{topic_ids_[input], partition_, record.offset, task_.subtopology.inputs[input].topic};
+  return probe.measure(probe.peeks, [&] { return reader.source.event_time(record, wall_clock_, &here); });
 }
 
 void Engine::process(std::size_t input, const InputRecord& record) {
@@ -124,7 +125,7 @@ void Engine::process(std::size_t input, const InputRecord& record) {
   if (!to_skip_.empty() && skip_if_asked(input, record)) return;
   in_hand_ = {.input = input, .raw = &record};
   InputHeaders headers(record.headers);
-  const RecordOrigin here{topic_ids_[input], partition_, record.offset};
+  const RecordOrigin here{topic_ids_[input], partition_, record.offset, task_.subtopology.inputs[input].topic};
   const RecordOrigin* const origin = task_.subtopology.inputs[input].repartition ? nullptr : &here;
   for (Reader& reader : readers_[input]) {
     Record decoded{.headers = headers.if_any(), .origin = origin};
@@ -169,7 +170,8 @@ void Engine::on_failure(ProcessorNode& node, Stage stage, const Record& record, 
   const Record& nearest = in_hand_ ? *in_hand_->decoded : record;
   if (in_hand_ && original_source() == nullptr) {
     failure.repartition_topic = failure.position->topic;
-    const std::string_view topic = nearest.origin != nullptr ? plan_.input_topic(nearest.origin->topic) : "";
+    std::string_view topic = nearest.origin != nullptr ? nearest.origin->topic_name : "";
+    if (nearest.origin != nullptr && topic.empty()) topic = plan_.input_topic(nearest.origin->topic);
     if (!topic.empty()) failure.position = {topic, nearest.origin->partition, nearest.origin->offset};
   }
   if (!in_hand_ && record.origin != nullptr && !record.origin->topic_name.empty()) {

@@ -59,7 +59,8 @@ class GlobalLoader final : public GlobalTableLoader {
     }
     try {
       InputHeaders headers(input.headers);
-      Record record{.headers = headers.if_any()};
+      const RecordOrigin origin{.partition = partition, .offset = input.offset, .topic_name = source_.topics.front()};
+      Record record{.headers = headers.if_any(), .origin = &origin};
       reader_.read(input, wall_clock_ms(), record);
       const std::string_view key = stored_key(*input.key, record.key);
       if (respells_keys_ && is_outdated(key, partition, record.timestamp)) return std::nullopt;

@@ -15,6 +15,7 @@ constexpr std::uint8_t kVersion = 1;
 constexpr std::uint8_t kOrderedVersion = 2;
 constexpr std::uint8_t kNotedVersion = 3;
 constexpr std::uint8_t kRowVersion = 4;
+constexpr std::uint8_t kNamedVersion = 5;
 constexpr std::uint8_t kHasWindow = 1;
 constexpr std::uint8_t kHasOldValue = 2;
 constexpr std::uint8_t kHasValue = 4;
@@ -92,11 +93,13 @@ Value parsed_key(const Value& key) {
 
 void encode(const Record& record, std::string& out, const PayloadNotes& notes, bool with_nulls) {
   const bool has_notes = notes.origin != nullptr || !notes.key.is_null();
-  const bool has_old_value = with_nulls || !record.old_value.is_null();
+  const bool has_topic = notes.names_topic && notes.origin != nullptr && !notes.origin->topic_name.empty();
+  const bool has_old_value = with_nulls || has_topic || !record.old_value.is_null();
   const bool has_value = with_nulls || !record.value.is_null();
   std::uint8_t version = notes.order_time ? kOrderedVersion : kVersion;
   if (has_notes && has_old_value) version = kNotedVersion;
   if (record.row_id != 0) version = kRowVersion;
+  if (has_topic) version = kNamedVersion;
   out.clear();
   out += static_cast<char>(version);
   out += static_cast<char>((record.window ? kHasWindow : 0) | (has_old_value || has_notes ? kHasOldValue : 0) |
@@ -104,18 +107,22 @@ void encode(const Record& record, std::string& out, const PayloadNotes& notes, b
                            (record.only_deletes ? kOnlyDeletes : 0) | (notes.key_is_json ? kKeyIsJson : 0) |
                            (has_notes ? kHasNotes : 0));
   if (version != kVersion) append_big_endian(out, notes.order_time.value_or(record.timestamp));
-  if (version == kRowVersion) append_big_endian(out, record.row_id);
+  if (version >= kRowVersion) append_big_endian(out, record.row_id);
   if (record.copies != 1) append_big_endian(out, static_cast<std::uint32_t>(record.copies));
   if (record.window) {
     append_big_endian(out, record.window->start);
     append_big_endian(out, record.window->end);
+  }
+  if (has_topic) {
+    out += static_cast<char>(notes.origin->topic_name.size());
+    out += notes.origin->topic_name;
   }
   if (has_notes) append_notes(out, notes);
   if (has_old_value) append_with_size(out, record.old_value);
   if (has_value) serde::exact_format()->encode(record.value, out);
 }
 
-bool has_order_time(std::uint8_t version) { return version >= kOrderedVersion && version <= kRowVersion; }
+bool has_order_time(std::uint8_t version) { return version >= kOrderedVersion && version <= kNamedVersion; }
 
 }  // namespace
 
@@ -144,14 +151,16 @@ void decode_payload(std::string_view bytes, Record& record, RecordOrigin& origin
   record.only_deletes = (flags & kOnlyDeletes) != 0;
   if ((flags & kKeyIsJson) != 0) record.key = parsed_key(record.key);
   if (has_order_time(version)) take(bytes, sizeof(Millis));
-  if (version == kRowVersion) record.row_id = take_number<std::uint64_t>(bytes);
+  if (version >= kRowVersion) record.row_id = take_number<std::uint64_t>(bytes);
   if ((flags & kHasCopies) != 0) record.copies = take_number<std::uint32_t>(bytes);
   if ((flags & kHasWindow) != 0) {
     const auto start = take_number<Millis>(bytes);
     record.window = {start, take_number<Millis>(bytes)};
   }
   const bool has_notes = (flags & kHasNotes) != 0;
+  const std::string_view topic = version == kNamedVersion ? take(bytes, take_number<std::uint8_t>(bytes)) : "";
   if (has_notes) take_notes(bytes, record, origin);
+  origin.topic_name = topic;
   if ((flags & kHasOldValue) != 0 && (!has_notes || version >= kNotedVersion)) record.old_value = take_with_size(bytes);
   if ((flags & kHasValue) != 0) record.value = serde::exact_format()->decode(bytes);
 }

@@ -9,14 +9,14 @@
 // The value of a record on a repartition topic:
 //
 //   version u8, flags u8, [order time i64], [row id u64], [copies u32], [window start i64, end i64],
-//   [size u32, notes], [size u32, old value], [value]
+//   [size u8, topic], [size u32, notes], [size u32, old value], [value]
 //
 // Values are in the exact format, so they keep their types. So are the notes, as bytes: the origin's topic u32,
 // partition i32 and offset i64, and perhaps the key.
 //
 // A record has the lowest version that can hold it, so that workers of two versions can share most topics. Version 1
 // has no order time. In versions 1 and 2 the notes take the place and the flag of the old value, which a stream's
-// records do not use; only versions 3 and 4 have both. Only version 4 has a row id.
+// records do not use; later versions have both. Versions 4 and 5 have a row id, and 5 the name of the origin's topic.
 namespace millrace::topology {
 
 // What goes with a record, beside its own parts.
@@ -25,6 +25,7 @@ struct PayloadNotes {
   const RecordOrigin* origin = nullptr;
   bool key_is_json = false;  // Its key reads back as a string, and is to be parsed.
   Value key;                 // Unless null, it replaces the key that is read back.
+  bool names_topic = false;  // Whether the origin goes with the name of its topic.
 };
 
 // Overwrites `out`. Throws expr::ValueError for a value that cannot be encoded.

@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <set>
 #include <vector>
 
 #include "common/base/murmur2.h"
 #include "worker/engine/payload.h"
+#include "worker/engine/topic_router.h"
 #include "worker/plan/change_header.h"
 #include "worker/serde/keys.h"
 #include "worker/serde/registry/schema_id.h"
@@ -24,21 +27,35 @@ std::string_view decimal(Digits& digits, Millis number) {
 // Hundreds of tasks must not each keep their largest value.
 constexpr std::size_t kMostKeptBytes = std::size_t{32} << 10U;
 
+// A pattern's topic may be gone, and its name with it, before its records have come through a repartition topic.
+bool has_pattern(const LogicalPlan& plan) {
+  return std::ranges::any_of(plan.nodes, [](const Node& node) {
+    const auto* read = node.as<steps::ReadTopics>();
+    return read != nullptr && !read->source.topic_pattern.empty();
+  });
+}
+
 class SinkWriter final : public processors::Processor {
  public:
   SinkWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time,
-             bool has_dead_letters)
+             const LogicalPlan& plan)
       : users_topic_(node.as<steps::WriteTopic>()),
         repartition_(node.as<steps::WriteRepartition>()),
         topic_(node.topic_written()),
-        key_format_(repartition_ != nullptr ? *repartition_->key_format : *users_topic_->sink.key_format),
+        key_format_(repartition_ != nullptr ? repartition_->key_format : users_topic_->sink.key_format),
+        value_format_(repartition_ != nullptr ? nullptr : users_topic_->sink.value_format),
         partitioner_(repartition_ != nullptr ? repartition_->partitioner : users_topic_->sink.partitioner),
         drops_null_keys_(repartition_ != nullptr && repartition_->drops_null_keys),
-        writes_origins_(repartition_ != nullptr && (has_dead_letters || !repartition_->may_have_old_values())),
+        writes_origins_(repartition_ != nullptr && (plan.keeps_all_origins() || !repartition_->may_have_old_values())),
+        names_origins_(has_pattern(plan)),
         context_(context),
         output_(output),
         index_(index),
-        order_time_(std::move(order_time)) {}
+        order_time_(std::move(order_time)) {
+    if (users_topic_ != nullptr && users_topic_->sink.route) {
+      router_ = std::make_unique<TopicRouter>(plan, *users_topic_->sink.route);
+    }
+  }
 
   void process(const Record& record) override {
     if (drops_null_keys_ && record.key.is_null()) {
@@ -46,7 +63,8 @@ class SinkWriter final : public processors::Processor {
       return;
     }
     if (record.timestamp < 0) throw expr::ValueError(fmt::format("the timestamp {} is negative", record.timestamp));
-    OutputRecord out{.key = serde::encode(key_format_, record.key, key_),
+    if (router_ && !follow_route(record)) return context_.count_drop(processors::Drop::kNullValue);
+    OutputRecord out{.key = serde::encode(*key_format_, record.key, key_),
                      .value = encoded_value(record),
                      .timestamp = record.timestamp,
                      .headers = record.header_list()};
@@ -62,7 +80,11 @@ class SinkWriter final : public processors::Processor {
     }
     if (writes_key_id_ || writes_value_id_) remove_schema_ids(out);
     try {
-      output_.send(index_, out);
+      if (multicasts_) {
+        multicast(record, out);
+      } else {
+        output_.send(index_, out);
+      }
     } catch (const Unproducible& refusal) {
       throw expr::ValueError(refusal.what());
     }
@@ -70,13 +92,46 @@ class SinkWriter final : public processors::Processor {
   }
 
  private:
+  // Returns false for a delete whose topic cannot be told.
+  bool follow_route(const Record& record) {
+    const Route& route = *users_topic_->sink.route;
+    const std::optional<Value> name = steps::unless_deleted(record, route.name);
+    if (!name || (name->is_null() && record.value.is_null())) return false;
+    const std::string& topic = router_->topic_for(*name);
+    topic_ = topic;
+    try {
+      output_.route(topic);
+    } catch (const Unproducible& refusal) {
+      throw expr::ValueError(refusal.what());
+    }
+    if (!route.formats || topic == formats_topic_) return true;
+    TopicFormats formats = route.formats(topic);
+    if (formats.key) key_format_ = std::move(formats.key);
+    if (formats.value) value_format_ = std::move(formats.value);
+    formats_topic_ = topic;
+    return true;
+  }
+
+  // It goes to all of its partitions or to none.
+  void multicast(const Record& record, OutputRecord out) {
+    const int partitions = output_.partitions(index_);
+    const std::optional<std::set<int>> chosen = users_topic_->sink.multicaster(record, partitions);
+    if (!chosen) return output_.send(index_, out);
+    for (const int partition : *chosen) require_partition(partition, partitions);
+    for (const int partition : *chosen) {
+      out.partition = partition;
+      output_.send(index_, out);
+    }
+  }
+
   NullableBytes encoded_value(const Record& record) {
-    if (repartition_ == nullptr) return serde::encode(*users_topic_->sink.value_format, record.value, value_);
+    if (repartition_ == nullptr) return serde::encode(*value_format_, record.value, value_);
     const Millis place = order_time_ ? order_time_(record) : record.timestamp;
     PayloadNotes notes;
     // Of other topics' records, only a foreign-key join's word that a right row is missing has an old value.
     if (writes_origins_ && (record.old_value.is_null() || repartition_->may_have_old_values())) {
       notes.origin = record.origin;
+      notes.names_topic = names_origins_;
     }
     const serde::KeyTypes::Need need = key_types_.need_of(record.key);
     notes.key_is_json = need == serde::KeyTypes::Need::kParsing;
@@ -94,11 +149,14 @@ class SinkWriter final : public processors::Processor {
   std::optional<int> chosen_partition(const Record& record) const {
     const int partitions = output_.partitions(index_);
     const std::optional<int> partition = partitioner_(record, partitions);
-    if (partition && (*partition < 0 || *partition >= partitions)) {
-      throw expr::ValueError(
-          fmt::format("the partitioner chose partition {}, but {} has {}", *partition, topic_, partitions));
-    }
+    if (partition) require_partition(*partition, partitions);
     return partition;
+  }
+
+  void require_partition(int partition, int partitions) const {
+    if (partition >= 0 && partition < partitions) return;
+    throw expr::ValueError(
+        fmt::format("the partitioner chose partition {}, but {} has {}", partition, topic_, partitions));
   }
 
   // All of a key's windows go to one partition, as in Kafka Streams.
@@ -134,12 +192,17 @@ class SinkWriter final : public processors::Processor {
   const steps::WriteTopic* users_topic_;  // Just one of the two is null.
   const steps::WriteRepartition* repartition_;
   std::string_view topic_;
-  const serde::Format& key_format_;
+  serde::FormatPtr key_format_;
+  serde::FormatPtr value_format_;  // Null for a repartition topic.
   const Partitioner& partitioner_;
   bool drops_null_keys_;
   bool writes_origins_;
-  serde::KeyTypes key_types_{key_format_};
-  bool writes_key_id_ = users_topic_ != nullptr && key_format_.traits().needs_registry;
+  bool names_origins_;
+  bool multicasts_ = users_topic_ != nullptr && users_topic_->sink.multicaster;
+  std::unique_ptr<TopicRouter> router_;  // Null for a sink with a fixed topic.
+  std::string formats_topic_;            // The routed topic that the formats are for.
+  serde::KeyTypes key_types_{*key_format_};
+  bool writes_key_id_ = users_topic_ != nullptr && key_format_->traits().needs_registry;
   bool writes_value_id_ = users_topic_ != nullptr && users_topic_->sink.value_format->traits().needs_registry;
   processors::Context& context_;
   Output& output_;
@@ -162,8 +225,8 @@ class SinkWriter final : public processors::Processor {
 class GroupWriter final : public processors::Processor {
  public:
   GroupWriter(const Node& node, processors::Context& context, Output& output, std::size_t index, OrderTimeOf order_time,
-              bool has_dead_letters)
-      : context_(context), sink_(node, context, output, index, std::move(order_time), has_dead_letters) {}
+              const LogicalPlan& plan)
+      : context_(context), sink_(node, context, output, index, std::move(order_time), plan) {}
 
   void process(const Record& change) override {
     if (change.value.is_null() || change.old_value.is_null()) return send_alone(change);
@@ -209,12 +272,12 @@ class GroupWriter final : public processors::Processor {
 
 std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
                                                         std::size_t index, OrderTimeOf order_time,
-                                                        bool has_dead_letters) {
+                                                        const LogicalPlan& plan) {
   const auto* repartition = node.as<steps::WriteRepartition>();
   if (repartition != nullptr && repartition->of_groups) {
-    return std::make_unique<GroupWriter>(node, context, output, index, std::move(order_time), has_dead_letters);
+    return std::make_unique<GroupWriter>(node, context, output, index, std::move(order_time), plan);
   }
-  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time), has_dead_letters);
+  return std::make_unique<SinkWriter>(node, context, output, index, std::move(order_time), plan);
 }
 
 }  // namespace millrace::topology

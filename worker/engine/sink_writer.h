@@ -13,9 +13,9 @@ namespace millrace::topology {
 using OrderTimeOf = std::function<Millis(const Record&)>;
 
 // The processor of either kind of sink node. It throws expr::ValueError for a record that cannot be produced. A table's
-// changes take their origins through a repartition topic only if the app `has_dead_letters`.
+// changes take their origins through a repartition topic only if the plan `keeps_all_origins`.
 std::unique_ptr<processors::Processor> make_sink_writer(const Node& node, processors::Context& context, Output& output,
                                                         std::size_t index, OrderTimeOf order_time,
-                                                        bool has_dead_letters);
+                                                        const LogicalPlan& plan);
 
 }  // namespace millrace::topology

@@ -22,8 +22,11 @@ Value decode_key(const serde::Format& format, NullableBytes key, std::span<const
 
 }  // namespace
 
-SourceReader::SourceReader(const Node& node)
-    : at_(&node.at), users_topics_(node.as<steps::ReadTopics>()), repartition_(node.as<steps::ReadRepartition>()) {
+SourceReader::SourceReader(const Node& node, const LogicalPlan* plan)
+    : at_(&node.at),
+      users_topics_(node.as<steps::ReadTopics>()),
+      repartition_(node.as<steps::ReadRepartition>()),
+      plan_(plan) {
   if (users_topics_ == nullptr || !users_topics_->source.envelope) return;
   envelope_ = std::make_unique<EnvelopeReader>(*users_topics_->source.envelope,
                                                users_topics_->carries_change || reads_change(users_topics_->cel()));
@@ -36,6 +39,7 @@ void SourceReader::read(const InputRecord& input, Millis now, Record& record) {
   record.timestamp = input.timestamp;
   if (repartition_ != nullptr) {
     decode_payload(input.value.value_or(""), record, origin_);
+    if (plan_ != nullptr && record.origin != nullptr && origin_.topic_name.empty()) name_origin();
     if (record.copies != 1 && !repartition_->only_counted) {
       throw expr::ValueError(fmt::format(
           "the record stands for {} that an earlier version only counted; run that version until it has caught up, or "
@@ -59,6 +63,12 @@ void SourceReader::read(const InputRecord& input, Millis now, Record& record) {
     if (!users_topics_->carries_change) record.headers = own_headers;
   }
   if (users_topics_->validates) record.value.validate();
+}
+
+void SourceReader::name_origin() {
+  const auto known = topic_names_.find(origin_.topic);
+  origin_.topic_name = known != topic_names_.end() ? known->second : plan_->input_topic(origin_.topic);
+  if (known == topic_names_.end() && !origin_.topic_name.empty()) topic_names_[origin_.topic] = origin_.topic_name;
 }
 
 void SourceReader::find_time(Millis now, Record& record) {
@@ -87,13 +97,13 @@ Millis SourceReader::evaluate_time(Millis now, const Record& record) {
   return millis;
 }
 
-Millis SourceReader::event_time(const InputRecord& input, Millis now) {
+Millis SourceReader::event_time(const InputRecord& input, Millis now, const RecordOrigin* origin) {
   if (repartition_ != nullptr) return order_time_in(input.value.value_or("")).value_or(input.timestamp);
   const Source& source = users_topics_->source;
   try {
     if (!source.timestamp) return serde::checked_record_time(input.timestamp, source.time_rules, now);
     InputHeaders headers(input.headers);
-    Record record{.headers = headers.if_any()};
+    Record record{.headers = headers.if_any(), .origin = origin};
     read(input, now, record);
     if (!record.value.is_null() && !users_topics_->carries_change)
       peeked_ = {input.offset, input.value->data(), std::move(record.value), record.timestamp};

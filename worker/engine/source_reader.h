@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "worker/engine/envelope_reader.h"
 #include "worker/engine/task_engine.h"
@@ -25,15 +27,15 @@ class InputHeaders final : public Headers {
 // Decodes the records of one source node, and finds their event time.
 class SourceReader {
  public:
-  // `node` must outlive it.
-  explicit SourceReader(const Node& node);
+  // Both must outlive it. With `plan`, an origin that has come through a repartition topic gets its topic's name.
+  explicit SourceReader(const Node& node, const LogicalPlan* plan = nullptr);
 
   // Fills in all of `record` but its headers, which the caller has set. From a user's topic, the caller also sets its
   // origin. From a repartition topic, that is valid until the next call. Throws expr::ValueError.
   void read(const InputRecord& input, Millis now, Record& record);
 
   // 0 if it has none. Whatever was parsed for it is kept for `read`.
-  Millis event_time(const InputRecord& input, Millis now);
+  Millis event_time(const InputRecord& input, Millis now, const RecordOrigin* origin = nullptr);
 
  private:
   struct Peeked {
@@ -43,6 +45,7 @@ class SourceReader {
     Millis time = 0;
   };
 
+  void name_origin();
   void find_time(Millis now, Record& record);
   Millis evaluate_time(Millis now, const Record& record);
 
@@ -53,6 +56,8 @@ class SourceReader {
   bool reads_headers_ = users_topics_ != nullptr && (users_topics_->source.key_format->traits().needs_registry ||
                                                      users_topics_->source.value_format->traits().needs_registry);
   std::unique_ptr<EnvelopeReader> envelope_;  // Null for a source without one.
+  const LogicalPlan* plan_;
+  std::map<std::uint32_t, std::string_view> topic_names_;  // Those of the plan that have been asked for.
   RecordOrigin origin_;
   std::optional<Peeked> peeked_;
   bool checked_unit_ = false;

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <string_view>
+#include <variant>
 
 #include "worker/plan/builder_state.h"
+#include "worker/plan/change_header.h"
 #include "worker/plan/graph.h"
 #include "worker/plan/names.h"
 #include "worker/plan/traits.h"
@@ -22,6 +24,14 @@ StreamInfo append(BuilderState& state, const StreamInfo& stream, const Origin& a
 }
 
 bool may_have_windows(const StreamInfo& stream) { return stream.windows || stream.mixed_windows; }
+
+void check_header_names(const Origin& at, const steps::EditHeaders& edit) {
+  if (std::ranges::count(edit.remove, kChangeHeader) > 0 ||
+      std::ranges::count(edit.set, kChangeHeader, &steps::EditHeaders::Setting::name) > 0) {
+    throw BuildError(at, fmt::format("the header {} is Millrace's own, and reaches no topic of yours", kChangeHeader),
+                     "leave it out");
+  }
+}
 
 void refuse_outer(const Origin& at, JoinType type, std::string_view what) {
   if (type == JoinType::kOuter) throw BuildError(at, fmt::format("{} cannot be outer", what), "use inner or left");
@@ -58,6 +68,7 @@ Stream::Stream(BuilderState* state, StreamInfo info)
     : state_(state), info_(std::make_shared<StreamInfo>(std::move(info))) {}
 
 Stream Stream::then(const Origin& at, steps::Any step) const {
+  if (const auto* edit = std::get_if<steps::EditHeaders>(&step)) check_header_names(at, *edit);
   return {state_, append(*state_, *info_, at, std::move(step))};
 }
 

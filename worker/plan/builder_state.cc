@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <set>
+#include <stdexcept>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
+#include "common/api/topic_pattern.h"
+#include "common/base/text.h"
 #include "worker/plan/names.h"
 #include "worker/serde/keys.h"
 
@@ -21,7 +24,22 @@ StoreSpec configured(StoreSpec store, const StoreOptions& options) {
   return store;
 }
 
+void check_pattern(const Origin& at, const Source& source) {
+  if (!source.topics.empty()) throw BuildError(at, "has both topics and a pattern", "give only one");
+  try {
+    [[maybe_unused]] const api::TopicPattern compiled(source.topic_pattern);
+  } catch (const std::invalid_argument& error) {
+    throw BuildError(at, fmt::format("its pattern is no regular expression: {}", spec::printable(error.what())),
+                     "write one in RE2's syntax, such as orders-.*");
+  }
+}
+
 void check_topics(const Origin& at, const Source& source) {
+  if (source.start_time && (source.start_latest || source.start_time->ms < 0)) {
+    throw BuildError(at, source.start_latest ? "has two starts" : "its start is negative",
+                     "give one: the latest offset, a time since 1970, or a duration of 0 or more");
+  }
+  if (!source.topic_pattern.empty()) return check_pattern(at, source);
   if (source.topics.empty()) throw BuildError(at, "reads no topic", "name one");
   std::set<std::string_view> seen;
   for (const std::string& topic : source.topics) {
@@ -44,7 +62,15 @@ NodeId BuilderState::add_child(NodeId parent, const Origin& at, steps::Any step)
 }
 
 NodeId BuilderState::add_sink(const Origin& at, Sink sink, const std::optional<Windows>& windows) {
-  check_name(at, "topic", sink.topic);
+  if (!sink.route) {
+    check_name(at, "topic", sink.topic);
+  } else if (!sink.topic.empty()) {
+    throw BuildError(at, "has both a topic and a function that chooses one", "give only one");
+  } else if (!is_topic_name(sink.route->prefix + "x")) {
+    throw BuildError(at, fmt::format("no topic's name can start with {}", spec::excerpt(sink.route->prefix)),
+                     "use at most 248 letters, digits, '.', '_' and '-'");
+  }
+  if (sink.partitioner && sink.multicaster) throw BuildError(at, "has two partitioners", "give only one");
   if (sink.windowed_key && !windows) {
     throw BuildError(at, "writes windowed keys, but the records have no window", "use another key format");
   }
@@ -57,6 +83,7 @@ NodeId BuilderState::add_sink(const Origin& at, Sink sink, const std::optional<W
 StreamInfo BuilderState::add_source(const Origin& at, Source source, bool of_table) {
   check_name(at, "flow", at.flow);
   check_topics(at, source);
+  if (!source.topic_pattern.empty()) source.topics = {source.topic_pattern};
   const Keying keying(serde::keys_of_source(source.key_format));
   steps::ReadTopics step{.source = std::move(source), .of_table = of_table, .key_format = keying.format()};
   return {.node = add_node(at, std::move(step)), .keying = keying};
@@ -64,8 +91,9 @@ StreamInfo BuilderState::add_source(const Origin& at, Source source, bool of_tab
 
 std::string BuilderState::add_global(const Origin& at, Source source, const StoreOptions& options) {
   check_topics(at, source);
-  if (source.topics.size() > 1) throw BuildError(at, "a global table reads one topic", "name only one");
-  if (source.start_latest) throw BuildError(at, "a global table is read from its start", "remove startFrom");
+  if (source.topics.size() != 1) throw BuildError(at, "a global table reads one topic", "name only one");
+  if (source.start_latest || source.start_time)
+    throw BuildError(at, "a global table is read from its start", "remove startFrom");
   if (source.repartition) throw BuildError(at, "every worker holds all of a global table", "remove repartition");
   // A worker reads all global tables through one consumer, which has one position in each partition.
   for (const GlobalSource& other : plan_.globals) {

@@ -21,8 +21,8 @@ bool has_own_partitioner(const LogicalPlan& plan, const KeyGroup& group) {
   return std::ranges::any_of(plan.nodes, [&](const Node& node) {
     if (!topics.contains(node.topic_written())) return false;
     const auto* write = node.as<steps::WriteTopic>();
-    return static_cast<bool>(write != nullptr ? write->sink.partitioner
-                                              : node.as<steps::WriteRepartition>()->partitioner);
+    if (write != nullptr) return write->sink.partitioner || write->sink.multicaster;
+    return static_cast<bool>(node.as<steps::WriteRepartition>()->partitioner);
   });
 }
 
@@ -55,13 +55,15 @@ LogicalPlan check_keys(LogicalPlan plan) {
   for (const KeyGroup& group : key_groups(plan)) {
     std::set<std::string> topics;
     bool has_envelope = false;
+    bool has_pattern = false;
     for (const NodeId id : group.sources) {
       const auto* read = plan.nodes[id].as<steps::ReadTopics>();
       if (read == nullptr) continue;
-      topics.insert(read->source.topics.begin(), read->source.topics.end());
+      for (const std::string& name : read->source.declared_names()) topics.insert(name);
+      has_pattern = has_pattern || !read->source.topic_pattern.empty();
       has_envelope = has_envelope || read->source.envelope;
     }
-    Rule rule = topics.size() > 1 ? Rule::kAlike : Rule::kAlone;
+    Rule rule = topics.size() > 1 || has_pattern ? Rule::kAlike : Rule::kAlone;
     if (group.has_app_keys || (has_envelope && rule == Rule::kAlike)) rule = Rule::kAsApp;
     if (has_own_partitioner(plan, group)) rule = Rule::kOwn;
     for (const std::string& store : group.stores) plan.stores.at(store).placed_as_app = rule == Rule::kAsApp;

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "common/api/topic_pattern.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "worker/plan/graph.h"
@@ -14,10 +15,16 @@
 namespace millrace::topology {
 namespace {
 
+std::string destination_of(const Node& sink) {
+  const auto* write = sink.as<steps::WriteTopic>();
+  if (write != nullptr && write->sink.route) return api::any_topic_with(write->sink.route->prefix);
+  return std::string(sink.topic_written());
+}
+
 std::string label_of(const Node& node) {
   const Origin& at = node.at;
   if (node.is_source()) return fmt::format("{}: read {}", at.flow, fmt::join(node.topics_read(), ", "));
-  if (node.is_sink()) return fmt::format("{}: write {}", at.flow, node.topic_written());
+  if (node.is_sink()) return fmt::format("{}: write {}", at.flow, destination_of(node));
   return fmt::format("{}: {}{}{}", at.flow, at.kind, at.name.empty() ? "" : " ", at.name);
 }
 
@@ -93,8 +100,10 @@ std::string explain(const LogicalPlan& plan, const PlacedRepartition& repartitio
     return text;
   }
   if (repartition.reason == Reason::kSource) {
-    add(repartition.sink, repartition.topic.by_default_for.empty()
-                              ? "asks for it"
+    const std::vector<std::string>& topics = repartition.topic.by_default_for;
+    add(repartition.sink, topics.empty() ? "asks for it"
+                          : api::TopicPattern::is_name(topics.front())
+                              ? "may come to read topics with any number of partitions"
                               : "has keys that a producer may spell or place differently from the app");
   }
   for (const NodeId id : repartition.changed_by) add(id, how_it_changes_the_key(plan.nodes[id]));
@@ -189,7 +198,7 @@ std::string describe_mermaid(const Graph& graph) {
       for (const std::string& topic : node.topics_read()) diagram.link(diagram.topic(topic), "-->", id(index));
       for (const std::size_t child : successors(node)) diagram.link(id(index), "-->", id(child));
       for (const std::string& store : node.stores) diagram.link(id(index), "-.-", diagram.store(store));
-      if (node.is_sink()) diagram.link(id(index), "-->", diagram.topic(std::string(node.topic_written())));
+      if (node.is_sink()) diagram.link(id(index), "-->", diagram.topic(destination_of(node)));
     }
     text += "  end\n";
   }

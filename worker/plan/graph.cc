@@ -15,8 +15,8 @@ namespace {
 
 LogicalPlan settle_nodes(LogicalPlan plan) {
   for (const auto pass :
-       {carry_changes, repartition_sources, place_repartitions, settle_key_formats, check_keys, keep_deletes,
-        keep_null_keys, validate_at_sources, copartition, find_diamonds, merge_updates}) {
+       {carry_changes, check_origins, check_patterns, repartition_sources, place_repartitions, settle_key_formats,
+        check_keys, keep_deletes, keep_null_keys, validate_at_sources, copartition, find_diamonds, merge_updates}) {
     plan = pass(std::move(plan));
   }
   return plan;
@@ -65,8 +65,7 @@ Layout layout_of(const LogicalPlan& plan) {
     layout.subtopologies.push_back(with_room_for_early_records(task.subtopology));
   for (const PlacedRepartition& repartition : plan.repartitions) {
     layout.repartition_topics.emplace_back(repartition.topic).has_origins_of_changes =
-        !plan.options.on_error.dead_letter_topic.empty() &&
-        plan.nodes[repartition.sink].as<steps::WriteRepartition>()->may_have_old_values();
+        plan.keeps_all_origins() && plan.nodes[repartition.sink].as<steps::WriteRepartition>()->may_have_old_values();
   }
   for (const auto& [name, store] : plan.stores) {
     if (store.keeps_spelling || plan.history.spelt_stores.contains(name)) layout.spelt_stores.insert(name);
@@ -133,8 +132,11 @@ std::set<std::string> Graph::table_topics() const {
 }
 
 bool Graph::writes(std::string_view topic) const {
-  return std::ranges::any_of(
-      plan_.tasks, [topic](const TaskWiring& task) { return std::ranges::count(task.subtopology.outputs, topic) > 0; });
+  return std::ranges::any_of(plan_.tasks, [topic](const TaskWiring& task) {
+    return std::ranges::count(task.subtopology.outputs, topic) > 0 ||
+           std::ranges::any_of(task.subtopology.routed_prefixes,
+                               [topic](const std::string& prefix) { return topic.starts_with(prefix); });
+  });
 }
 
 }  // namespace millrace::topology

@@ -41,15 +41,20 @@ std::size_t add_output(Subtopology& subtopology, std::string_view topic) {
 void add_inputs(TaskWiring& task, const Node& node, NodeId id) {
   const auto* read = node.as<steps::ReadTopics>();
   const bool start_latest = read != nullptr && read->source.start_latest;
+  const std::optional<StartTime> start_time = read != nullptr ? read->source.start_time : std::nullopt;
   std::vector<InputTopic>& inputs = task.subtopology.inputs;
   for (const std::string& topic : node.topics_read()) {
     const auto found = std::ranges::find(inputs, topic, &InputTopic::topic);
     if (found == inputs.end()) {
-      inputs.push_back({topic, node.is<steps::ReadRepartition>(), start_latest});
+      inputs.push_back({.topic = topic,
+                        .repartition = read == nullptr,
+                        .start_latest = start_latest,
+                        .start_time = start_time,
+                        .pattern = read != nullptr ? read->source.topic_pattern : ""});
       task.sources.push_back({id});
       continue;
     }
-    if (found->start_latest != start_latest) {
+    if (found->start_latest != start_latest || found->start_time != start_time) {
       throw BuildError(node.at, fmt::format("another flow reads {} from a different start", topic),
                        "give both the same startFrom");
     }
@@ -113,7 +118,7 @@ TaskWiring wire_task(const LogicalPlan& plan, std::vector<NodeId> nodes) {
   for (const NodeId id : task.nodes) {
     const Node& node = plan.nodes[id];
     if (node.is_source()) add_inputs(task, node, id);
-    if (node.is_sink()) task.outputs[id] = add_output(task.subtopology, node.topic_written());
+    if (!node.topic_written().empty()) task.outputs[id] = add_output(task.subtopology, node.topic_written());
     if (const auto* call = node.as<steps::Call>()) task.subtopology.calls.push_back(call->definition);
     stores.insert(node.stores.begin(), node.stores.end());
   }
@@ -122,6 +127,12 @@ TaskWiring wire_task(const LogicalPlan& plan, std::vector<NodeId> nodes) {
   }
   const std::string& dead_letters = plan.options.on_error.dead_letter_topic;
   if (!dead_letters.empty()) task.dead_letter_output = add_output(task.subtopology, dead_letters);
+  for (const NodeId id : task.nodes) {
+    const auto* write = plan.nodes[id].as<steps::WriteTopic>();
+    if (write == nullptr || !write->sink.route) continue;
+    task.outputs[id] = task.subtopology.outputs.size();
+    task.subtopology.routed_prefixes.insert(write->sink.route->prefix);
+  }
   return task;
 }
 

@@ -41,12 +41,17 @@ std::string changelog_topic(std::string_view application_id, std::string_view st
   return fmt::format("{}-{}-changelog", application_id, store);
 }
 
+bool is_topic_name(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxTopicName && name != "." && name != ".." &&
+         std::ranges::all_of(name, is_legal);
+}
+
 void check_name(const Origin& at, std::string_view what, std::string_view name) {
   if (name.size() > kMaxTopicName) {
     throw BuildError(at, fmt::format("the {} name {:?} is longer than {} characters", what, name, kMaxTopicName),
                      "use shorter names");
   }
-  if (name.empty() || name == "." || name == ".." || !std::all_of(name.begin(), name.end(), is_legal)) {
+  if (!is_topic_name(name)) {
     throw BuildError(at, fmt::format("{:?} cannot name a {}", name, what), "use letters, digits, '.', '_' and '-'");
   }
 }

@@ -16,6 +16,8 @@ std::string place_of(const Origin& at);
 std::string repartition_topic(std::string_view application_id, std::string_view name);
 std::string changelog_topic(std::string_view application_id, std::string_view store);
 
+bool is_topic_name(std::string_view name);
+
 // Throws BuildError unless Kafka would take `name` as a topic's. `what` is what it names.
 void check_name(const Origin& at, std::string_view what, std::string_view name);
 

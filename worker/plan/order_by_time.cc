@@ -210,7 +210,7 @@ class TimePlanner {
     for (const Input& input : inputs_) {
       if (input.lane != first) continue;
       lane.inputs.push_back(input.index);
-      topics.insert(input.topic().topic);
+      topics.insert(input.topic().declared_name());
       for (const std::size_t fed : input.feeds) feeds.insert(inputs_[fed].topic().topic);
     }
     lane.id = progress_id(*topics.begin());

@@ -15,6 +15,9 @@ namespace millrace::topology {
 // Notes whether a step reads `topic`, `partition` or `offset`. Throws BuildError for one whose records may have none.
 [[nodiscard]] LogicalPlan check_origins(LogicalPlan plan);
 
+// Throws BuildError for a pattern that matches a topic that the app writes, or reads by name.
+[[nodiscard]] LogicalPlan check_patterns(LogicalPlan plan);
+
 // Decides which sources are read through a repartition topic. Throws what `place_repartitions` does.
 [[nodiscard]] LogicalPlan repartition_sources(LogicalPlan plan);
 

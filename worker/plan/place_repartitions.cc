@@ -95,7 +95,7 @@ class Placement {
     const KeyedInput keyed{.at = node.at, .name = name_for(node.at), .key_format = read.key_format};
     PlacedRepartition& placed = add_topic({}, keyed, add_node(std::move(node), {})).placed;
     placed.reason = Reason::kSource;
-    if (!read.source.repartition) placed.topic.by_default_for = read.source.topics;
+    if (!read.source.repartition) placed.topic.by_default_for = read.source.declared_names();
     writer_of(placed).drops_null_keys = false;  // The steps see what they would without it.
     return placed.source;
   }

@@ -24,14 +24,36 @@ std::vector<NodeId> users_sources(const LogicalPlan& plan) {
   return sources;
 }
 
+// For each of `users_sources`. It matters to a pattern, whose next topic may have any number of partitions.
+std::vector<bool> sources_beside_stores(const LogicalPlan& plan, const std::vector<NodeId>& sources) {
+  std::vector<bool> beside(sources.size());
+  const auto has_pattern = [&](NodeId id) {
+    return !plan.nodes[id].as<steps::ReadTopics>()->source.topic_pattern.empty();
+  };
+  if (std::ranges::none_of(sources, has_pattern)) return beside;
+  const LogicalPlan cut = cut_subtopologies(place_repartitions(plan));
+  const std::vector<NodeId> cut_sources = users_sources(cut);
+  for (const TaskWiring& task : cut.tasks) {
+    for (std::size_t index = 0; index < sources.size() && !task.subtopology.stores.empty(); ++index) {
+      if (std::ranges::binary_search(task.nodes, cut_sources[index])) beside[index] = true;
+    }
+  }
+  return beside;
+}
+
 // Empty if that depends on what its keys meet.
-std::optional<bool> decided(const LogicalPlan& plan, const Node& node) {
+std::optional<bool> decided(const LogicalPlan& plan, const Node& node, bool shares_task_with_stores) {
   const Source& source = node.as<steps::ReadTopics>()->source;
   if (source.repartition) return source.repartition;
+  if (!source.topic_pattern.empty()) {
+    if (plan.history.inputs.contains(repartition_topic(plan.options.application_id, name_for(node.at)))) return true;
+    if (shares_task_with_stores) return true;
+  }
   if (source.partitioner || (!source.envelope && !serde::has_many_spellings(*source.key_format))) return false;
   const std::set<std::string>& read = plan.history.inputs;
   if (read.contains(repartition_topic(plan.options.application_id, name_for(node.at)))) return true;
-  if (std::ranges::any_of(source.topics, [&](const std::string& topic) { return read.contains(topic); })) return false;
+  if (std::ranges::any_of(source.declared_names(), [&](const std::string& topic) { return read.contains(topic); }))
+    return false;
   return std::nullopt;
 }
 
@@ -49,8 +71,10 @@ void repartition(LogicalPlan& plan, NodeId source) {
 LogicalPlan repartition_sources(LogicalPlan plan) {
   const std::vector<NodeId> sources = users_sources(plan);
   std::set<NodeId> open;
-  for (const NodeId id : sources) {
-    const std::optional<bool> choice = decided(plan, plan.nodes[id]);
+  const std::vector<bool> beside_stores = sources_beside_stores(plan, sources);
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    const NodeId id = sources[index];
+    const std::optional<bool> choice = decided(plan, plan.nodes[id], beside_stores[index]);
     if (!choice) open.insert(id);
     if (choice.value_or(false)) repartition(plan, id);
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "common/api/topic_pattern.h"
 #include "worker/plan/names.h"
 
 namespace millrace::topology {
@@ -27,8 +28,8 @@ api::TopologyDescription description_of(const Layout& layout, const std::string&
     api::Subtopology& entry = app.subtopologies[part.name];
     std::set<std::string> inputs;
     for (const InputTopic& input : part.inputs) {
-      entry.inputs[input.topic] = {input.repartition, input.start_latest};
-      inputs.insert(input.topic);
+      entry.inputs[input.declared_name()] = {input.repartition, input.start_latest};
+      inputs.insert(input.declared_name());
     }
     app.users_topics.insert(inputs.begin(), inputs.end());
     // Whether such a source is repartitioned depends on the app's history, so its stores may be fed either way.
@@ -53,10 +54,15 @@ api::TopologyDescription description_of(const Layout& layout, const std::string&
 
 api::TopicUse topic_use(const Layout& layout) {
   api::TopicUse topics;
+  std::set<std::string> patterns;
   for (const Subtopology& part : layout.subtopologies) {
-    for (const InputTopic& input : part.inputs) topics.read.insert(input.topic);
+    for (const InputTopic& input : part.inputs) {
+      (input.pattern.empty() ? topics.read : patterns).insert(input.declared_name());
+    }
+    for (const std::string& prefix : part.routed_prefixes) topics.written.insert(api::any_topic_with(prefix));
     topics.written.insert(part.outputs.begin(), part.outputs.end());
   }
+  for (const std::string& name : patterns) topics.read.insert(api::any_topic_with(api::TopicPattern(name).prefix()));
   for (const GlobalTable& table : layout.global_tables) topics.read.insert(table.topic);
   for (const RepartitionTopic& internal : layout.repartition_topics) {
     topics.read.erase(internal.topic);

@@ -7,7 +7,9 @@
 #include <numeric>
 #include <random>
 
+#include "common/api/topic_pattern.h"
 #include "worker/engine/global_loader.h"
+#include "worker/plan/names.h"
 #include "worker/testkit/memory_task.h"
 #include "worker/testkit/topic_queues.h"
 
@@ -98,9 +100,14 @@ class Driver::Run {
   }
 
   void pipe(const DriverInput& input) {
-    if (!enqueue(input.topic, {input.key, input.value, input.timestamp, input.headers})) {
-      throw std::invalid_argument(fmt::format("no flow reads the topic {:?}", input.topic));
+    Topic& topic = input_called(input.topic);
+    if (topic.starts_at && input.timestamp < *topic.starts_at) {
+      ++topic.next_offset;
+      return;
     }
+    topic.starts_at.reset();
+    if (!topic.matched_as.empty()) topic.task->read_as(topic.input, topic.matched_as);
+    enqueue(input.topic, {input.key, input.value, input.timestamp, input.headers});
     // The input reaches a global table only after all else that it sets off.
     std::deque<Message> for_globals = std::exchange(for_globals_, {});
     settle();
@@ -157,6 +164,8 @@ class Driver::Run {
     std::size_t input = 0;
     std::vector<std::size_t> globals;
     std::int64_t next_offset = 0;
+    std::optional<Millis> starts_at;  // Records are passed over until one has this timestamp, or a later one.
+    std::string matched_as;           // Its name, if a pattern reads it.
   };
   using DropTotals = std::map<std::pair<std::string, std::string>, std::uint64_t>;
 
@@ -169,6 +178,26 @@ class Driver::Run {
     const auto [found, is_new] = topic_numbers_.try_emplace(name, topics_.size());
     if (is_new) topics_.emplace_back();
     return topics_[found->second];
+  }
+
+  Topic& input_called(std::string_view name) {
+    if (const auto found = topic_numbers_.find(name); found != topic_numbers_.end()) return topics_[found->second];
+    const Topic* matched = nullptr;
+    for (const auto& [pattern, topic] : patterns_) {
+      if (!is_topic_name(name) || !pattern.matches(name)) continue;
+      if (api::is_internal_topic(name, graph_->options().application_id)) continue;
+      if (std::exchange(matched, &topic) != nullptr) {
+        throw std::invalid_argument(fmt::format("two patterns match the topic {}; narrow one of them", name));
+      }
+    }
+    if (matched == nullptr) throw std::invalid_argument(fmt::format("no flow reads the topic {:?}", name));
+    if (++matched_topics_ > api::TopicPattern::kMaxTopics) {
+      throw std::invalid_argument(
+          fmt::format("patterns match more than {} topics; narrow them", api::TopicPattern::kMaxTopics));
+    }
+    Topic& topic = topic_called(std::string(name)) = *matched;
+    topic.matched_as = name;
+    return topic;
   }
 
   void add_globals() {
@@ -192,7 +221,10 @@ class Driver::Run {
       MemoryTask& task =
           *tasks_.emplace_back(std::make_unique<MemoryTask>(plan_, wiring, settings, options_.wall_clock));
       for (std::size_t input = 0; input < wiring.subtopology.inputs.size(); ++input) {
-        Topic& topic = topic_called(wiring.subtopology.inputs[input].topic);
+        const InputTopic& read = wiring.subtopology.inputs[input];
+        Topic& topic = read.pattern.empty() ? topic_called(read.topic)
+                                            : patterns_.emplace_back(api::TopicPattern(read.pattern), Topic{}).second;
+        if (read.start_time && !read.start_time->before_first_start) topic.starts_at = read.start_time->ms;
         topic.task = &task;
         topic.input = input;
       }
@@ -200,8 +232,8 @@ class Driver::Run {
   }
 
   void send(const MemoryTask& from, const Node* sink, const OutputRecord& record) {
-    const std::string_view topic =
-        sink != nullptr ? sink->topic_written() : graph_->options().on_error.dead_letter_topic;
+    std::string_view topic = sink != nullptr ? sink->topic_written() : graph_->options().on_error.dead_letter_topic;
+    if (topic.empty()) topic = from.routed_topic();
     enqueue(topic, record);
     if (sink != nullptr && sink->is<steps::WriteRepartition>()) return;
     DriverOutput output{topic, record.key, record.value, record.timestamp, record.headers};
@@ -218,10 +250,9 @@ class Driver::Run {
     emit_(output);
   }
 
-  // Returns whether anything reads the topic.
-  bool enqueue(std::string_view name, const OutputRecord& record) {
+  void enqueue(std::string_view name, const OutputRecord& record) {
     const auto found = topic_numbers_.find(name);
-    if (found == topic_numbers_.end()) return false;
+    if (found == topic_numbers_.end()) return;
     Topic& topic = topics_[found->second];
     const std::int64_t offset = topic.next_offset++;
     if (!topic.globals.empty()) for_globals_.emplace_back(found->second, offset, record);
@@ -230,7 +261,6 @@ class Driver::Run {
       const Millis time = topic.task->engine().event_time(topic.input, message->record());
       queues_.push(found->second, time, std::move(message));
     }
-    return true;
   }
 
   void load_globals() {
@@ -301,6 +331,8 @@ class Driver::Run {
   std::vector<std::unique_ptr<MemoryTask>> tasks_;
   std::map<std::string, std::size_t, std::less<>> topic_numbers_;
   std::vector<Topic> topics_;
+  std::vector<std::pair<api::TopicPattern, Topic>> patterns_;  // Each with what its topics start as.
+  std::size_t matched_topics_ = 0;
   TopicQueues<std::unique_ptr<Message>> queues_;
   std::deque<Message> for_globals_;
   DropTotals earlier_drops_;  // Of engines that restarts have replaced.

@@ -31,6 +31,11 @@ class MemoryTask final : private Output, private state::ChangelogWriter {
   [[nodiscard]] Engine& engine() const { return *engine_; }
   [[nodiscard]] state::TaskState& state() const { return *state_; }
 
+  // Has the input of a pattern stand for one of its topics, until the next call.
+  void read_as(std::size_t input, const std::string& topic) { wiring_.subtopology.inputs[input].topic = topic; }
+  // The topic that a sink with a route last chose.
+  [[nodiscard]] const std::string& routed_topic() const { return routed_topic_; }
+
   void commit();
   // Just after a commit: forgets all but the changelogs and the progress, and starts again from those.
   void restart(Millis wall_clock);
@@ -44,6 +49,7 @@ class MemoryTask final : private Output, private state::ChangelogWriter {
 
   void send(std::size_t output, const OutputRecord& record) override;
   [[nodiscard]] int partitions(std::size_t /*output*/) const override { return 1; }
+  void route(const std::string& topic) override { routed_topic_ = topic; }
   void write(std::size_t store, const state::ChangelogRecord& record) override;
 
   void start_engine(std::string_view progress, Millis wall_clock);
@@ -54,6 +60,7 @@ class MemoryTask final : private Output, private state::ChangelogWriter {
   TaskWiring wiring_;
   Settings settings_;
   std::vector<std::vector<Change>> changelogs_;
+  std::string routed_topic_;
   std::size_t changes_ = 0;
   std::size_t changes_restored_ = 0;
   std::unique_ptr<state::TaskState> state_;

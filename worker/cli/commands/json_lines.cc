@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 
+#include "common/api/topic_pattern.h"
 #include "common/base/text.h"
 #include "worker/value/json.h"
 #include "worker/value/json_scan.h"
@@ -225,13 +226,18 @@ void RecordParser::check_fields(const Value& object) {
       "If each line is a bare value, give --input-format values");
 }
 
-const RecordParser::Topic& RecordParser::topic_of(const Value& written) const {
+const RecordParser::Topic& RecordParser::topic_of(const Value& written) {
   const Value name = topic_.empty() ? written : Value::borrowed_string(topic_);
-  if (name.is_null() && topics_.size() == 1) return *topics_.begin();
+  const bool has_one_topic = topics_.size() == 1 && !api::TopicPattern::is_name(topics_.begin()->first);
+  if (name.is_null() && has_one_topic) return *topics_.begin();
   const std::string text = name.is(Kind::kString) ? std::string(name.text()) : expr::describe(name);
   const auto found = topics_.find(text);
   if (!name.is_null() && found != topics_.end()) return *found;
   std::vector<std::string_view> known;
+  for (const Topic& topic : topics_) {
+    if (name.is_null() || !api::TopicPattern::is_name(topic.first)) continue;
+    if (api::TopicPattern(topic.first).matches(text)) return *topics_.emplace(text, topic.second).first;
+  }
   for (const Topic& topic : topics_) known.push_back(topic.first);
   if (name.is_null())
     throw std::runtime_error("the record has no \"topic\"; give --topic, or add one of: " +

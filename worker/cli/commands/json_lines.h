@@ -39,7 +39,7 @@ class RecordParser {
   topology::DriverInput parse_kcat(std::string_view line);
   NullableBytes keep_sampled(std::string_view part, const serde::Format& format, const KcatRecord::Part& sampled);
   void check_fields(const expr::Value& object);
-  [[nodiscard]] const Topic& topic_of(const expr::Value& name) const;
+  [[nodiscard]] const Topic& topic_of(const expr::Value& name);  // It adds the topics that patterns match.
   NullableBytes keep_encoded(std::string_view part, const serde::Format& format, const expr::Value& json);
   void read_headers(const expr::Value& headers);
 

@@ -1,11 +1,13 @@
 #include "worker/frontend/manifest/expressions.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
 
 #include "common/base/text.h"
 #include "worker/plan/change_header.h"
+#include "worker/plan/origin_variables.h"
 #include "worker/serde/format.h"
 
 namespace millrace::topology::manifest {
@@ -14,11 +16,12 @@ namespace {
 using expr::Value;
 using Kind = spec::Node::Kind;
 
-// The arguments are key, timestamp, headers, up to three operands, perhaps the window's bounds, and perhaps `change`.
+// The arguments are key, timestamp, headers, up to three operands, perhaps the window's bounds, perhaps the
+// record's origin, and perhaps `change`.
 constexpr std::size_t kTimestampSlot = 1;
 constexpr std::size_t kHeadersSlot = 2;
 constexpr std::size_t kOperandSlot = 3;
-constexpr std::size_t kMaxSlots = 9;
+constexpr std::size_t kMaxSlots = 12;
 
 std::vector<std::string> names_of(Operands operands) {
   switch (operands) {
@@ -71,6 +74,11 @@ Value change_of(const Record& record) {
 // Other expressions' messages need not offer it.
 bool may_read_change(std::string_view source) { return source.find(kChangeVariable) != std::string_view::npos; }
 
+bool may_read_origin(std::string_view source) {
+  return std::ranges::any_of(kOriginVariables,
+                             [source](std::string_view name) { return source.find(name) != std::string_view::npos; });
+}
+
 // Whether YAML left the expression's text whole.
 bool is_intact(spec::Reader& reader, const spec::Node& node) {
   const std::string remedy = "quote it: put the whole expression in \"double quotes\"";
@@ -103,10 +111,13 @@ std::string remedy_for(const spec::Node& node, const expr::CompileError& error, 
 RecordExpression::RecordExpression(expr::Expression expression, std::size_t operands, bool windowed)
     : expression_(std::move(expression)),
       window_slot_(kOperandSlot + operands),
-      slots_(window_slot_ + (windowed ? 2 : 0) + (may_read_change(expression_.source()) ? 1 : 0)),
+      origin_slot_(window_slot_ + (windowed ? 2 : 0)),
+      slots_(origin_slot_ + (may_read_origin(expression_.source()) ? kOriginVariables.size() : 0) +
+             (may_read_change(expression_.source()) ? 1 : 0)),
       reads_change_(expression_.reads(kChangeVariable)),
       reads_headers_(expression_.reads("headers")),
-      reads_more_than_values_(reads_change_ || reads_headers_ || expression_.reads("timestamp") ||
+      reads_origin_(std::ranges::any_of(kOriginVariables, [this](auto name) { return expression_.reads(name); })),
+      reads_more_than_values_(reads_change_ || reads_headers_ || reads_origin_ || expression_.reads("timestamp") ||
                               expression_.reads("window.start") || expression_.reads("window.end")) {}
 
 std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, const spec::Node* node, Operands operands,
@@ -116,6 +127,7 @@ std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, con
   std::vector<std::string> variables = {"key", "timestamp", "headers"};
   variables.insert(variables.end(), operand_names.begin(), operand_names.end());
   if (windowed) variables.insert(variables.end(), {"window.start", "window.end"});
+  if (may_read_origin(node->text)) variables.insert(variables.end(), kOriginVariables.begin(), kOriginVariables.end());
   if (may_read_change(node->text)) variables.emplace_back(kChangeVariable);
   try {
     return RecordExpression(expr::Expression::compile(node->text, variables, expr::UnknownNames::kRefuse, &params),
@@ -142,6 +154,12 @@ auto RecordExpression::with_arguments(const Record& record, const Value* first, 
   slots[kHeadersSlot] = &headers;
   slots.at(window_slot_) = &start;
   slots.at(window_slot_ + 1) = &end;
+  std::array<Value, kOriginVariables.size()> origin;
+  if (reads_origin_) {
+    const RecordOrigin& known = known_origin(record);
+    origin = {Value::string(known.topic_name), Value::integer(known.partition), Value::integer(known.offset)};
+    for (std::size_t index = 0; index < origin.size(); ++index) slots.at(origin_slot_ + index) = &origin[index];
+  }
   const Value change = reads_change_ ? change_of(record) : Value();
   if (reads_change_) slots.at(slots_ - 1) = &change;
   return use(arguments);

@@ -10,7 +10,7 @@
 
 namespace millrace::topology::manifest {
 
-// What an expression sees besides `key`, `timestamp`, `headers` and the window.
+// What an expression sees besides `key`, `timestamp`, `headers`, the window and the origin.
 enum class Operands : std::uint8_t {
   kNone,
   kValue,
@@ -46,9 +46,11 @@ class RecordExpression {
 
   expr::Expression expression_;
   std::size_t window_slot_;
+  std::size_t origin_slot_;
   std::size_t slots_;
   bool reads_change_;
   bool reads_headers_;
+  bool reads_origin_;
   bool reads_more_than_values_;
 };
 

@@ -71,7 +71,7 @@ void read_subject(spec::Reader& reader, const Node& node, const TopicUse& use, c
 
 // Null if a field has been reported as unusable.
 serde::FormatPtr make_format(spec::Reader& reader, const serde::FormatTraits& format, const Node& name,
-                             const FormatFields& fields, serde::FormatOptions options) {
+                             const FormatFields& fields, serde::FormatOptions& options) {
   if (fields.schema != nullptr && fields.schema->kind != Node::Kind::kScalar) {
     // kubectl drops null fields, and so would take the meaning from "default": null.
     reader.report(*fields.schema, "must be text", "write | after the colon, and the schema's JSON on the lines below");
@@ -104,7 +104,7 @@ spec::Words with_format_fields(spec::Words others) {
 }
 
 serde::FormatPtr topic_format(Compilation& compilation, const TopicUse& use, std::string_view part,
-                              serde::FormatPtr fallback) {
+                              serde::FormatPtr fallback, FormatForTopic* for_topic) {
   spec::Reader& reader = compilation.reader;
   const Node* node = use.fields.find(part);
   if (use.keys_like_values && !spec::is_set(node)) node = use.fields.find("value");
@@ -127,7 +127,16 @@ serde::FormatPtr topic_format(Compilation& compilation, const TopicUse& use, std
       reader.report(*node, fmt::format("{} needs a schema registry", format->name), "set spec.schemaRegistry.url");
     }
   }
-  serde::FormatPtr made = make_format(reader, *format, *node, fields, std::move(options));
+  serde::FormatPtr made = make_format(reader, *format, *node, fields, options);
+  const bool by_topic = fields.subject == nullptr || options.naming == serde::SubjectNaming::kTopicRecord;
+  if (for_topic != nullptr && made && format->needs_registry && !options.bare && by_topic) {
+    const std::string suffix = fields.subject == nullptr ? fmt::format("-{}", part) : "";
+    *for_topic = [format, options, suffix](const std::string& topic) {
+      serde::FormatOptions own = options;
+      own.subject = topic + suffix;
+      return format->make(own);
+    };
+  }
   return made ? made : format->make({});
 }
 

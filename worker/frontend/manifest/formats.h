@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "worker/frontend/manifest/step.h"
+#include "worker/plan/routed_formats.h"
 
 // The fields that name formats and their schemas.
 namespace millrace::topology::manifest {
@@ -21,8 +22,9 @@ struct TopicUse {
 spec::Words with_format_fields(spec::Words others);
 
 // `part` is key or value. The result comes from that field, and from those that start with it, such as keySchema.
+// If its subject is named after the topic, `for_topic` is given what makes the format for any other.
 serde::FormatPtr topic_format(Compilation& compilation, const TopicUse& use, std::string_view part,
-                              serde::FormatPtr fallback);
+                              serde::FormatPtr fallback, FormatForTopic* for_topic = nullptr);
 
 // Reports a schema, a subject or a message for that part, whose format takes none.
 void forbid_schema(spec::Reader& reader, const spec::Node& fields, std::string_view part);

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <stdexcept>
 
+#include "common/api/topic_pattern.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "worker/frontend/manifest/formats.h"
 #include "worker/frontend/manifest/step.h"
 
@@ -23,14 +26,60 @@ std::optional<expr::TimePattern> read_time_pattern(spec::Reader& reader, const N
   }
 }
 
+// In UTC, unless it has a zone.
+std::optional<Millis> time_in(const std::string& text) {
+  const expr::TimeZone utc;
+  const std::optional<expr::DateTime> parsed = expr::parse_date_time(text, &utc);
+  const std::optional<expr::Timestamp> time = parsed ? parsed->instant(&utc) : std::nullopt;
+  return time ? std::optional((time->seconds * 1000) + (time->nanos / 1'000'000)) : std::nullopt;
+}
+
+void read_start(spec::Reader& reader, const Node* node, Source& source) {
+  const std::string text = reader.text(node).value_or("earliest");
+  source.start_latest = text == "latest";
+  if (text == "earliest" || source.start_latest) return;
+  if (const std::optional<Millis> duration = spec::parse_duration(text)) {
+    source.start_time = {.ms = *duration, .before_first_start = true};
+  } else if (const std::optional<Millis> time = time_in(text); time >= 0) {
+    source.start_time = {.ms = *time};
+  } else {
+    reader.report(*node, spec::excerpt(text) + " is no place to start from",
+                  "write earliest, latest, a time such as 2026-03-01T00:00:00Z, or a duration such as 24h");
+  }
+}
+
+void warn_of_pattern(const Step& step, const Node& node, const api::TopicPattern& pattern) {
+  if (node.text.find("-*") != std::string::npos || node.text.find("_*") != std::string::npos) {
+    step.compilation().warn(node, "is a regular expression, in which * repeats the character before it",
+                            "for any text, write .*");
+  }
+  const std::string& id = step.compilation().app.application_id;
+  const std::string own = id + "-" + step.at().flow;
+  if (pattern.matches(id + "-control") || pattern.matches(own + "-changelog") ||
+      pattern.matches(own + "-repartition")) {
+    step.compilation().warn(node, "also matches names of the app's internal topics, which are never read",
+                            "narrow the pattern, or choose an applicationId that it does not match");
+  }
+}
+
+std::string read_pattern(const Step& step, const Node& node) {
+  step.forbid({"topic"}, "cannot stand beside `topicPattern`");
+  const std::optional<std::string> expression = step.reader().text(&node);
+  if (!expression) return "";
+  std::string name = api::TopicPattern::name_of(*expression);
+  try {
+    warn_of_pattern(step, node, api::TopicPattern(name));
+  } catch (const std::invalid_argument& error) {
+    step.reader().report(node, "is no regular expression: " + spec::printable(error.what()),
+                         "write one in RE2's syntax, such as orders-.*");
+  }
+  return name;
+}
+
 std::optional<Millis> read_not_before(spec::Reader& reader, const Node* node) {
   const std::optional<std::string> text = reader.text(node);
   if (!text) return std::nullopt;
-  const expr::TimeZone utc;
-  const std::optional<expr::DateTime> parsed = expr::parse_date_time(*text, &utc);
-  if (const std::optional<expr::Timestamp> time = parsed ? parsed->instant(&utc) : std::nullopt) {
-    return (time->seconds * 1000) + (time->nanos / 1'000'000);
-  }
+  if (const std::optional<Millis> time = time_in(*text)) return time;
   reader.report(*node, spec::excerpt(*text) + " is not a time", "write one like 2020-01-01 or 2020-01-01T12:00:00Z");
   return std::nullopt;
 }
@@ -61,12 +110,15 @@ serde::EventTimeRules read_time_rules(const Step& step) {
 
 Source read_source(const Step& step, bool has_store) {
   spec::Reader& reader = step.reader();
-  spec::Words known = with_format_fields({"topic", "envelope", "timestamp", "timestampUnit", "timestampFormat",
-                                          "timeZone", "notBefore", "maxFuture", "startFrom", "repartition"});
+  spec::Words known =
+      with_format_fields({"topic", "envelope", "timestamp", "timestampUnit", "timestampFormat", "timeZone", "notBefore",
+                          "maxFuture", "startFrom", "repartition", "topicPattern"});
   if (has_store) known.emplace_back("store");
   step.fields(known);
   Source source;
-  for (const Node& item : one_or_list(reader, step.required("topic", "orders"))) {
+  const Node* pattern = step.field("topicPattern");
+  if (spec::is_set(pattern)) source.topic_pattern = read_pattern(step, *pattern);
+  for (const Node& item : one_or_list(reader, spec::is_set(pattern) ? nullptr : step.required("topic", "orders"))) {
     const std::optional<std::string> topic = reader.topic(&item);
     if (!topic) continue;
     if (std::find(source.topics.begin(), source.topics.end(), *topic) != source.topics.end()) {
@@ -88,7 +140,7 @@ Source read_source(const Step& step, bool has_store) {
   }
   source.timestamp = step.function(step.field("timestamp"));
   source.time_rules = read_time_rules(step);
-  source.start_latest = reader.choice<bool>(step.field("startFrom"), {"earliest", "latest"}).value_or(false);
+  read_start(reader, step.field("startFrom"), source);
   source.repartition = reader.boolean(step.field("repartition"));
   return source;
 }
@@ -117,7 +169,9 @@ Flow table(const Step& step) {
 Flow global_table(const Step& step) {
   Source source = read_source(step, true);
   const StoreOptions store = read_store(step, source);
-  if (source.start_latest) step.forbid({"startFrom"}, "a global table is always read from its start");
+  step.forbid({"topicPattern"}, "a global table reads one topic, by name");
+  if (source.start_latest || source.start_time)
+    step.forbid({"startFrom"}, "a global table is always read from its start");
   step.forbid({"repartition"}, "every worker holds all of a global table, wherever its keys lie");
   if (!step.ready()) return Broken{};
   return step.compilation().builder.global_table(step.at(), std::move(source), store);

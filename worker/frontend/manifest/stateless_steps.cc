@@ -1,8 +1,10 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "worker/frontend/manifest/step.h"
+#include "worker/plan/without_fields.h"
 #include "worker/value/json.h"
 
 namespace millrace::topology::manifest {
@@ -42,6 +44,48 @@ Flow set(const Step& step) {
   };
   return replace_values(step, Function(std::move(cel), set_fields));
 }
+
+std::vector<std::string> read_names(const Step& step) {
+  if (step.argument().kind == Node::Kind::kScalar) {
+    step.compilation().warn(step.argument(), "Kubernetes takes only a list here", "put the name in [brackets]");
+  }
+  std::vector<std::string> names;
+  for (const Node& item : one_or_list(step.reader(), &step.argument())) {
+    if (std::optional<std::string> name = step.reader().text(&item)) names.push_back(std::move(*name));
+  }
+  return names;
+}
+
+// As an expression, so that `describe` shows them and a change to them is seen.
+CelList cel_of_names(const Step& step, const std::vector<std::string>& names) {
+  std::vector<std::string> quoted(names.size());
+  for (std::size_t index = 0; index < names.size(); ++index) expr::append_json_string(quoted[index], names[index]);
+  try {
+    return {{step.at().kind, expr::Expression::compile(fmt::format("[{}]", fmt::join(quoted, ", ")), {})}};
+  } catch (const expr::CompileError& error) {
+    throw BuildError(step.at(), "lists too much: " + error.problem(), "split it into several steps");
+  }
+}
+
+Flow remove(const Step& step) {
+  const std::vector<std::string> names = read_names(step);
+  for (const std::string& name : names) {
+    if (name.find('.') == std::string::npos) continue;
+    step.compilation().warn(step.argument(), spec::excerpt(name) + " is taken as one field's name, not as a path",
+                            "for a field inside another, write `set: {a: \"value.a.without(['b'])\"}`");
+  }
+  return replace_values(step, Function(cel_of_names(step, names), without_fields(names)));
+}
+
+Flow set_headers(const Step& step) {
+  steps::EditHeaders edit;
+  for (const Node& entry : step.value_fields(step.argument(), "{source: topic}")) {
+    edit.set.push_back({entry.name, step.function(&entry)});
+  }
+  return step.on_stream(std::move(edit));
+}
+
+Flow remove_headers(const Step& step) { return step.on_stream(steps::EditHeaders{.remove = read_names(step)}); }
 
 Flow select_key(const Step& step) { return step.on_stream(steps::Map{.key = step.function(&step.argument())}); }
 
@@ -171,6 +215,9 @@ std::vector<StepKind> stateless_step_kinds() {
           {"selectKey", select_key},
           {"peek", peek},
           {"set", set},
+          {"remove", remove},
+          {"setHeaders", set_headers},
+          {"removeHeaders", remove_headers},
           {"map", map},
           {"flatMapValues", flat_map_values},
           {"flatMap", flat_map},

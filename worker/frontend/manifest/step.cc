@@ -178,19 +178,32 @@ StoreOptions Step::store() const {
 }
 
 Sink Step::sink(const Node& node) const {
-  const Node& map = reader().object(&node, with_format_fields({"topic"}));
-  Sink sink{.topic = reader().topic(reader().required(map, "topic", "results")).value_or("")};
-  const TopicUse use{.fields = map, .topic = sink.topic, .writes = true};
+  const Node& map = reader().object(&node, with_format_fields({"topic", "topicFrom", "topicPrefix"}));
+  Sink sink;
+  const Node* prefix = map.find("topicPrefix");
+  if (const Node* name = map.find("topicFrom")) {
+    if (spec::is_set(map.find("topic"))) {
+      reader().report(*name, "cannot stand beside `topic`", "write a fixed start of the name as `topicPrefix`");
+    }
+    sink.route = {.prefix = reader().text(prefix).value_or(""), .name = function(name)};
+  } else {
+    if (spec::is_set(prefix)) reader().report(*prefix, "needs `topicFrom`", "add that, or write `topic` in its place");
+    sink.topic = reader().topic(reader().required(map, "topic", "results")).value_or("");
+  }
+  const TopicUse use{.fields = map, .topic = sink.route ? sink.route->prefix : sink.topic, .writes = true};
+  FormatForTopic keys;
+  FormatForTopic values;
   const Node* key = map.find("key");
   sink.windowed_key = key != nullptr && key->text == "windowed";
   if (!sink.windowed_key) {
-    sink.key_format = topic_format(compilation_, use, "key", sink.key_format);
+    sink.key_format = topic_format(compilation_, use, "key", sink.key_format, &keys);
   } else if (!windows() && !std::holds_alternative<Broken>(input_)) {
     reader().report(*key, "these records have no window", "name a plain format, such as string");
   } else {
     forbid_schema(reader(), map, "key");
   }
-  sink.value_format = topic_format(compilation_, use, "value", sink.value_format);
+  sink.value_format = topic_format(compilation_, use, "value", sink.value_format, &values);
+  if (sink.route) sink.route->formats = routed_formats(std::move(keys), std::move(values));
   return sink;
 }
 
