@@ -1,5 +1,5 @@
 // Two programs on the library, for test_library.py. With `embed` it runs an App until its standard input ends;
-// otherwise it is the command line, with two processors for manifests.
+// otherwise it is the command line, with processors for manifests.
 
 #include <millrace/app.h>
 
@@ -62,6 +62,15 @@ class Ticker final : public millrace::Processor<std::string, millrace::Json, std
   std::int64_t records_ = 0;
 };
 
+class Committer final : public millrace::Processor<std::string, millrace::Json> {
+ public:
+  explicit Committer(Context context) : context_(context) {}
+  void process(millrace::Record<std::string, millrace::Json> /*record*/) override { context_.commit(); }
+
+ private:
+  Context context_;
+};
+
 void say(const std::string& line) {
   std::puts(line.c_str());
   std::fflush(stdout);
@@ -108,5 +117,6 @@ int main(int argc, char** argv) {
   millrace::Processors processors;
   processors.add<Counter>("counter", {{millrace::Store::key_value<std::string, std::int64_t>({"seen"})}});
   processors.add<Ticker>("ticker");
+  processors.add<Committer>("committer");
   return millrace::main(argc, argv, processors);
 }

@@ -123,3 +123,14 @@ def test_an_embedded_app_restarts_or_stops_as_its_handler_says(app, poisoned):
     else:
         assert (program.returncode, uncaught) == (0, ["offset 1: hiccup"])
         assert lines[-2:] == ["state: stopped", "ended: well"]
+
+
+def test_a_processor_brings_a_commit_forward(app):
+    app.create_topics(1, "in")
+    app.define("[{name: main, stream: {topic: $in}, steps: [{process: {name: committer}}]}]", commitInterval="30s")
+    worker = app.start(program=PROGRAM)
+    app.wait_until_running(worker)
+    # By the interval alone, these would take minutes.
+    for number in range(10):
+        app.produce("in", [("k", number)])
+        app.wait_until_consumed("in", timeout=20)

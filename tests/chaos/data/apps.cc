@@ -77,6 +77,15 @@ constexpr Manifest kManifests[] = {
         steps: [{join: {with: s, type: outer, within: 4s, value: "[left, right]"}}, {to: {topic: out}}]}])"},
     {"dedupe", R"([{name: f, stream: {topic: a}, steps: [{selectKey: value.to},
         {dedupe: {id: "value.n % 2", within: 9s}}, {to: {topic: out}}]}])"},
+    {"sorted_history",
+     R"([{name: f, stream: {topic: a}, steps: [{sort: {grace: 5s}}, {groupBy: value.to}, {aggregate: {store: kept,
+        init: "0", add: "(acc * 31 + value.n + 1) % 1000003"}}, {to: {topic: table}}]}])",
+     {.disorder_ms = 4000}},
+    {"timeouts", R"([{name: f, stream: {topic: a}, steps: [{stateful: {store: totals, init: "0",
+        update: "value.n % 7 == 0 ? null : state + value.n", timeout: {after: 6s, emit: "[-state]"}}}, {to: {topic: out}}]}])"},
+    {"rekeyed_timeouts", R"([{name: f, stream: {topic: a}, steps: [{selectKey: value.to}, {stateful: {store: totals,
+        init: "0", update: state + value.n, timeout: {after: 6s, emit: "[-state]"}}}, {to: {topic: out}},
+        {groupBy: "'all'"}, {window: {tumbling: 10s}}, {count: {}}, {to: {topic: table}}]}])"},
     {"foreign_key", R"([{name: r, table: {topic: b, store: kept}}, {name: l, table: {topic: c}, steps: [
         {join: {with: r, foreignKey: value.to, value: "[left.n, right.n]"}}]}, {name: f, stream: {topic: a}, steps: [
         {join: {with: l, type: left, value: "[left.n, right]"}}, {to: {topic: out}}]}])"},

@@ -112,6 +112,8 @@ class _Generator:
             self._join_streams: 3 * (not flow.resized and self._stream_joins < 2),
             self._join_with_table: 3 * (not flow.resized),
             self._dedupe: 2 * flow.ordered,
+            self._stateful: 2 * flow.ordered,
+            self._sort_and_fold: 2.5 * self._may_sort(flow),
             self._merge: 0.7 * (not flow.resized and flow.earliest_ms > -_HELD_MS),
             self._to_table: 2,
         }
@@ -276,6 +278,44 @@ class _Generator:
         self._repartition(flow)
         self._add(flow, "dedupe", {"id": "value.num % 3", "within": f"{flow.disorder_ms + self._units(5, 20, 50)}ms"})
         self._note("dedupe", flow)
+
+    def _stateful(self, flow: _Flow) -> None:
+        self._prepare(flow, may_resize=True)
+        self._repartition(flow)
+        step: Json = {
+            "init": "0",
+            "update": "value.num == 7 ? null : (state * 31 + value.id) % 1000003",
+            "emit": "value.num == 3 ? [] : [value.merge({'id': previous})]",
+        }
+        times_out = not flow.disorder_ms and self._chance(0.7)
+        if times_out:
+            silence = f"[{{'id': state, 'num': state % 10, 'g': key, 'h': {_KEY_GROUP}}}]"
+            step["timeout"] = {"after": f"{self._units(3, 10, 30)}ms", "emit": silence}
+            self._hold(flow, 0)
+            flow.by_partition_time = False
+        self._add(flow, "stateful", step)
+        self._note("time-out" if times_out else "stateful", flow)
+
+    def _may_sort(self, flow: _Flow) -> bool:
+        """Whether its timestamps are the input's own, which are distinct, and every task gets to send the same."""
+        is_fresh = "stream" in flow.spec and all("filter" in step for step in flow.steps)
+        return is_fresh and (self._most_repartitions > 0 or self._is_released_at_the_end(flow))
+
+    def _sort_and_fold(self, flow: _Flow) -> None:
+        rekeys = self._most_repartitions > 0
+        if rekeys and self._chance(0.4):
+            self._rekey(flow)
+            self._add(flow, "repartition", {})
+            self._repartition(flow)
+            rekeys = self._most_repartitions > 1
+        self._add(flow, "sort", {"grace": f"{flow.disorder_ms + self._units(1, 5)}ms"})
+        if rekeys:
+            self._rekey(flow)
+            self._repartition(flow)
+        self._note("sort", flow)
+        self._add(flow, "reduce", {"add": "value.merge({'id': (acc.id * 31 + value.id) % 1000003})"})
+        self._hold(flow, 0)
+        flow.is_table, flow.by_partition_time = True, False
 
     def _combine(self, flow: _Flow, other: _Flow) -> None:
         flow.repartitions = max(flow.repartitions, other.repartitions)
