@@ -14,6 +14,7 @@
 #include "operator/decide/rollout/choice.h"
 #include "operator/decide/rollout/jobs.h"
 #include "operator/decide/rollout/safeguards.h"
+#include "operator/decide/skips.h"
 #include "operator/decide/snapshots/stream_snapshots.h"
 #include "operator/decide/snapshots/wait.h"
 #include "operator/decide/status/status.h"
@@ -102,6 +103,7 @@ void reconcile_live_app(const Observed& observed, Situation& situation, Actions&
     decide_fleet_without_version(observed, situation, actions);
     decide_snapshots(observed, nullptr, situation, actions);
   }
+  decide_skip(observed, choice && !maintenance ? &*choice : nullptr, situation, actions);
   decide_storage(observed, asked_storage, choice ? std::optional(choice->version.app.storage) : std::nullopt, situation,
                  actions);
   explain_pod_faults(observed, situation, actions);
@@ -136,7 +138,8 @@ Actions reconcile(const Observed& observed) {
                       .suspended = at(observed.app, "spec.suspend") == true,
                       .workers = find_workers(app_name(observed.app), observed.pods, observed.reports),
                       .scaling = observed.status.scaling,
-                      .rollout = observed.status.rollout};
+                      .rollout = observed.status.rollout,
+                      .last_skip = observed.status.last_skip};
   Actions actions;
   NodeLoss loss = follow_nodes(observed, situation.workers, situation.rollout, actions);
   situation.node_loss = std::move(loss.fault);

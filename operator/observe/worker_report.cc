@@ -67,6 +67,7 @@ std::optional<WorkerReport> parse_worker_report(std::string_view body) {
   if (const Json& problem = at(status, "problem"); problem.is_object()) {
     report.problem = {as_reason(text_at(problem, "reason")), text_at(problem, "message").substr(0, kMaxMessageBytes)};
   }
+  add_task_drops(report.dropped, status);  // Those of its global tables.
   for (const Json& task : at(status, "tasks")) {
     const std::string role = text_at(task, "role");
     if (role == "active" && text_at(task, "state") == "running") ++report.active_tasks;

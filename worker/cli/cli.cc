@@ -11,8 +11,10 @@
 #include "common/base/text.h"
 #include "worker/cli/commands/commands.h"
 #include "worker/cli/commands/query.h"
+#include "worker/cli/commands/skip.h"
 #include "worker/cli/commands/snapshot.h"
 #include "worker/cli/commands/status.h"
+#include "worker/cli/commands/tap.h"
 #include "worker/cli/commands/test.h"
 #include "worker/cli/kubectl/commands.h"
 
@@ -35,6 +37,9 @@ struct Flags {
   std::string address;  // Of a running worker.
   StatusFlags status;
   QueryFlags query;
+  TapFlags tap;
+  SkipFlags skip;
+  std::string skip_timeout = "10m";
   TakeFlags take;
   kubectl::AppFlags in_cluster;
   kubectl::ResetFlags reset_in_cluster;
@@ -60,10 +65,19 @@ void add_offline_commands(CLI::App& app, Flags& flags, const Program& program) {
   checking.callback([&] { validate(flags.manifest, program); });
 
   CLI::App& describing = *app.add_subcommand("describe", "Show an app's sub-topologies, stores and internal topics");
-  add_manifest(describing, flags.manifest)->required(!program.build);
+  CLI::Option* const described = add_manifest(describing, flags.manifest);
+  describing.add_option("--worker", flags.address, "In place of APP.yaml: a running app, with each step's figures")
+      ->type_name("H:P")
+      ->excludes(described);
   describing.add_option("--format", flags.format, "By default text")->check(CLI::IsMember({"text", "mermaid"}));
-  explain(describing, "", {"millrace describe app.yaml", "millrace describe app.yaml --format mermaid"});
-  describing.callback([&] { describe(flags.manifest, flags.format == "mermaid", program); });
+  explain(describing, "",
+          {"millrace describe app.yaml", "millrace describe app.yaml --format mermaid",
+           "millrace describe --worker 127.0.0.1:8080"});
+  describing.callback([&] {
+    if (flags.address.empty()) return describe(flags.manifest, flags.format == "mermaid", program);
+    WorkerClient worker(WorkerClient::from_flag(flags.address));
+    describe_running(worker, flags.format);
+  });
 
   // For the help alone: see `try_eval`.
   CLI::App& evaluating = *app.add_subcommand("eval", "Print a CEL expression's result as JSON");
@@ -224,7 +238,7 @@ void add_snapshot(CLI::App& app, Flags& flags) {
   taking.callback([&] { take_snapshot(flags.address, flags.take); });
 }
 
-constexpr const char* kStatusSummary = "Show a running app's workers, tasks, lag and restores";
+constexpr const char* kStatusSummary = "Show a running app's workers, tasks, lag, restores and steps";
 constexpr const char* kQuerySummary = "Print rows of a running app's store, as JSON Lines";
 
 void add_status_flags(CLI::App& command, StatusFlags& flags) {
@@ -276,12 +290,54 @@ void add_status_and_query(CLI::App& app, Flags& flags) {
   });
 }
 
+constexpr const char* kTapSummary = "Print a sample of the records that leave a step of a running app";
+constexpr const char* kTapNote = "`status` lists the steps. A flow alone stands for its last step.";
+constexpr const char* kSkipSummary = "Have an app pass over one record, even while it fails on it";
+constexpr const char* kSkipNote = "The record goes to the topic of spec.onError, if there is one.";
+
+void add_tap_flags(CLI::App& command, TapFlags& flags) {
+  command.add_option("FLOW[/STEP]", flags.step, "The step")->required();
+  command.add_option("--filter", flags.filter, "Only records for which this CEL expression holds")->type_name("EXPR");
+  command.add_option("--limit", flags.limit, "The most records to print; by default 10")->type_name("N");
+  command.add_option("--timeout", flags.timeout, "How long to look; by default 1m")->type_name("DURATION");
+}
+
+void add_record_flags(CLI::App& command, RecordFlags& flags) {
+  command.add_option("TOPIC", flags.topic, "One that the app reads")->required();
+  command.add_option("PARTITION", flags.partition)->type_name("N")->required();
+  command.add_option("OFFSET", flags.offset)->type_name("N")->required();
+}
+
+void add_tap_and_skip(CLI::App& app, Flags& flags, const Program& program) {
+  CLI::App& tapping = *app.add_subcommand("tap", kTapSummary);
+  add_address(tapping, flags.address);
+  add_tap_flags(tapping, flags.tap);
+  explain(tapping, std::string(kTapNote) + "\n" + kTokenNote,
+          {"millrace tap --worker 127.0.0.1:8080 orders/filter",
+           "millrace tap --worker 127.0.0.1:8080 orders/stream --filter 'value.amount > 100' --limit 3"});
+  tapping.callback([&] {
+    check_tap_flags(flags.tap);
+    WorkerClient worker(WorkerClient::from_flag(flags.address));
+    tap(worker, flags.tap);
+  });
+
+  CLI::App& skipping = *app.add_subcommand("skip", kSkipSummary);
+  add_record_flags(skipping, flags.skip.record);
+  skipping.add_option("--app", flags.skip.manifest, "The StreamApp manifest")->type_name("FILE")->required();
+  add_connection(skipping, flags.skip.connection, flags.termination_log);
+  add_policy(skipping, flags.skip.connection);
+  explain(skipping, std::string(kSkipNote) + "\nFor an app that the operator runs, use `kubectl millrace skip`.",
+          {"millrace skip orders 3 1042 --app app.yaml"});
+  skipping.callback([&] { skip(flags.skip, program); });
+}
+
 void add_commands(CLI::App& app, Flags& flags, const Program& program) {
   add_offline_commands(app, flags, program);
   add_run(app, flags.run, program);
   add_test(app, flags.test, program);
   add_worker(app, flags, program);
   add_status_and_query(app, flags);
+  add_tap_and_skip(app, flags, program);
   add_snapshot(app, flags);
   add_maintenance(app, flags, program);
   explain(app, kExitStatus, {"millrace validate app.yaml", "millrace worker app.yaml", "millrace status --help"});
@@ -316,6 +372,22 @@ void add_plugin_commands(CLI::App& app, Flags& flags) {
            "kubectl millrace query orders counts --from-key a --to-key m --limit 10",
            "kubectl millrace query orders by-region eu --from 2025-03-01T12:00:00Z"});
   querying.callback([&] { kubectl::query(flags.in_cluster, flags.query); });
+
+  CLI::App& describing = add("describe", "Show a running app's topology, with each step's figures");
+  describing.add_option("--format", flags.format, "By default text")->check(CLI::IsMember({"text", "mermaid"}));
+  explain(describing, "", {"kubectl millrace describe orders --format mermaid"});
+  describing.callback([&] { kubectl::describe(flags.in_cluster, flags.format); });
+
+  CLI::App& tapping = add("tap", kTapSummary);
+  add_tap_flags(tapping, flags.tap);
+  explain(tapping, kTapNote, {"kubectl millrace tap orders revenue/filter --filter 'value.amount > 100' --limit 3"});
+  tapping.callback([&] { kubectl::tap(flags.in_cluster, flags.tap); });
+
+  CLI::App& skipping = add("skip", kSkipSummary);
+  add_record_flags(skipping, flags.skip.record);
+  add_timeout(skipping, flags.skip_timeout);
+  explain(skipping, std::string(kSkipNote) + " It leaves an Event.", {"kubectl millrace skip revenue orders 3 1042"});
+  skipping.callback([&] { kubectl::skip(flags.in_cluster, flags.skip.record, flags.skip_timeout); });
 
   CLI::App& taking = add("snapshot", "Have an app take a snapshot, and wait for it");
   add_take_flags(taking, flags.take);

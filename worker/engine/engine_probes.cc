@@ -81,9 +81,7 @@ ErrorAction Engine::apply_policy(const Failure& failure) const {
   try {
     return decide(plan_.options.on_error, failure, to_skip);
   } catch (const RecordFailure&) {
-    if (to_skip && original_source() == nullptr) {
-      probes_->failed_later.lock()->insert({std::string(to_skip->topic), to_skip->partition, to_skip->offset});
-    }
+    if (to_skip && original_source() == nullptr) probes_->note_failure(*to_skip);
     throw;
   }
 }

@@ -66,7 +66,7 @@ class GlobalLoader final : public GlobalTableLoader {
       if (respells_keys_ && is_outdated(key, partition, record.timestamp)) return std::nullopt;
       if (probe_.watched) {
         const StepProbe::Pause pause(probe_);
-        probe_.offer(record, position);
+        probe_.offer(record);
       }
       if (source_.keep_of_row && !record.value.is_null()) record.value = source_.keep_of_row(record).owned();
       if (record.value.is_null()) return state::ChangelogRecord{key, std::nullopt, record.timestamp};
@@ -79,10 +79,19 @@ class GlobalLoader final : public GlobalTableLoader {
     } catch (const expr::ValueError& error) {
       const Failure failure{Stage::kDecode, &node_.at, error.what(), position, input.key, input.value};
       // Every worker reads this record at every start, and outside any transaction, so it cannot be a dead letter.
-      decide(policy_, failure, probes_ != nullptr ? failure.position : std::nullopt);
+      apply_policy(failure);
       drops_.count(ErrorAction::kSkip);
       if (!std::exchange(warned_, true)) log::warn("left out of a global table: {}", describe_failure(failure));
       return std::nullopt;
+    }
+  }
+
+  void apply_policy(const Failure& failure) {
+    try {
+      decide(policy_, failure, probes_ != nullptr ? failure.position : std::nullopt);
+    } catch (const RecordFailure&) {
+      if (probes_ != nullptr) probes_->note_failure(*failure.position);
+      throw;
     }
   }
 

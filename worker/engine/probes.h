@@ -8,12 +8,14 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/base/guarded.h"
 #include "common/base/published.h"
 #include "worker/engine/taps.h"
 #include "worker/expr/eval/field_watcher.h"
+#include "worker/plan/definitions.h"
 #include "worker/plan/step_names.h"
 
 namespace millrace::topology {
@@ -60,9 +62,14 @@ class Probes {
   // Every step, in the order of `step_names`.
   [[nodiscard]] std::vector<StepReport> report() const;
 
+  // For a record that stops the worker, though no committed offset shows that it has yet to be processed.
+  void note_failure(const Position& record) {
+    failures_.lock()->insert({std::string(record.topic), record.partition, record.offset});
+  }
+  Skips take_failures() { return std::exchange(*failures_.lock(), {}); }
+
   Taps taps;
   Published<Skips> skips;
-  Guarded<Skips> failed_later;  // Records that have stopped an engine after their source had passed them on.
 
  private:
   struct Step {
@@ -75,6 +82,7 @@ class Probes {
   const TimeSource& clock_;
   std::vector<StepName> names_;
   Guarded<std::map<std::size_t, Step>> steps_;
+  Guarded<Skips> failures_;
 };
 
 }  // namespace millrace::topology

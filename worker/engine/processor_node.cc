@@ -13,12 +13,12 @@ using processors::kNoTime;
 
 void Engine::ProcessorNode::send_watched(std::span<const Link> targets, const Record& record) {
   const StepProbe::Pause pause(probe);
-  probe.offer(record, position());
+  probe.offer(record);
   for (const Link& link : targets) follow_watched(link, record);
 }
 
 void Engine::ProcessorNode::follow_watched(const Link& link, const Record& record) {
-  if (link.child->planned.is_sink()) link.child->probe.offer(record, position());
+  if (link.child->planned.is_sink()) link.child->probe.offer(record);
   follow(link, record);
 }
 

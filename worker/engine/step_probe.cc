@@ -97,8 +97,8 @@ void StepProbe::set_tapped(bool tapped, bool feeds_tap) {
   watched = sampling_ || tapped || feeds_tap;
 }
 
-void StepProbe::offer(const Record& record, const std::optional<Position>& position) {
-  if (tapped_ && !probes_->taps.offer(step_, record, position)) set_tapped(false, feeds_tap_);
+void StepProbe::offer(const Record& record) {
+  if (tapped_ && !probes_->taps.offer(step_, record)) set_tapped(false, feeds_tap_);
 }
 
 void StepProbe::report(const DropCounter& drops, bool is_sink) {

@@ -84,7 +84,7 @@ class StepProbe {
   // `feeds_tap` says that a sink after it is tapped: a sink sends nothing on, so its parents offer its records.
   void set_tapped(bool tapped, bool feeds_tap);
   // Shows the record to the step's taps, if it has any.
-  void offer(const Record& record, const std::optional<Position>& position);
+  void offer(const Record& record);
 
   // Adds what is new to the worker's totals. A sink's records out are those that it has not dropped.
   void report(const DropCounter& drops, bool is_sink);

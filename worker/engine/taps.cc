@@ -54,7 +54,7 @@ std::set<std::size_t> Taps::tapped_steps() {
   return steps;
 }
 
-bool Taps::offer(std::size_t step, const Record& record, const std::optional<Position>& position) {
+bool Taps::offer(std::size_t step, const Record& record) {
   std::chrono::nanoseconds charged_to = clock_.thread_times().cpu;
   std::vector<std::shared_ptr<Tap>> looking;
   {
@@ -67,7 +67,7 @@ bool Taps::offer(std::size_t step, const Record& record, const std::optional<Pos
     std::optional<std::string> line;
     std::optional<std::string> failure;
     try {
-      line = tap->render(record, position);
+      line = tap->render(record);
     } catch (const std::exception& error) {
       failure = std::string(error.what()).substr(0, kMaxFailureBytes);
     }

@@ -14,7 +14,7 @@
 
 #include "common/base/guarded.h"
 #include "common/base/scheduler.h"
-#include "worker/plan/definitions.h"
+#include "worker/plan/record.h"
 
 namespace millrace::topology {
 
@@ -29,9 +29,9 @@ class Taps {
   static constexpr int kCpuPercent = 2;
   static constexpr std::chrono::milliseconds kMostSavedCpu{50};
 
-  // Gives the line to show, or nothing for a record that the filter refuses. It may throw any std::exception. The
-  // position is that of the record in hand. Threads call it at once.
-  using Render = std::function<std::optional<std::string>(const Record&, const std::optional<Position>&)>;
+  // Gives the line to show, or nothing for a record that the filter refuses. It may throw any std::exception. Threads
+  // call it at once.
+  using Render = std::function<std::optional<std::string>(const Record&)>;
 
   // Since the last poll.
   struct Catch {
@@ -53,7 +53,7 @@ class Taps {
   // The steps whose records are wanted now.
   std::set<std::size_t> tapped_steps();
   // Says whether to offer more before asking `tapped_steps` again.
-  bool offer(std::size_t step, const Record& record, const std::optional<Position>& position);
+  bool offer(std::size_t step, const Record& record);
 
  private:
   struct Tap {

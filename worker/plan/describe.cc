@@ -1,8 +1,11 @@
+#include "worker/plan/describe.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <array>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "common/api/topic_pattern.h"
@@ -62,7 +65,11 @@ std::string store_line(const state::StoreDefinition& store) {
   return line + ")";
 }
 
-std::string describe_task(const LogicalPlan& plan, const TaskWiring& task) {
+std::span<const std::string> notes_at(const StepNotes& notes, std::size_t step) {
+  return notes.empty() ? std::span<const std::string>() : notes.at(step);
+}
+
+std::string describe_task(const LogicalPlan& plan, const TaskWiring& task, const StepNotes& notes) {
   std::map<NodeId, std::size_t> numbers;
   for (const NodeId id : task.nodes) numbers.emplace(id, numbers.size() + 1);
   std::string text = fmt::format("Sub-topology {}\n", task.subtopology.name);
@@ -77,6 +84,7 @@ std::string describe_task(const LogicalPlan& plan, const TaskWiring& task) {
     for (const Cel& cel : expressions_of(node.step)) {
       text += fmt::format("        {}: {}\n", on_one_line(cel.name), on_one_line(cel.expression.source()));
     }
+    for (const std::string& note : notes_at(notes, id)) text += fmt::format("        = {}\n", on_one_line(note));
   }
   return text + '\n';
 }
@@ -130,6 +138,16 @@ std::string mermaid_text(std::string_view text) {
   return quoted + '"';
 }
 
+// A box's lines.
+std::string mermaid_text(std::string_view first, std::span<const std::string> notes) {
+  std::string quoted = mermaid_text(first);
+  for (const std::string& note : notes) {
+    quoted.pop_back();
+    quoted += "<br>" + mermaid_text(note).substr(1);
+  }
+  return quoted;
+}
+
 // Topics and stores are drawn once each, outside the sub-topologies.
 class Diagram {
  public:
@@ -154,7 +172,10 @@ class Diagram {
 
 }  // namespace
 
-std::string describe_text(const Graph& graph) {
+std::string describe_text(const Graph& graph) { return describe_text(graph, {}); }
+std::string describe_mermaid(const Graph& graph) { return describe_mermaid(graph, {}); }
+
+std::string describe_text(const Graph& graph, const StepNotes& notes) {
   const LogicalPlan& plan = graph.for_workers();
   const Layout& layout = graph.layout();
   std::string text;
@@ -165,7 +186,7 @@ std::string describe_text(const Graph& graph) {
                                       : topic.topic);
   }
   for (const TaskWiring& task : plan.tasks) {
-    text += describe_task(plan, task);
+    text += describe_task(plan, task, notes);
     for (const state::StoreDefinition& store : task.subtopology.stores) {
       stores.push_back(store_line(store));
       if (store.logged) topics.push_back(changelog_topic(graph.options().application_id, store.name));
@@ -174,8 +195,12 @@ std::string describe_text(const Graph& graph) {
   std::vector<std::string> reasons;
   for (const PlacedRepartition& repartition : plan.repartitions) reasons.push_back(explain(plan, repartition));
   std::vector<std::string> globals;
-  for (const GlobalTable& table : layout.global_tables)
-    globals.push_back(store_line(table.store) + " from " + table.topic);
+  for (const GlobalTable& table : layout.global_tables) {
+    std::string line = store_line(table.store) + " from " + table.topic;
+    for (const std::string& note : notes_at(notes, plan.nodes.size() + globals.size()))
+      line += "\n    = " + on_one_line(note);
+    globals.push_back(std::move(line));
+  }
   std::vector<std::string> groups;
   for (const std::vector<std::string>& group : layout.copartitioned)
     groups.push_back(fmt::to_string(fmt::join(group, ", ")));
@@ -185,7 +210,7 @@ std::string describe_text(const Graph& graph) {
   return text;
 }
 
-std::string describe_mermaid(const Graph& graph) {
+std::string describe_mermaid(const Graph& graph, const StepNotes& notes) {
   const LogicalPlan& plan = graph.for_workers();
   const auto id = [](std::size_t node) { return "step" + std::to_string(node); };
   std::string text = "flowchart TD\n";
@@ -194,7 +219,7 @@ std::string describe_mermaid(const Graph& graph) {
     text += fmt::format("  subgraph part{}[{}]\n", task.nodes.front(), mermaid_text(task.subtopology.name));
     for (const std::size_t index : task.nodes) {
       const Node& node = plan.nodes[index];
-      text += fmt::format("    {}[{}]\n", id(index), mermaid_text(label_of(node)));
+      text += fmt::format("    {}[{}]\n", id(index), mermaid_text(label_of(node), notes_at(notes, index)));
       for (const std::string& topic : node.topics_read()) diagram.link(diagram.topic(topic), "-->", id(index));
       for (const std::size_t child : successors(node)) diagram.link(id(index), "-->", id(child));
       for (const std::string& store : node.stores) diagram.link(id(index), "-.-", diagram.store(store));
@@ -202,9 +227,12 @@ std::string describe_mermaid(const Graph& graph) {
     }
     text += "  end\n";
   }
+  std::size_t step = plan.nodes.size();
   for (const GlobalTable& table : graph.layout().global_tables) {
     const std::string topic = diagram.topic(table.topic);
-    diagram.link(topic, "-->", diagram.store(table.store.name));
+    const auto lines = notes_at(notes, step++);
+    const std::string arrow = lines.empty() ? "-->" : "-->|" + mermaid_text(lines.front(), lines.subspan(1)) + "|";
+    diagram.link(topic, arrow, diagram.store(table.store.name));
   }
   return text + diagram.text();
 }

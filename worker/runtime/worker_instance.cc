@@ -138,8 +138,7 @@ WorkerState WorkerInstance::step(const Orders& orders) {
 // The committed offsets would tell `millrace skip` that these records have been processed.
 void WorkerInstance::record_failures() {
   std::vector<assignment::ControlRecord> records;
-  const topology::Skips failed = std::exchange(*links_.probes.failed_later.lock(), {});
-  for (const auto& [topic, partition, offset] : failed) {
+  for (const auto& [topic, partition, offset] : links_.probes.take_failures()) {
     const auto identity = entry_.topics.identities.find(topic);
     if (identity == entry_.topics.identities.end()) continue;
     records.push_back(assignment::failure_record({topic, identity->second.id, partition, offset}));

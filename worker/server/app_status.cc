@@ -15,6 +15,7 @@ struct Heard {
   json worker = json::object();
   std::map<std::pair<std::string, std::string>, json> tasks;  // By id and role.
   runtime::DropCounts dropped;
+  Steps steps;
 };
 
 Heard unreachable(const std::string& why) {
@@ -35,6 +36,8 @@ Heard read_answer(const InstanceId& asked, const StatusAnswer& answer) {
     Heard heard;
     for (const char* field : {"name", "state", "leader"}) heard.worker[field] = status.at(field);
     if (status.contains("problem")) heard.worker["problem"] = status.at("problem");
+    if (status.contains("dropped")) add_drops(heard.dropped, status.at("dropped").dump());
+    if (status.contains("steps")) add_steps(heard.steps, status.at("steps").dump());
     for (json task : status.at("tasks")) {
       const std::pair key(task.at("id").get<std::string>(), task.at("role").get<std::string>());
       if (task.contains("dropped")) add_drops(heard.dropped, task.at("dropped").dump());
@@ -99,7 +102,19 @@ json total_drops(const std::map<InstanceId, Heard>& all) {
   return json::parse(drops_json(totals));
 }
 
+Steps total_steps(const std::map<InstanceId, Heard>& all) {
+  Steps totals;
+  for (const auto& [instance, heard] : all) add_steps(totals, steps_json(heard.steps));
+  return totals;
+}
+
 }  // namespace
+
+Steps app_steps(const std::map<InstanceId, StatusAnswer>& answers) {
+  std::map<InstanceId, Heard> all;
+  for (const auto& [instance, answer] : answers) all[instance] = read_answer(instance, answer);
+  return total_steps(all);
+}
 
 std::string app_status_json(const std::string& application_id, const assignment::Assignment& assignment,
                             const std::map<InstanceId, StatusAnswer>& answers) {
@@ -114,6 +129,7 @@ std::string app_status_json(const std::string& application_id, const assignment:
     app["tasks"].push_back(task_object(to_string(task), assigned, all));
   if (const std::optional<std::int64_t> lag = total_lag(app["tasks"])) app["lag"] = *lag;
   if (json dropped = total_drops(all); !dropped.empty()) app["dropped"] = std::move(dropped);
+  if (const Steps steps = total_steps(all); !steps.empty()) app["steps"] = json::parse(steps_json(steps));
   return app.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "worker/assignment/protocol.h"
+#include "worker/server/steps.h"
 
 namespace millrace::server {
 
@@ -17,5 +18,8 @@ struct StatusAnswer {
 // has an entry for each of the assignment's workers, and may have others.
 std::string app_status_json(const std::string& application_id, const assignment::Assignment& assignment,
                             const std::map<assignment::InstanceId, StatusAnswer>& answers);
+
+// Added up over the workers that have answered.
+Steps app_steps(const std::map<assignment::InstanceId, StatusAnswer>& answers);
 
 }  // namespace millrace::server

@@ -1,10 +1,12 @@
 #include "worker/server/metrics_view.h"
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 
 #include "common/base/metrics.h"
 #include "worker/assignment/control_record.h"
+#include "worker/server/steps.h"
 
 namespace millrace::server {
 namespace {
@@ -66,7 +68,7 @@ void add_worker(Families& out, const WorkerStatus& status) {
   }
 }
 
-void add_tasks(Families& out, const std::vector<TaskStatus>& tasks) {
+void add_tasks(Families& out, const std::vector<TaskStatus>& tasks, const Steps& steps) {
   // `measure` gives nothing for a task that has no such figure.
   const auto per_task = [&](const char* name, metrics::Type type, const char* help, auto measure) {
     auto& samples = out.add(name, type, help);
@@ -93,12 +95,39 @@ void add_tasks(Families& out, const std::vector<TaskStatus>& tasks) {
 
   auto& drops =
       out.add("millrace_dropped_records_total", kCounter, "Records that a step dropped, since the task started here.");
-  for (const TaskStatus& task : tasks) {
-    for (const auto& [cause, records] : task.dropped) {
-      drops.push_back({{{"task", task.id}, {"flow", cause.flow}, {"step", cause.step}, {"reason", cause.reason}},
+  const auto add_drops = [&](const std::string& task, const runtime::DropCounts& counts) {
+    for (const auto& [cause, records] : counts) {
+      drops.push_back({{{"task", task}, {"flow", cause.flow}, {"step", cause.step}, {"reason", cause.reason}},
                        static_cast<double>(records)});
     }
-  }
+  };
+  for (const TaskStatus& task : tasks) add_drops(task.id, task.dropped);
+  add_drops("global", drops_of_global_tables(steps));
+}
+
+// With no label for the task, so that the series are as many as the steps, however many partitions there are.
+void add_step_figures(Families& out, const Steps& steps) {
+  using topology::StepReport;
+  const auto per_step = [&](const char* name, metrics::Type type, const char* help, auto measure) {
+    auto& samples = out.add(name, type, help);
+    for (const StepReport& step : steps) {
+      samples.push_back({{{"flow", step.name.flow}, {"step", step.name.step}}, static_cast<double>(measure(step))});
+    }
+  };
+  per_step("millrace_step_records_in_total", kCounter, "Records that reached the step on this worker.",
+           [](const StepReport& step) { return step.counts.in; });
+  per_step("millrace_step_records_out_total", kCounter, "Records that it sent on, or wrote.",
+           [](const StepReport& step) { return step.counts.out; });
+  per_step("millrace_step_records_dropped_total", kCounter, "Records that it dropped, for any reason.",
+           [](const StepReport& step) {
+             std::uint64_t total = 0;
+             for (const auto& [reason, records] : step.counts.dropped) total += records;
+             return total;
+           });
+  per_step("millrace_step_cpu_seconds_total", kCounter, "Its own CPU time, estimated from samples.",
+           [](const StepReport& step) { return std::chrono::duration<double>(step.counts.cpu).count(); });
+  per_step("millrace_step_missing_fields", kGauge, "Fields that its expressions read and that no record has had.",
+           [](const StepReport& step) { return step.missing_fields.size(); });
 }
 
 void add_watermarks(Families& out, const std::vector<TaskStatus>& tasks) {
@@ -181,7 +210,9 @@ std::string metrics_text(const runtime::Worker& worker, const std::string& appli
   const auto snapshots = worker.takes_snapshots() ? worker.snapshots() : std::nullopt;
   Families out;
   add_worker(out, status);
-  add_tasks(out, status.tasks);
+  const Steps steps = worker.probes()->report();
+  add_tasks(out, status.tasks, steps);
+  add_step_figures(out, steps);
   add_watermarks(out, status.tasks);
   add_statistics(out, worker.statistics(), status);
   add_newest_snapshots(out, snapshots.value_or(assignment::SnapshotSummary()), status);

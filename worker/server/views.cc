@@ -181,8 +181,8 @@ std::string visible_bytes(const processors::StoreSpec& store, std::string_view s
   return std::string(serde::encode(*format, row, bytes).value_or(stored));
 }
 
-std::string status_json(const runtime::WorkerStatus& status, std::string_view description,
-                        const api::TopicUse& topics) {
+std::string status_json(const runtime::WorkerStatus& status, std::string_view description, const api::TopicUse& topics,
+                        const Steps& steps) {
   JsonObject object;
   object.text("name", status.name).text("incarnation", status.instance).text("state", to_string(status.state));
   if (const auto& problem = status.problem) {
@@ -197,6 +197,8 @@ std::string status_json(const runtime::WorkerStatus& status, std::string_view de
       .flag("tasksMoving", status.tasks_moving)
       .list("tasks", status.tasks, task_object)
       .text_if_any("layoutVersion", status.layout_version);
+  object.json("steps", steps_json(steps));
+  if (const auto drops = drops_of_global_tables(steps); !drops.empty()) object.json("dropped", drops_json(drops));
   if (status.measured) object.json("measured", measured_object(*status.measured).str());
   const auto topic_object = [](const std::string& topic) { return JsonObject().text("topic", topic); };
   object.list("reads", topics.read, topic_object).list("writes", topics.written, topic_object);

@@ -10,13 +10,14 @@
 #include "worker/engine/processors/tables.h"
 #include "worker/runtime/config/status.h"
 #include "worker/server/queries.h"
+#include "worker/server/steps.h"
 
 // Between the text of the routes and the values behind them. Nothing here does I/O.
 namespace millrace::server {
 
 // `description` is a JSON object.
 std::string status_json(const runtime::WorkerStatus& status, std::string_view description,
-                        const api::TopicUse& topics = {});
+                        const api::TopicUse& topics = {}, const Steps& steps = {});
 std::string snapshots_json(const assignment::SnapshotSummary& summary);
 std::string error_json(std::string_view message);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <stdexcept>
 
 #include "common/api/topology_description.h"
 #include "common/base/metrics.h"
@@ -11,7 +12,10 @@
 #include "worker/plan/topology_description.h"
 #include "worker/serde/registry/error.h"
 #include "worker/server/metrics_view.h"
+#include "worker/server/steps.h"
+#include "worker/server/tap.h"
 #include "worker/server/views.h"
+#include "worker/value/json.h"
 
 namespace millrace::server {
 namespace {
@@ -26,6 +30,11 @@ http::Response error(int status, std::string_view message, std::pair<std::string
   http::Response response = json(status, error_json(message));
   if (!header.first.empty()) response.headers.push_back(std::move(header));
   return response;
+}
+
+http::Response too_busy() {
+  return error(503, fmt::format("this worker is busy with {} such requests; try again", AppSurvey::kMaxRunning),
+               {"Retry-After", "1"});
 }
 
 http::Response probe(bool passes, std::string_view otherwise) {
@@ -50,6 +59,9 @@ enum class Route : std::uint8_t {
   kMetrics,
   kStatus,
   kApp,
+  kDescribe,
+  kTap,
+  kPeerTap,
   kKey,
   kRange,
   kDrain,
@@ -61,12 +73,19 @@ enum class Route : std::uint8_t {
 };
 
 std::optional<Route> route_of(const Path& path) {
-  static const std::map<Path, Route> kFixed = {
-      {{"healthz"}, Route::kHealth},          {{"readyz"}, Route::kReady},
-      {{"metrics"}, Route::kMetrics},         {Path({"v1", "status"}), Route::kStatus},
-      {Path({"v1", "drain"}), Route::kDrain}, {Path({"v1", "standbys"}), Route::kStandbys},
-      {{"v1", "peer", "read"}, Route::kPeer}, {Path({"v1", "snapshots"}), Route::kSnapshots},
-      {Path({"v1", "app"}), Route::kApp},     {Path({"v1", "successor"}), Route::kSuccessor}};
+  static const std::map<Path, Route> kFixed = {{{"healthz"}, Route::kHealth},
+                                               {{"readyz"}, Route::kReady},
+                                               {{"metrics"}, Route::kMetrics},
+                                               {Path({"v1", "status"}), Route::kStatus},
+                                               {Path({"v1", "drain"}), Route::kDrain},
+                                               {Path({"v1", "standbys"}), Route::kStandbys},
+                                               {{"v1", "peer", "read"}, Route::kPeer},
+                                               {Path({"v1", "snapshots"}), Route::kSnapshots},
+                                               {Path({"v1", "describe"}), Route::kDescribe},
+                                               {Path({"v1", "tap"}), Route::kTap},
+                                               {{"v1", "peer", "tap"}, Route::kPeerTap},
+                                               {Path({"v1", "app"}), Route::kApp},
+                                               {Path({"v1", "successor"}), Route::kSuccessor}};
   if (const auto found = kFixed.find(path); found != kFixed.end()) return found->second;
   if (path.size() == 3 && path[0] == "v1" && path[1] == "snapshots") return Route::kSnapshotRequest;
   if (path.size() < 4 || path[0] != "v1" || path[1] != "stores") return std::nullopt;
@@ -78,6 +97,7 @@ std::optional<Route> route_of(const Path& path) {
 // The method that the route takes; of several, `asked` if that is one.
 const char* method_of(Route route, std::string_view asked) {
   if (route == Route::kSnapshotRequest) return asked == "DELETE" ? "DELETE" : "PUT";
+  if (route == Route::kTap || route == Route::kPeerTap) return "POST";
   if (route == Route::kDrain) return asked == "DELETE" ? "DELETE" : "POST";
   return route == Route::kStandbys || route == Route::kSuccessor || route == Route::kPeer ? "POST" : "GET";
 }
@@ -136,9 +156,13 @@ http::Response WorkerServer::dispatch(const http::Request& request) {
       return {.content_type = metrics::kContentType, .body = metrics_text(worker_, graph_->options().application_id)};
     case Route::kStatus:
       return json(200, status_json(worker_.status(), api::to_text(worker_.description()),
-                                   topology::topic_use(graph_->layout())));
+                                   topology::topic_use(graph_->layout()), worker_.probes()->report()));
     case Route::kApp:
-      return app_status();
+    case Route::kDescribe:
+      return app_status(request, route == Route::kDescribe);
+    case Route::kTap:
+    case Route::kPeerTap:
+      return tap(request, route == Route::kTap);
     case Route::kDrain:
       if (request.method == "DELETE") {
         worker_.resume();
@@ -166,16 +190,58 @@ http::Response WorkerServer::dispatch(const http::Request& request) {
   return query(request, std::nullopt);
 }
 
-http::Response WorkerServer::app_status() {
+http::Response WorkerServer::app_status(const http::Request& request, bool as_picture) {
   const assignment::Assignment assignment = worker_.assignment();
   const runtime::WorkerStatus own = worker_.status();
   auto answers = survey_.ask_others(assignment, own.instance);
-  if (!answers) {
-    return error(503, fmt::format("this worker is busy with {} such requests; try again", AppSurvey::kMaxRunning),
-                 {"Retry-After", "1"});
+  if (!answers) return too_busy();
+  const std::shared_ptr<const topology::Probes> probes = worker_.probes();
+  (*answers)[own.instance] = {.body = status_json(own, "{}", {}, probes->report())};
+  if (!as_picture) return json(200, app_status_json(graph_->options().application_id, assignment, *answers));
+
+  const std::string format = request.query.contains("format") ? request.query.at("format") : "text";
+  if (format != "text" && format != "mermaid") return error(400, "'format' must be text or mermaid");
+  std::string text = describe_steps(probes->graph(), app_steps(*answers), format == "mermaid");
+  for (const auto& [instance, answer] : *answers) {
+    if (answer.failure.empty()) continue;
+    text += fmt::format("\n{}The figures leave out worker {}: {}\n", format == "mermaid" ? "%% " : "",
+                        assignment.workers.at(instance).name, answer.failure);
   }
-  (*answers)[own.instance] = {.body = status_json(own, "{}")};
-  return json(200, app_status_json(graph_->options().application_id, assignment, *answers));
+  std::string quoted;
+  expr::append_json_string(quoted, text);
+  return json(200, R"({"text":)" + quoted + "}");
+}
+
+http::Response WorkerServer::tap(const http::Request& request, bool of_all_workers) {
+  const std::shared_ptr<topology::Probes> probes = worker_.probes();
+  const topology::LogicalPlan& plan = probes->graph().for_workers();
+  TapRequest asked;
+  std::size_t step = 0;
+  topology::Taps::Render render;
+  try {
+    asked = parse_tap_request(request.body);
+    step = topology::find_step(plan, asked.step);
+    render = tap_renderer(asked.filter);
+  } catch (const std::invalid_argument& bad) {
+    return error(400, bad.what());
+  }
+  const auto caught = probes->taps.poll(asked.id, step, asked.limit, std::move(render));
+  if (!caught) {
+    return error(409, fmt::format("{} taps are open on this worker; end one, and wait {} s", topology::Taps::kMaxTaps,
+                                  topology::Taps::kLeaseMs / 1000));
+  }
+  if (!of_all_workers) return json(200, catch_json(*caught));
+
+  const assignment::Assignment assignment = worker_.assignment();
+  const runtime::WorkerStatus own = worker_.status();
+  auto others = tap_survey_.ask_others(assignment, own.instance, {"/v1/peer/tap", request.body});
+  std::map<std::string, StatusAnswer> answers;
+  for (const auto& [instance, worker] : assignment.workers) {
+    if (instance == own.instance) continue;
+    answers[worker.name] = others ? std::move(others->at(instance)) : StatusAnswer{.failure = "too many taps at once"};
+  }
+  answers[own.name] = {.body = catch_json(*caught)};
+  return json(200, merged_catch_json(topology::step_names(plan)[step].text(), answers, asked.limit));
 }
 
 http::Response WorkerServer::snapshots(const http::Request& request) {

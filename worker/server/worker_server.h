@@ -28,7 +28,8 @@ class WorkerServer {
  private:
   [[nodiscard]] http::Response handle(const http::Request& request);
   [[nodiscard]] http::Response dispatch(const http::Request& request);
-  [[nodiscard]] http::Response app_status();
+  [[nodiscard]] http::Response app_status(const http::Request& request, bool as_picture);
+  [[nodiscard]] http::Response tap(const http::Request& request, bool of_all_workers);
   http::Response snapshots(const http::Request& request);
   [[nodiscard]] http::Response query(const http::Request& request, std::optional<std::string_view> key);
 
@@ -37,7 +38,8 @@ class WorkerServer {
   std::string token_;
   Queries queries_;
   AppSurvey survey_;
-  http::Server server_;  // Last, since its threads use the rest.
+  AppSurvey tap_survey_{token_};  // So that taps leave status its share.
+  http::Server server_;           // Last, since its threads use the rest.
 };
 
 }  // namespace millrace::server

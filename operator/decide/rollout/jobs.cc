@@ -76,7 +76,7 @@ Maintenance record_reset(const Observed& observed, const Json& job, RolloutStatu
 const Json* remove_other_jobs(const Observed& observed, const Json* own, Actions& actions) {
   const Json* busy = nullptr;
   for (const Json& job : observed.jobs) {
-    if (&job == own || !is_owned_by(job, observed.app)) continue;
+    if (&job == own || !is_owned_by(job, observed.app) || !annotation(job, api::kSkipAnnotation).empty()) continue;
     if (is_at_work(observed, job)) {
       busy = &job;
       end_failed_try(observed, job, actions);

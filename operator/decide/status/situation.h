@@ -42,6 +42,7 @@ struct Situation {
   // These start as they are stored, and the decisions update them.
   ScalingStatus scaling;
   RolloutStatus rollout;
+  std::optional<api::SkipStatus> last_skip;
 };
 
 // Over all workers.

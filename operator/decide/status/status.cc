@@ -83,6 +83,7 @@ Status next_status(const Observed& observed, const Situation& situation) {
                 .ready_replicas = totals.ready,
                 .selector = worker_selector(observed.app),
                 .dropped = dropped_status(count_drops(situation.workers), stored.dropped, observed.now),
+                .last_skip = situation.last_skip,
                 .scaling = situation.scaling,
                 .rollout = situation.rollout,
                 .tenancy = observed.admission.status == TenancyStatus() ? stored.tenancy : observed.admission.status,
@@ -99,7 +100,7 @@ Status next_status(const Observed& observed, const Situation& situation) {
 // Whether they differ in what later decisions depend on, and not only in what the workers report.
 bool decisions_differ(const Status& one, const Status& other) {
   return one.observed_generation != other.observed_generation || one.scaling != other.scaling ||
-         one.rollout != other.rollout || one.tenancy != other.tenancy;
+         one.rollout != other.rollout || one.tenancy != other.tenancy || one.last_skip != other.last_skip;
 }
 
 void add_condition_events(const Observed& observed, const Status& status, Actions& actions) {

@@ -157,6 +157,18 @@ std::string drops_table(const json& app) {
   return table({"DROPPED", "REASON", "FLOW", "STEP"}, std::move(rows));
 }
 
+std::string steps_table(const json& app) {
+  std::vector<Row> rows;
+  for (const json& step : app.value("steps", json::array())) {
+    std::int64_t dropped = 0;
+    for (const json& records : step.at("dropped")) dropped += records.get<std::int64_t>();
+    rows.push_back({step.value("flow", "") + "/" + step.value("step", ""), std::to_string(count_of(step, "in")),
+                    std::to_string(count_of(step, "out")), std::to_string(dropped),
+                    fmt::format("{:.0f}%", 100 * step.value("cpuShare", 0.0))});
+  }
+  return table({"STEP", "IN", "OUT", "DROPPED", "CPU"}, std::move(rows));
+}
+
 // It rounds down, so that only what is done shows as done.
 std::string bar(double done, double total) {
   const auto percent = static_cast<std::size_t>(total > 0 ? std::clamp(100 * done / total, 0.0, 100.0) : 0.0);
@@ -206,6 +218,11 @@ std::string notes(const json& app, const std::vector<Copy>& copies) {
     if (copy.status->value("state", "") != "restoring" || !copy.status->contains("restoreNote")) continue;
     add(fmt::format("{} on {}: {}", copy.task, copy.worker, copy.status->value("restoreNote", "")));
   }
+  for (const json& step : app.value("steps", json::array())) {
+    for (const json& warning : step.value("missingFields", json::object())) {
+      add(fmt::format("{}/{}: {}", step.value("flow", ""), step.value("step", ""), warning.get<std::string>()));
+    }
+  }
   return text.empty() ? "" : "\n" + text;
 }
 
@@ -220,7 +237,7 @@ std::string status_text(std::string_view text) {
   const json app = json::parse(text);
   const std::vector<Copy> copies = copies_of(app);
   return summary(app, copies) + workers_table(app, copies) + tasks_table(app) + watermarks_table(copies) +
-         restores_table(copies) + drops_table(app) + notes(app, copies);
+         restores_table(copies) + steps_table(app) + drops_table(app) + notes(app, copies);
 }
 
 }  // namespace millrace::cli

@@ -102,6 +102,13 @@ std::unique_ptr<Tunnel> open_tunnel(const Kubectl& kubectl, const std::string& a
   }
 }
 
+std::unique_ptr<Tunnel> tunnel_to(const Kubectl& kubectl, const std::string& app) {
+  const App resource = find_app(kubectl, app);
+  const std::vector<std::string> workers = running_workers(pods_of(kubectl, resource));
+  if (workers.empty()) throw std::runtime_error(why_no_workers(resource));
+  return open_tunnel(kubectl, app, workers);
+}
+
 // Polls until the request has ended or time is up, printing each new message.
 RequestState follow(Millis timeout_ms, const std::function<RequestState()>& look) {
   const Millis deadline = steady_clock_ms() + timeout_ms;
@@ -150,11 +157,37 @@ void status(const AppFlags& app, const StatusFlags& flags) {
 
 void query(const AppFlags& app, const QueryFlags& flags) {
   const std::string path = query_path(flags);
+  print_rows(tunnel_to(Kubectl(app.cluster), app.name)->worker(), path, flags.limit);
+}
+
+void describe(const AppFlags& app, const std::string& format) {
+  describe_running(tunnel_to(Kubectl(app.cluster), app.name)->worker(), format);
+}
+
+void tap(const AppFlags& app, const TapFlags& flags) {
+  check_tap_flags(flags);
+  cli::tap(tunnel_to(Kubectl(app.cluster), app.name)->worker(), flags);
+}
+
+void skip(const AppFlags& app, const RecordFlags& flags, const std::string& timeout) {
+  const Millis timeout_ms = duration_flag("--timeout", timeout);
+  const NamedRecord record = named_record(flags);
   const Kubectl kubectl(app.cluster);
-  const App resource = find_app(kubectl, app.name);
-  const std::vector<std::string> workers = running_workers(pods_of(kubectl, resource));
-  if (workers.empty()) throw std::runtime_error(why_no_workers(resource));
-  print_rows(open_tunnel(kubectl, app.name, workers)->worker(), path, flags.limit);
+  if (const auto why = why_no_skip(find_app(kubectl, app.name))) throw std::runtime_error(*why);
+
+  const std::string request =
+      fmt::format("{}/{}/{}/{}", record.topic, record.partition, record.offset, wall_clock_ms());
+  kubectl.run({"annotate", kApps, app.name, "--overwrite", fmt::format("{}={}", api::kSkipAnnotation, request)});
+  const RequestState outcome = follow(timeout_ms, [&] { return skip_state(find_app(kubectl, app.name), request); });
+  if (outcome.stage == Stage::kWaiting) {
+    throw std::runtime_error("there is no answer within --timeout, and the request stands; see the app's Events");
+  }
+  // A copy of the StreamApp, made without its status, would otherwise ask again.
+  if (kube::annotation(find_app(kubectl, app.name).object, api::kSkipAnnotation) == request) {
+    kubectl.run({"annotate", kApps, app.name, fmt::format("{}-", api::kSkipAnnotation)});
+  }
+  if (outcome.stage == Stage::kFailed) throw std::runtime_error(outcome.message);
+  print_line(outcome.message);
 }
 
 void snapshot(const AppFlags& app, const TakeFlags& flags) {

@@ -3,8 +3,10 @@
 #include <string>
 
 #include "worker/cli/commands/query.h"
+#include "worker/cli/commands/skip.h"
 #include "worker/cli/commands/snapshot.h"
 #include "worker/cli/commands/status.h"
+#include "worker/cli/commands/tap.h"
 #include "worker/cli/kubectl/kubectl.h"
 
 // The commands of `kubectl millrace`, which find an app by the name of its StreamApp. Like the others, they throw when
@@ -18,6 +20,11 @@ struct AppFlags {
 
 void status(const AppFlags& app, const StatusFlags& flags);
 void query(const AppFlags& app, const QueryFlags& flags);
+void describe(const AppFlags& app, const std::string& format);
+void tap(const AppFlags& app, const TapFlags& flags);
+
+// Through an annotation, so that it needs no worker, and the right to change the app.
+void skip(const AppFlags& app, const RecordFlags& flags, const std::string& timeout);
 
 // Through a StreamSnapshot, so that the upload takes its turn with the cluster's others.
 void snapshot(const AppFlags& app, const TakeFlags& flags);

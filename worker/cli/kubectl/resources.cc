@@ -149,6 +149,24 @@ RequestState snapshot_state(const Json& snapshot) {
   return {Stage::kWaiting, phase.empty() ? "waiting for the operator" : status.message};
 }
 
+std::optional<std::string> why_no_skip(const App& app) {
+  if (is_being_deleted(app.object)) return name_of(app.object) + " is being deleted";
+  const std::string asked = kube::annotation(app.object, api::kSkipAnnotation);
+  if (asked.empty() || skip_state(app, asked).stage != Stage::kWaiting) return std::nullopt;
+  return fmt::format("the operator has yet to answer the request to skip {}; wait, or remove the annotation {}", asked,
+                     api::kSkipAnnotation);
+}
+
+RequestState skip_state(const App& app, const std::string& request) {
+  if (const auto& last = app.status.last_skip; last && last->request == request) {
+    return {last->accepted ? Stage::kDone : Stage::kFailed, last->message};
+  }
+  if (kube::annotation(app.object, api::kSkipAnnotation) != request) {
+    return {Stage::kFailed, "someone has replaced the request meanwhile; the app's Events say what became of it"};
+  }
+  return {Stage::kWaiting, "waiting for the operator's Job"};
+}
+
 RequestState reset_state(const App& app, const std::string& id) {
   if (was_reset(app, id)) return {Stage::kDone};
   if (text_at(app.object, "spec.reprocess.id") != id)

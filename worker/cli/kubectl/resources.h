@@ -41,6 +41,9 @@ std::optional<std::string> why_no_reset(const App& app);
 // A JSON patch that applies only to this very app, and not to a namesake in another cluster or a later one.
 std::string reset_patch(const App& app, const std::string& id, const std::string& from);
 
+// The annotation holds one request at a time.
+std::optional<std::string> why_no_skip(const App& app);
+
 // How far the operator has come with a request.
 struct RequestState {
   enum class Stage : std::uint8_t { kWaiting, kDone, kFailed };
@@ -48,6 +51,7 @@ struct RequestState {
   std::string message;
 };
 RequestState snapshot_state(const Json& snapshot);
+RequestState skip_state(const App& app, const std::string& request);
 RequestState reset_state(const App& app, const std::string& id);
 
 }  // namespace millrace::cli::kubectl
