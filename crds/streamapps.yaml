@@ -769,6 +769,33 @@ spec:
                                         <<: *object
                                         description: "`value` in the record with the greatest `by`."
                                         properties: *by
+                                      topN:
+                                        <<: *object
+                                        description: "A list of `value` in the `count` records with the greatest `by`, best first."
+                                        properties: &top
+                                          <<: *by
+                                          count: {type: integer, minimum: 1, maximum: 10000, description: How many are kept.}
+                                      bottomN:
+                                        <<: *object
+                                        description: "A list of `value` in the `count` records with the least `by`, best first."
+                                        properties: *top
+                                      countDistinct: {<<: *expression, description: How many different values it has.}
+                                      approxCountDistinct:
+                                        <<: *expression
+                                        description: About how many different values it has, in at most 16 KiB.
+                                      percentile:
+                                        <<: *object
+                                        description: A percentile, to three significant digits.
+                                        properties:
+                                          of: {<<: *expression, description: The number.}
+                                          p: {type: number, minimum: 0, maximum: 100, description: 50 gives the median.}
+                                      collect:
+                                        <<: *object
+                                        description: A list of the last values by event time, oldest first.
+                                        properties:
+                                          value: {<<: *expression, description: What is kept.}
+                                          limit: {type: integer, minimum: 1, maximum: 10000, description: How many are kept.}
+                                      where: {<<: *expression, description: The field takes only the records for which this holds.}
                             suppress:
                               <<: *object
                               description: Holds back a table's updates.

@@ -2,6 +2,8 @@
 
 #include <variant>
 
+#include "worker/plan/fields.h"
+
 namespace millrace::topology {
 namespace {
 
@@ -67,7 +69,9 @@ Traits traits(const steps::Aggregate& step) {
   const bool on_stream = step.input != steps::Aggregate::Input::kGroupedTable;
   return {.on_stream = on_stream,
           .updates = on_stream ? Updates::kEvery : Updates::kAny,
-          .time_use = step.windows ? TimeUse::kClosing : TimeUse::kNone};
+          .time_use = breaks_ties_by_arrival(step.function) ? TimeUse::kOrder
+                      : step.windows                        ? TimeUse::kClosing
+                                                            : TimeUse::kNone};
 }
 
 Traits traits(const steps::Suppress& step) {

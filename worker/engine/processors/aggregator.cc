@@ -3,18 +3,20 @@
 #include <span>
 #include <utility>
 
+#include "worker/engine/processors/collected_fields.h"
 #include "worker/engine/processors/refused_rows.h"
 #include "worker/engine/processors/support.h"
 #include "worker/plan/window_assigner.h"
 
 namespace millrace::processors {
 
-Aggregator::Aggregator(Context& context, const Aggregate& aggregate)
+Aggregator::Aggregator(Context& context, const Aggregate& aggregate, WindowKind opens)
     : context_(context),
       times_(context.times()),
       order_time_(context.order_time()),
       store_(context, aggregate.store),
-      aggregation_(aggregate.aggregation),
+      collected_(CollectedFields::make(context, aggregate, opens, store_)),
+      aggregation_(collected_ ? collected_ : aggregate.aggregation),
       sends_old_values_(aggregate.sends_old_values),
       merges_updates_(context.merges_updates()),
       takes_early_records_(context.takes_early_records()),
@@ -36,7 +38,8 @@ void Aggregator::process(const Record& record) {
 }
 
 void Aggregator::take(const Record& record, std::string_view key) {
-  const bool in_time = stage_updates(record, key);
+  const bool in_time = collected_ ? stage_with_rows(record, key) : stage_updates(record, key);
+  if (collected_ && collected_->awaits_merge()) return;
 
   if (store_.timed()) {
     if (!takes_early_records_) times_.observed = time_with(record);
@@ -66,6 +69,30 @@ bool Aggregator::stage_updates(const Record& record, std::string_view key) {
     throw;
   }
 }
+
+bool Aggregator::stage_with_rows(const Record& record, std::string_view key) {
+  collected_->begin(record, key, time_with(record));
+  bool in_time = false;
+  try {
+    in_time = stage_updates(record, key);
+  } catch (...) {
+    collected_->refuse();
+    throw;
+  }
+  if (collected_->awaits_merge()) {
+    collected_->undo_to(0);
+    return in_time;
+  }
+  for (Update& update : std::span(staged_.data(), collected_->needs_settling() ? staged_count_ : 0)) {
+    if (update.entry.empty()) continue;
+    collected_->settle(update.window, update.entry);
+    store_.make_storable(key, update.entry);
+  }
+  collected_->save(record.timestamp);
+  return in_time;
+}
+
+bool Aggregator::forget(std::string_view key, Millis time) { return !collected_ || collected_->forget(key, time); }
 
 void Aggregator::advance_time(Millis stream_time) {
   if (store_.timed()) times_.observed = std::max(times_.observed, stream_time);
@@ -251,24 +278,33 @@ class TableAggregator final : public Aggregator {
     if (update.slot->exists()) update.timestamp = std::max(record.timestamp, update.slot->timestamp());
 
     const bool was_added = !record.old_value.is_null() && !refused_.take_old_value(key, record);
+    const bool withdrawn =
+        collected() != nullptr && !update.entry.empty() && collected()->withdraw(record, update.entry);
     const bool subtracted = was_added && !update.entry.empty() && subtract_old(record, update.entry);
     if (record.value.is_null()) return true;
-    if (!subtracted) {
+    if (!subtracted && !withdrawn) {
       add(record, update.entry);
       return true;
     }
     // The row has left its old value whatever becomes of the new one.
     without_row_ = update.entry;
+    const std::size_t staged = staged_rows();
     try {
       add(record, update.entry);
       store().make_storable(key, update.entry);
     } catch (const expr::ValueError& error) {
+      undo_rows_to(staged);
       update.entry = without_row_;
       store().make_storable(key, update.entry);
       refuse(record, key);
       context().fail(record, error);
     }
     return true;
+  }
+
+  [[nodiscard]] std::size_t staged_rows() const { return collected() != nullptr ? collected()->staged() : 0; }
+  void undo_rows_to(std::size_t staged) const {
+    if (collected() != nullptr) collected()->undo_to(staged);
   }
 
   void add(const Record& record, CacheEntry& entry) const {
@@ -281,10 +317,13 @@ class TableAggregator final : public Aggregator {
   bool subtract_old(const Record& record, CacheEntry& entry) {
     const Record old = record.with_value(record.old_value);
     without_row_ = entry;
+    const std::size_t staged = staged_rows();
     try {
       aggregation().subtract(old, without_row_);
     } catch (const expr::ValueError&) {
+      undo_rows_to(staged);
       if (can_add(old, entry)) throw;
+      undo_rows_to(staged);
       return false;
     }
     std::swap(entry, without_row_);

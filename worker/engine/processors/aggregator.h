@@ -12,15 +12,22 @@
 
 namespace millrace::processors {
 
+class CollectedFields;
+
 // What all aggregating processors share. A record's updates are first all computed on copies, and only then stored and
 // sent on, so a function that fails leaves no trace.
 class Aggregator : public Processor {
  public:
-  Aggregator(Context& context, const Aggregate& aggregate);
+  // `opens` matters for sliding windows and sessions.
+  Aggregator(Context& context, const Aggregate& aggregate, WindowKind opens = WindowKind::kHopping);
 
   void process(const Record& record) final;
   void flush() override;
   void advance_time(Millis stream_time) final;
+  bool forget(std::string_view key, Millis time) final;
+
+  // Null unless a field remembers many values.
+  [[nodiscard]] CollectedFields* collected() const { return collected_.get(); }
 
  protected:
   struct Update {
@@ -71,6 +78,7 @@ class Aggregator : public Processor {
   static void save(Update& update);
   void take(const Record& record, std::string_view key);
   bool stage_updates(const Record& record, std::string_view key);
+  bool stage_with_rows(const Record& record, std::string_view key);
   void save_and_send(const Record& record, std::string_view key, Update& update);
   void save_and_hold(const Record& record, Update& update);
 
@@ -78,6 +86,7 @@ class Aggregator : public Processor {
   SavedTimes& times_;
   const Millis& order_time_;
   EntryStore store_;
+  std::shared_ptr<CollectedFields> collected_;
   AggregationPtr aggregation_;
   bool sends_old_values_;
   bool merges_updates_;

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "worker/engine/processors/totals.h"
+#include "worker/plan/fields.h"
 #include "worker/value/decimal.h"
 
 namespace millrace::processors {
@@ -28,6 +29,12 @@ constexpr std::string_view kExactTotals = "$millrace.totals.v1";
 constexpr std::size_t kMostMeanBytes = 2 * std::size_t{expr::kMaxDecimalDigits};
 
 bool is_total(FieldKind kind) { return kind == FieldKind::kSum || kind == FieldKind::kAvg; }
+
+bool is_count(FieldKind kind) {
+  return kind == FieldKind::kCount || kind == FieldKind::kCountDistinct || kind == FieldKind::kApproxCountDistinct;
+}
+
+bool is_list(FieldKind kind) { return topology::memory_of(kind, /*of_table=*/false) == topology::FieldMemory::kList; }
 
 // Whether the result is one record's value as it is.
 bool is_choice(FieldKind kind) {
@@ -74,6 +81,7 @@ bool wins(FieldKind kind, const Value& measure, const Value& best) {
 
 // What one record would make of an empty field.
 CacheEntry::Field contribution(const Field& field, const Record& record) {
+  if (field.where && !field.where(record)) return {};
   if (!field.value) return {.result = Value::integer(1)};
   Value value = field.value(record);
   if (value.is(Kind::kOptional) && !is_choice(field.kind)) value = value.items().empty() ? Value() : value.items()[0];
@@ -144,7 +152,7 @@ void count_row(FieldKind kind, CacheEntry::Field& field, Value& census, const Va
 void clear_leftovers(const std::vector<Field>& fields, CacheEntry& entry) {
   bool is_empty = false;
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    if (fields[i].kind != FieldKind::kCount || fields[i].value) continue;
+    if (fields[i].kind != FieldKind::kCount || fields[i].value || fields[i].where) continue;
     const Value& count = entry.fields[i].result;
     if (!count.is(Kind::kInt) || count.as_int() != 0) return;
     is_empty = true;
@@ -158,16 +166,6 @@ void clear_leftovers(const std::vector<Field>& fields, CacheEntry& entry) {
   }
 }
 
-template <typename Change>
-void change_each(const std::vector<Field>& fields, const Change& change) {
-  std::size_t i = 0;
-  try {
-    for (; i < fields.size(); ++i) change(i, fields[i].kind);
-  } catch (const ValueError& error) {
-    throw ValueError(fmt::format("field {}: {}", fields[i].name, error.what()));
-  }
-}
-
 Value result_of(FieldKind kind, const CacheEntry::Field& field) {
   if (kind != FieldKind::kAvg) return field.result;
   if (field.working.is_null() || field.working.as_int() <= 0) return {};
@@ -176,7 +174,8 @@ Value result_of(FieldKind kind, const CacheEntry::Field& field) {
 
 // `working` is null, or a pair: the sum of an average, and the working value.
 CacheEntry::Field restored(FieldKind kind, const Value& result, const Value& working) {
-  if (kind == FieldKind::kCount && result.is_null()) return {.result = Value::integer(0)};
+  if (result.is_null() && is_count(kind)) return {.result = Value::integer(0)};
+  if (result.is_null() && is_list(kind)) return {.result = Value::list({})};
   const Value pair = working.resolved();
   if (!pair.is(Kind::kList) || pair.items().size() != 2) {
     return kind == FieldKind::kAvg ? CacheEntry::Field{} : CacheEntry::Field{.result = result.resolved().owned()};
@@ -200,6 +199,19 @@ FieldSet::FieldSet(std::vector<Field> fields, bool of_table) : fields_(std::move
   for (const Field& field : fields_) {
     most_fixed_bytes_ += (3 * field.name.size()) + (5 * sizeof(Value));
     if (field.kind == FieldKind::kAvg) most_fixed_bytes_ += kMostMeanBytes;
+  }
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    if (topology::memory_of(fields_[i].kind, of_table) == topology::FieldMemory::kFixed) computed_.push_back(i);
+  }
+}
+
+template <typename Change>
+void FieldSet::change_each(const Change& change) const {
+  auto index = computed_.begin();
+  try {
+    for (; index != computed_.end(); ++index) change(*index, fields_[*index].kind);
+  } catch (const ValueError& error) {
+    throw ValueError(fmt::format("field {}: {}", fields_[*index].name, error.what()));
   }
 }
 
@@ -236,7 +248,7 @@ void FieldSet::start(const Record& /*record*/, CacheEntry& entry) const { lay_ou
 void FieldSet::add(const Record& record, CacheEntry& entry) const {
   if (of_table_) return change_row(record, entry, Sign::kPlus);
   lay_out(entry);
-  change_each(fields_, [&](std::size_t i, FieldKind kind) {
+  change_each([&](std::size_t i, FieldKind kind) {
     combine(kind, entry.fields[i], contribution(fields_[i], record), Sign::kPlus);
   });
 }
@@ -245,7 +257,7 @@ void FieldSet::subtract(const Record& record, CacheEntry& entry) const { change_
 
 void FieldSet::change_row(const Record& record, CacheEntry& entry, Sign sign) const {
   lay_out(entry);
-  change_each(fields_, [&](std::size_t i, FieldKind kind) {
+  change_each([&](std::size_t i, FieldKind kind) {
     const CacheEntry::Field row = contribution(fields_[i], record);
     combine(kind, entry.fields[i], row, sign);
     if (is_total(kind)) count_row(kind, entry.fields[i], entry.fields[fields_.size() + i].result, row.result, sign);
@@ -261,7 +273,7 @@ void FieldSet::merge(const Record& record, CacheEntry& entry, const CacheEntry& 
     return;
   }
   lay_out(entry);
-  change_each(fields_, [&](std::size_t i, FieldKind kind) { merge_field(kind, entry.fields[i], other.fields[i]); });
+  change_each([&](std::size_t i, FieldKind kind) { merge_field(kind, entry.fields[i], other.fields[i]); });
 }
 
 void FieldSet::append_results(const CacheEntry& entry, std::vector<expr::MapEntry>& entries) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <utility>
 #include <vector>
 
@@ -33,17 +34,26 @@ class FieldSet final : public Aggregation {
   void subtract(const Record& record, CacheEntry& entry) const override;
   void merge(const Record& record, CacheEntry& entry, const CacheEntry& other) const override;
 
+  // A field that remembers many values is only stored here. CollectedFields computes it.
+  [[nodiscard]] bool needs_collectors() const { return computed_.size() < fields_.size(); }
+  [[nodiscard]] const std::vector<Field>& fields() const { return fields_; }
+  [[nodiscard]] bool of_table() const { return of_table_; }
+  // Gives the entry its `fields`, unless it has them.
+  void lay_out(CacheEntry& entry) const;
+
   [[nodiscard]] Value visible(const CacheEntry& entry) const;
   [[nodiscard]] Value stored(const CacheEntry& entry) const;
   // As `most_encoded_bytes` of `stored`, without building that.
   [[nodiscard]] std::size_t most_stored_bytes(const CacheEntry& entry) const;
 
  private:
-  void lay_out(CacheEntry& entry) const;
+  template <typename Change>
+  void change_each(const Change& change) const;
   void change_row(const Record& record, CacheEntry& entry, expr::Sign sign) const;
   void append_results(const CacheEntry& entry, std::vector<expr::MapEntry>& entries) const;
 
   std::vector<Field> fields_;
+  std::vector<std::size_t> computed_;  // Which of them it computes itself.
   bool of_table_;
   std::size_t most_fixed_bytes_ = 0;  // Of the names, and of results that are numbers.
 };

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "worker/engine/processors/aggregator.h"
+#include "worker/engine/processors/collected_fields.h"
+#include "worker/engine/processors/sliced.h"
 
 namespace millrace::processors {
 namespace {
@@ -14,7 +16,7 @@ namespace {
 class SessionAggregator final : public Aggregator {
  public:
   SessionAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
-      : Aggregator(context, aggregate),
+      : Aggregator(context, aggregate, WindowKind::kSession),
         gap_(windows.size),
         grace_(windows.grace),
         oldest_(std::max(gap_ + grace_, aggregate.store.definition.retention_ms - 1)) {}
@@ -82,10 +84,41 @@ class SessionAggregator final : public Aggregator {
   absl::flat_hash_map<std::string, Window> latest_;
 };
 
+// For sessions whose fields have rows. One record can merge, or let expire, any number of those.
+class SlicedSessions final : public SlicedProcessor {
+ public:
+  SlicedSessions(Context& context, const Aggregate& aggregate, const Windows& windows)
+      : SlicedProcessor(context, *aggregate.values, Origins::kKept), sessions_(context, aggregate, windows) {}
+
+  void flush() override { sessions_.flush(); }
+
+ private:
+  // The checkpoint is true once the record has been taken.
+  bool work(Input input, const Record& record, Value& checkpoint) override {
+    if (input == Input::kTime) {
+      sessions_.advance_time(record.timestamp);
+      return true;
+    }
+    CollectedFields& fields = *sessions_.collected();
+    if (checkpoint.is_null()) {
+      sessions_.process(record);
+      if (fields.awaits_merge()) {
+        fields.merge_slice(record.timestamp);
+        return false;
+      }
+      checkpoint = Value::boolean(true);
+    }
+    return fields.erase_expired(record.timestamp);
+  }
+
+  SessionAggregator sessions_;
+};
+
 }  // namespace
 
 std::unique_ptr<Processor> make_session_aggregator(Context& context, const Aggregate& aggregate,
                                                    const Windows& windows) {
+  if (aggregate.values) return std::make_unique<SlicedSessions>(context, aggregate, windows);
   return std::make_unique<SessionAggregator>(context, aggregate, windows);
 }
 

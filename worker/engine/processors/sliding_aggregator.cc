@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "worker/engine/processors/aggregator.h"
+#include "worker/engine/processors/collected_fields.h"
 
 namespace millrace::processors {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 class SlidingAggregator final : public Aggregator {
  public:
   SlidingAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
-      : Aggregator(context, aggregate), size_(windows.size), grace_(windows.grace) {}
+      : Aggregator(context, aggregate, WindowKind::kSliding), size_(windows.size), grace_(windows.grace) {}
 
  private:
   struct Stored {
@@ -134,7 +135,7 @@ class SlidingAggregator final : public Aggregator {
     const std::optional<Stored>& source = arrival.holds_successors;
     if (arrival.has_right_window || !source || source->latest <= arrival.time) return;
     Update& update = stage(arrival.key, window_at(arrival.time + 1), source->latest);
-    update.entry = store().slot(arrival.key, window_at(source->start)).value();
+    copy_window(arrival, source->start, update);
     update.reported_old = Value();
   }
 
@@ -152,13 +153,19 @@ class SlidingAggregator final : public Aggregator {
       update.entry = update.slot->value();
     } else {
       if (source) {
-        update.entry = store().slot(arrival.key, window_at(*source)).value();
+        copy_window(arrival, *source, update);
       } else {
         aggregation().start(arrival.record, update.entry);
       }
       if (sends_old_values()) update.reported_old = source ? update.entry.visible() : update.entry.value.owned();
     }
     aggregation().add(arrival.record, update.entry);
+  }
+
+  void copy_window(const Arrival& arrival, Millis source, Update& update) {
+    update.entry = store().slot(arrival.key, window_at(source)).value();
+    if (collected() != nullptr && !update.entry.empty())
+      collected()->copy_rows(window_at(source), *update.window, update.entry);
   }
 
   [[nodiscard]] Window window_at(Millis start) const { return {start, start + size_}; }

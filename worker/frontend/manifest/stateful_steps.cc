@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "worker/frontend/manifest/fields.h"
 #include "worker/frontend/manifest/per_key_steps.h"
 #include "worker/frontend/manifest/step.h"
 #include "worker/frontend/manifest/windows.h"
@@ -101,31 +102,6 @@ Flow reduce(const Step& step) {
   return aggregate_with(step, step.store(), Reduce{add, subtract});
 }
 
-Field read_field(const Step& step, const Node& entry) {
-  spec::Reader& reader = step.reader();
-  const spec::Words kinds = {"count", "sum", "min", "max", "avg", "first", "last", "minBy", "maxBy"};  // As FieldKind.
-  Field field{.name = entry.name};
-  const Node* function = reader.one_of(reader.object(&entry, kinds), kinds);
-  if (function == nullptr) return field;
-  field.kind = static_cast<FieldKind>(std::find(kinds.begin(), kinds.end(), function->name) - kinds.begin());
-  if (field.kind == FieldKind::kMinBy || field.kind == FieldKind::kMaxBy) {
-    const Node& map = reader.object(function, {"by", "value"});
-    field.by = step.function(reader.required(map, "by", "value.amount"));
-    field.value = step.function(reader.required(map, "value", "value.id"));
-  } else if (field.kind != FieldKind::kCount || function->kind == Node::Kind::kScalar || !function->children.empty()) {
-    field.value = step.function(function);
-  }
-  const bool subtracts =
-      field.kind == FieldKind::kCount || field.kind == FieldKind::kSum || field.kind == FieldKind::kAvg;
-  if (!subtracts && aggregates_table(step)) {
-    reader.report(*function, "cannot take back a row that changes, so it does not apply to a grouped table",
-                  step.windows()
-                      ? "use count, sum or avg; or write `toStream: {}`, `groupBy: window.start` and the `window` again"
-                      : "use count, sum or avg, or put `toStream: {}` before the groupBy");
-  }
-  return field;
-}
-
 Flow aggregate(const Step& step) {
   step.fields({"store", "fields", "init", "add", "subtract", "merge"});
   const StoreOptions store = step.store();
@@ -133,10 +109,7 @@ Flow aggregate(const Step& step) {
   if (form == nullptr) return Broken{};
   if (form->name == "fields") {
     step.forbid({"init", "subtract", "merge"}, "is not needed beside `fields`");
-    std::vector<Field> fields;
-    for (const Node& entry : step.value_fields(*form, "{total: {sum: value.amount}}"))
-      fields.push_back(read_field(step, entry));
-    return aggregate_with(step, store, std::move(fields));
+    return aggregate_with(step, store, read_fields(step, *form));
   }
   const Function init = step.function(step.required_expression("init", "\"0\""), Operands::kNone);
   const Folder add = step.folder(form);
