@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,6 +43,20 @@ struct AnySource {
   std::optional<bool> repartition = {};
   AnyPartitioner partitioner = {};
   Function keep_of_row = {};
+  std::string topic_pattern = {};
+  std::optional<Timestamp> start_at = {};
+  std::optional<Duration> start_before = {};
+};
+
+struct AnySink {
+  std::string topic;
+  Formats formats;
+  Schemas schemas;
+  AnyPartitioner partitioner;
+  bool windowed_key;
+  std::string topic_prefix;
+  std::function<std::string(const RecordView&)> topic_from = {};
+  std::function<std::optional<std::set<int>>(const RecordView&, int partitions)> multicaster = {};
 };
 
 struct Stored {
@@ -111,10 +126,13 @@ class Flow {
   Flow filter(Predicate keep, const Stored& store) const;
   Flow map_values(Function map, const Stored& store) const;
   Flow group_by(Function key, Function value, Format key_format) const;
-  void to(std::string topic, Formats formats, const Schemas& schemas, AnyPartitioner partitioner,
-          bool windowed_key) const;
+  Flow remove(std::vector<std::string> fields, const Stored& store) const;
+  void to(AnySink sink) const;
 
   Flow peek(Handler look) const;
+  Flow with_origin(std::function<Datum(const RecordView&, const Position&)> map) const;
+  Flow set_header(std::string name, Function value) const;
+  Flow remove_headers(std::vector<std::string> names) const;
   Flow select_key(Function key, Format key_format) const;
   Flow flat_map_values(Function each) const;
   Flow flat_map(const char* kind, Function pairs, Format key_format) const;
@@ -232,6 +250,9 @@ AnySource erased(Source<K, V> source) {
   any.envelope = source.envelope;
   any.schemas = {std::move(source.key_schema), std::move(source.value_schema)};
   any.repartition = source.repartition;
+  any.topic_pattern = std::move(source.topic_pattern);
+  any.start_at = source.start_at;
+  any.start_before = source.start_before;
   any.partitioner = partitioner<K, V>(std::move(source.partitioner));
   if constexpr (Convert<V>::kBoxed) any.box = [](const Datum& bytes) { return to_datum(Convert<V>::from(bytes)); };
   if (source.timestamp) {
@@ -241,6 +262,27 @@ AnySource erased(Source<K, V> source) {
   } else if (source.timestamp_of_record) {
     any.timestamp = [time = std::move(source.timestamp_of_record)](const RecordView& record) {
       return time(typed<K, V>(record));
+    };
+  }
+  return any;
+}
+
+template <typename K, typename V>
+AnySink erased(Sink<K, V> sink) {
+  AnySink any{std::move(sink.topic),
+              kFormats<K, V>,
+              {std::move(sink.key_schema), std::move(sink.value_schema)},
+              partitioner<K, V>(std::move(sink.partitioner)),
+              sink.windowed_key,
+              std::move(sink.topic_prefix)};
+  if (sink.topic_from) {
+    any.topic_from = [name = std::move(sink.topic_from)](const RecordView& record) {
+      return name(typed<K, V>(record));
+    };
+  }
+  if (sink.multicaster) {
+    any.multicaster = [choose = std::move(sink.multicaster)](const RecordView& record, int count) {
+      return choose(typed<K, V>(record), count);
     };
   }
   return any;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,10 @@ enum class Envelope : std::uint8_t { kNone, kDebezium, kConnect };
 template <typename K, typename V>
 using Partitioner = std::function<int(const Record<K, V>&, int partitions)>;
 
+// Gives any number of them, or nothing for the default.
+template <typename K, typename V>
+using Multicaster = std::function<std::optional<std::set<int>>(const Record<K, V>&, int partitions)>;
+
 template <typename K, typename V>
 struct Source {
   std::vector<std::string> topics;
@@ -28,7 +33,7 @@ struct Source {
   std::function<Timestamp(const V&)> timestamp = {};
   std::function<Timestamp(const Record<K, V>&)> timestamp_of_record = {};
   Duration max_future = std::chrono::hours(1);  // A time further ahead of the clock is an error.
-  bool start_latest = false;                    // Where a partition with no committed offset starts.
+  bool start_latest = false;                    // Whether the app first starts at the end of its topics.
   // An earlier event time is an error. By default 1971-01-01, for records whose own timestamp is later than that.
   std::optional<Timestamp> not_before = {};
   Envelope envelope = Envelope::kNone;
@@ -38,16 +43,24 @@ struct Source {
   // spelt them (docs/keys.md). By default only JSON and schema keys are, and only if they meet keys that the app made.
   std::optional<bool> repartition = {};
   Partitioner<K, V> partitioner = {};  // The producer's own, if it has one. Keys are then checked against that.
+  std::string topic_pattern = {};      // In place of `topics`: a regular expression for whole names (docs/routing.md).
+  // In place of `start_latest`, give at most one: a time, or how long before its first start the app starts.
+  std::optional<Timestamp> start_at = {};
+  std::optional<Duration> start_before = {};
 };
 
 template <typename K, typename V>
 struct Sink {
-  std::string topic;
+  std::string topic = {};
   Partitioner<K, V> partitioner = {};  // By default murmur2 of the key, as in Java.
   // Writes Kafka Streams' binary windowed key, not the plain key with the headers window.start and window.end.
   bool windowed_key = false;
   std::optional<Schema> key_schema = detail::SchemaOf<K>::get();
   std::optional<Schema> value_schema = detail::SchemaOf<V>::get();
+  // In place of `topic`: each record's is `topic_prefix`, and then what `topic_from` gives.
+  std::function<std::string(const Record<K, V>&)> topic_from = {};
+  std::string topic_prefix = {};
+  Multicaster<K, V> multicaster = {};  // In place of `partitioner`.
 };
 
 struct Windows {

@@ -175,6 +175,32 @@ class Stream {
     return Stream<K, V2>(flow_.map_values(detail::function<K, V>(std::move(map)), detail::stored<V2>({})));
   }
 
+  // map(value, Position) -> V2, with the input record that this one stems from. Not after a table, a join of two
+  // streams or a processor.
+  template <typename F, typename V2 = Result<F, V, Position>>
+  Stream<K, V2> with_origin(F map) const {
+    return Stream<K, V2>(
+        flow_.with_origin([map = std::move(map)](const detail::RecordView& record, const Position& at) {
+          return detail::with<V>(record.value(), [&](const V& value) {
+            return detail::to_datum(detail::call<K>(map, record, value, at));
+          });
+        }));
+  }
+
+  // Leaves these fields out of a JSON object.
+  Stream remove(std::vector<std::string> fields) const
+    requires(std::is_same_v<V, Json>)
+  {
+    return Stream(flow_.remove(std::move(fields), detail::stored<V>({})));
+  }
+
+  // header(value) -> std::string, Bytes, a number, or std::optional of one. Both keep all other headers as they are.
+  template <typename F>
+  Stream set_header(std::string name, F header) const {
+    return Stream(flow_.set_header(std::move(name), detail::function<K, V>(std::move(header))));
+  }
+  Stream remove_headers(std::vector<std::string> names) const { return Stream(flow_.remove_headers(std::move(names))); }
+
   // key(value) -> K2
   template <typename F, typename K2 = Result<F, V>>
   Stream<K2, V> select_key(F key) const {
@@ -269,10 +295,7 @@ class Stream {
   }
 
   void to(std::string topic) const { to(Sink<K, V>{std::move(topic)}); }
-  void to(Sink<K, V> sink) const {
-    flow_.to(std::move(sink.topic), detail::kFormats<K, V>, {sink.key_schema, sink.value_schema},
-             detail::partitioner(std::move(sink.partitioner)), sink.windowed_key);
-  }
+  void to(Sink<K, V> sink) const { flow_.to(detail::erased(std::move(sink))); }
 
   Table<K, V> to_table(StoreOptions store = {}) const {
     return Table<K, V>(flow_.to_table(detail::stored<V>(std::move(store))));
@@ -373,6 +396,13 @@ class Table {
   template <typename F, typename V2 = Result<F, V>>
   Table<K, V2> map_values(F map, StoreOptions store = {}) const {
     return Table<K, V2>(flow_.map_values(detail::function<K, V>(std::move(map)), detail::stored<V2>(std::move(store))));
+  }
+
+  // Leaves these fields out of a JSON object.
+  Table remove(std::vector<std::string> fields, StoreOptions store = {}) const
+    requires(std::is_same_v<V, Json>)
+  {
+    return Table(flow_.remove(std::move(fields), detail::stored<V>(std::move(store))));
   }
 
   // key(value) -> K2. A windowed table's rows stay in their windows.

@@ -189,7 +189,8 @@ void Reconciler::direct_background_work(const Observed& observed, const Actions&
   waker_.track(name, {.bootstrap_servers = actions.kafka.bootstrap_servers,
                       .security = kafka_security(actions.kafka, secrets, actions.service_account),
                       .topics = actions.watch,
-                      .obstacle = missing_secret(actions.kafka, secrets)});
+                      .obstacle = missing_secret(actions.kafka, secrets),
+                      .application_id = observed.status.application_id});
   rollout_slots_.update(name, actions.rollout_demand, steady_clock_ms());
   ledger_.set_workers(name, actions.workers);
   if (actions.recheck_ms) queue_.add(name, *actions.recheck_ms);

@@ -10,8 +10,10 @@
 #include <thread>
 #include <vector>
 
+#include "common/api/topic_pattern.h"
 #include "common/base/wakeup.h"
 #include "common/kafka/admin.h"
+#include "operator/observe/topic_listing.h"
 
 namespace millrace::op {
 namespace {
@@ -84,7 +86,8 @@ class Waker::Impl {
     std::unique_lock lock(mutex_);
     connections_.remove_if([](const Connection& connection) { return connection.ended.load(); });
     const auto known = apps_.find(name);
-    if (known != apps_.end() && known->second.topics == watch.topics && known->second.connection != nullptr &&
+    if (known != apps_.end() && known->second.topics == watch.topics &&
+        known->second.application_id == watch.application_id && known->second.connection != nullptr &&
         known->second.connection->config == config) {
       return;
     }
@@ -93,6 +96,7 @@ class Waker::Impl {
     if (watch.topics.empty()) return;
 
     App& app = apps_[name] = {.topics = watch.topics,
+                              .application_id = watch.application_id,
                               .connection = error.empty() ? connect(config, name.namespace_name) : nullptr};
     if (app.connection != nullptr) {
       app.connection->apps.insert(name);
@@ -128,6 +132,7 @@ class Waker::Impl {
 
   struct App {
     Topics topics;
+    std::string application_id;
     Connection* connection = nullptr;
     std::optional<InputEnds> ends;
     bool suspect = false;  // The last request with its topics failed, so it is asked about separately.
@@ -135,7 +140,12 @@ class Waker::Impl {
     Millis asked_at = 0;
   };
 
-  using Batch = std::map<ObjectName, Topics>;
+  struct Question {
+    Topics topics;
+    std::string application_id;
+    std::map<std::string, Topics> unread;  // By pattern: the topics that match it, and are not among `topics`.
+  };
+  using Batch = std::map<ObjectName, Question>;
 
   static void close(Connection& connection) {
     connection.closed = true;
@@ -170,15 +180,16 @@ class Waker::Impl {
 
   void serve(Connection& connection) {
     std::optional<kafka::Admin> admin;
+    TopicListing listing;
     for (Millis pause = kIntervalMs; !connection.closed; connection.wakeup.wait(pause)) {
       bool answered = false;
       for (const Batch& batch : trusted(connection)) {
-        if (!connection.closed) answered = ask(connection, admin, batch) || answered;
+        if (!connection.closed) answered = ask(connection, admin, listing, batch) || answered;
       }
       const Millis deadline = steady_clock_ms() + kSuspectsBudgetMs;
       for (const Batch& suspect : suspects(connection)) {
         if (connection.closed || steady_clock_ms() >= deadline) break;
-        answered = ask(connection, admin, suspect) || answered;
+        answered = ask(connection, admin, listing, suspect) || answered;
       }
       pause = answered ? kIntervalMs : std::min(pause * 2, kLongestPauseMs);
     }
@@ -191,7 +202,7 @@ class Waker::Impl {
       const App& app = apps_.at(name);
       if (app.suspect) continue;
       if (batches.empty() || batches.back().size() == kAppsPerRequest) batches.emplace_back();
-      batches.back()[name] = app.topics;
+      batches.back()[name] = {app.topics, app.application_id};
     }
     return batches;
   }
@@ -204,17 +215,32 @@ class Waker::Impl {
       if (const App& app = apps_.at(name); app.suspect) order.emplace(app.asked_at, name);
     }
     std::vector<Batch> batches;
-    for (const auto& [asked_at, name] : order) batches.emplace_back()[name] = apps_.at(name).topics;
+    for (const auto& [asked_at, name] : order)
+      batches.emplace_back()[name] = {apps_.at(name).topics, apps_.at(name).application_id};
     return batches;
   }
 
+  static void add_topics(kafka::Admin& admin, TopicListing& listing, Question& question, Topics& all) {
+    for (const std::string& name : question.topics) {
+      if (!api::TopicPattern::is_name(name)) {
+        all.insert(name);
+        continue;
+      }
+      Topics& unread = question.unread[name];
+      for (const std::string& topic : listing.matching(admin, name, question.application_id, steady_clock_ms())) {
+        if (!question.topics.contains(topic)) unread.insert(topic);
+      }
+      all.insert(unread.begin(), unread.end());
+    }
+  }
+
   // Returns whether the broker answered.
-  bool ask(const Connection& connection, std::optional<kafka::Admin>& admin, const Batch& batch) {
-    Topics topics;
-    for (const auto& [name, own] : batch) topics.insert(own.begin(), own.end());
+  bool ask(const Connection& connection, std::optional<kafka::Admin>& admin, TopicListing& listing, Batch batch) {
     InputEnds answer;
     try {
       if (!admin) admin.emplace(connection.config, kTimeoutMs);
+      Topics topics;
+      for (auto& [name, own] : batch) add_topics(*admin, listing, own, topics);
       answer.ends = ask_for_ends(*admin, topics);
     } catch (const std::exception& error) {
       answer.error = std::string(error.what()).substr(0, kMaxErrorBytes);
@@ -227,11 +253,12 @@ class Waker::Impl {
 
   // Returns whether the app's ends have changed. An error may name another app's topic, so an app is told only the
   // errors of requests that were made for it alone.
-  bool record_answer(const Connection& connection, const ObjectName& name, const Topics& asked, const InputEnds& answer,
-                     bool alone) {
+  bool record_answer(const Connection& connection, const ObjectName& name, const Question& asked,
+                     const InputEnds& answer, bool alone) {
     const std::scoped_lock lock(mutex_);
     const auto found = apps_.find(name);
-    if (found == apps_.end() || found->second.connection != &connection || found->second.topics != asked) return false;
+    if (found == apps_.end() || found->second.connection != &connection || found->second.topics != asked.topics)
+      return false;
     App& app = found->second;
     app.asked_at = steady_clock_ms();
     app.suspect = !answer.error.empty();
@@ -240,8 +267,14 @@ class Waker::Impl {
       return false;
 
     InputEnds own{.error = answer.error};
-    for (const std::string& topic : asked) {
+    for (const std::string& topic : asked.topics) {
       if (const auto end = answer.ends.find(topic); end != answer.ends.end()) own.ends.insert(*end);
+    }
+    for (const auto& [pattern, topics] : asked.unread) {
+      const auto has_records = [&](const std::string& topic) {
+        return answer.ends.contains(topic) && answer.ends.at(topic) > 0;
+      };
+      if (answer.error.empty()) own.ends[pattern] = std::ranges::count_if(topics, has_records);
     }
     return std::exchange(app.ends, own) != own;
   }

@@ -25,8 +25,11 @@ class Waker {
   struct Watch {
     std::string bootstrap_servers;
     kafka::Security security;
+    // The name of an api::TopicPattern among them stands for the other topics that it matches, and its end is how many
+    // of those have had records.
     std::set<std::string> topics;
     std::string obstacle;  // If set, nothing is asked and this is the error: a Secret is missing, say.
+    std::string application_id;
   };
 
   // `on_change` is called when an app's ends differ from the last ones.

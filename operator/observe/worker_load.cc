@@ -1,13 +1,14 @@
 #include <algorithm>
 
 #include "common/api/reader.h"
+#include "common/api/topic_pattern.h"
 #include "operator/model/json.h"
 #include "operator/observe/reports.h"
 
 namespace millrace::op {
 namespace {
 
-constexpr std::size_t kMaxTopics = 256;
+constexpr std::size_t kMaxTopics = 256 + api::TopicPattern::kMaxTopics;
 constexpr std::size_t kMaxSubtopologies = 256;
 constexpr std::int64_t kMaxTasks = 100'000;
 constexpr double kMaxRate = 1e12;
@@ -44,7 +45,7 @@ TopicOffsets read_positions(const Json& inputs) {
   for (const Json& input : inputs) {
     const std::string topic = text_at(input, "topic");
     const std::optional<std::int64_t> position = count_at(input, "position");
-    if (spec::name_fault(topic, spec::kMaxTopicLength) || !position) return {};
+    if ((spec::name_fault(topic, spec::kMaxTopicLength) && !api::TopicPattern::is_name(topic)) || !position) return {};
     positions[topic] = *position;
   }
   return positions;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <thread>
 
@@ -16,6 +17,8 @@
 #include "worker/runtime/group/admission.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
+#include "worker/runtime/topics/input_starts.h"
+#include "worker/runtime/topics/matching_topics.h"
 #include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
@@ -92,11 +95,12 @@ std::set<std::string> delete_own_topics(kafka::Admin& admin, const AppRecord& re
   return topics;
 }
 
-kafka::Offsets starting_offsets(kafka::Admin& admin, const api::TopologyDescription& version, const ResetOrder& order) {
+kafka::Offsets starting_offsets(kafka::Admin& admin, const topology::Layout& layout, const FirstReads& first,
+                                const ResetOrder& order) {
   std::set<std::string> inputs;
-  for (const auto& [name, part] : version.subtopologies) {
-    for (const auto& [topic, input] : part.inputs) {
-      if (!input.repartition) inputs.insert(topic);
+  for (const topology::Subtopology& part : layout.subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) {
+      if (!input.repartition) inputs.insert(input.topic);
     }
   }
   const auto found = admin.describe_topics(inputs);
@@ -109,23 +113,26 @@ kafka::Offsets starting_offsets(kafka::Admin& admin, const api::TopologyDescript
     auto& partitions = order.from_ms && !order.table_topics.contains(topic) ? from_time : from_start;
     for (int index = 0; index < found.at(topic).partitions; ++index) partitions.insert({topic, index});
   }
-  kafka::Offsets offsets = admin.list_offsets(from_start, kafka::Boundary::kStart);
-  if (order.from_ms) offsets.merge(admin.offsets_at(from_time, *order.from_ms));
+  kafka::Offsets offsets = order.from_ms ? admin.offsets_at(from_time, *order.from_ms)
+                                         : start_offsets(admin, start_times(layout, first, found, wall_clock_ms()));
+  offsets.merge(admin.list_offsets(from_start, kafka::Boundary::kStart));
   return offsets;
 }
 
 // Leaves the control topic as that of an app that has never run, but for offset checkpoints, which keep the offsets if
 // the app starts so late that the broker has forgotten them.
-std::vector<ControlRecord> fresh_control(const assignment::ControlState& control,
-                                         const api::TopologyDescription& version, const kafka::Offsets& offsets) {
+std::vector<ControlRecord> fresh_control(const assignment::ControlState& control, const topology::Layout& layout,
+                                         const kafka::Offsets& offsets) {
   std::vector<ControlRecord> records = assignment::tombstones(control);
   records.push_back(assignment_record(assignment::Assignment{.epoch = control.assignment.epoch + 1}));
-  for (const auto& [name, part] : version.subtopologies) {
+  for (const topology::Subtopology& part : layout.subtopologies) {
     std::map<int, assignment::OffsetCheckpoint> checkpoints;
     for (const auto& [partition, offset] : offsets) {
-      if (part.inputs.contains(partition.topic)) checkpoints[partition.index].offsets[partition.topic] = offset;
+      if (std::ranges::count(part.inputs, partition.topic, &topology::InputTopic::topic) == 0) continue;
+      checkpoints[partition.index].offsets[partition.topic] = offset;
     }
-    for (const auto& [index, checkpoint] : checkpoints) records.push_back(checkpoint_record({name, index}, checkpoint));
+    for (const auto& [index, checkpoint] : checkpoints)
+      records.push_back(checkpoint_record({part.name, index}, checkpoint));
   }
   return records;
 }
@@ -144,6 +151,14 @@ std::vector<std::string> erase_snapshots(kafka::Admin& admin, const AppRecord& r
 
 }  // namespace
 
+std::shared_ptr<const topology::Graph> with_matching_topics(std::shared_ptr<const topology::Graph> graph,
+                                                            const WorkerOptions& options) {
+  if (matches_in(graph->layout()).empty()) return graph;
+  require_allowed(graph->layout(), options);
+  kafka::Admin admin(admin_config(options), kRequestTimeoutMs);
+  return patiently(options, [&] { return with_matching_topics(admin, graph); });
+}
+
 ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& options, const ResetOrder& order) {
   const api::TopologyDescription version = topology::description_of(layout, options.application_id);
   require_allowed(layout, options);
@@ -153,9 +168,11 @@ ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& opti
     return !order.id.empty() && record.last_reset == order.id && record.unfinished.empty();
   };
   return patiently(options, [&]() -> ResetOutcome {
-    if (is_done(read_app_record(admin, options))) return {.done_before = true};
+    const AppRecord before = read_app_record(admin, options);
+    if (is_done(before)) return {.done_before = true};
     await_no_workers(admin, options, wait_until);
-    ResetOutcome outcome{.offsets = starting_offsets(admin, version, order)};
+    const FirstReads first = first_reads(admin, layout, before.first_reads, wall_clock_ms());
+    ResetOutcome outcome{.offsets = starting_offsets(admin, layout, first, order)};
     ControlEditor editor(admin, options);
     if (is_done(*editor.state().app)) return {.done_before = true};
     require_unclaimed(admin, version, *editor.state().app, options);
@@ -169,12 +186,13 @@ ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& opti
     // No store is recorded, so any version may follow.
     record.description = {};
     record.canonical_stores.clear();
+    record.first_reads = first;
     record.generation = new_generation();
     record.unfinished.clear();
     if (!order.id.empty()) record.last_reset = order.id;
     kafka::CommittedOffsets offsets;
     for (const auto& [partition, offset] : outcome.offsets) offsets[partition] = {offset};
-    editor.commit(record, fresh_control(editor.state(), version, outcome.offsets), offsets);
+    editor.commit(record, fresh_control(editor.state(), layout, outcome.offsets), offsets);
     return outcome;
   });
 }

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "common/kafka/client.h"
-#include "worker/plan/layout.h"
+#include "worker/plan/graph.h"
 #include "worker/runtime/config/options.h"
 
 // Starting an app over, and removing it. Both first mark the app's record, which keeps workers out until one of the two
@@ -14,7 +15,7 @@
 namespace millrace::runtime {
 
 struct ResetOrder {
-  std::optional<Millis> from_ms;       // By default, from the start of each input.
+  std::optional<Millis> from_ms;       // By default, from the time in `startFrom`, or the start of each input.
   std::set<std::string> table_topics;  // Always read from the start: a later one would leave rows out.
   std::string id;                      // If the last finished reset had it, nothing is done.
   Millis wait_ms = 0;                  // For workers to leave the group.
@@ -25,6 +26,10 @@ struct ResetOutcome {
   std::set<std::string> deleted_topics;
   kafka::Offsets offsets;
 };
+
+// `graph` with the topics that its patterns match now.
+std::shared_ptr<const topology::Graph> with_matching_topics(std::shared_ptr<const topology::Graph> graph,
+                                                            const WorkerOptions& options);
 
 // Deletes the app's state, forgets its store definitions and sets the offsets of the inputs in `layout`.
 ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& options, const ResetOrder& order);

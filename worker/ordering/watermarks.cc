@@ -27,6 +27,13 @@ processors::SavedTimes times_of(const EventTimeProgress& progress, std::uint32_t
   return found == progress.steps.end() ? processors::SavedTimes{} : found->second;
 }
 
+bool has_new_input(const topology::Subtopology& subtopology, std::size_t task, const Findings& found) {
+  return std::ranges::any_of(subtopology.inputs, [&](const topology::InputTopic& input) {
+    const std::vector<Commit>& commits = found.commits.at(input.topic);
+    return task < commits.size() && commits[task].offset == kUnknownOffset;
+  });
+}
+
 }  // namespace
 
 Watermarks::Watermarks(const topology::Layout& layout) : layout_(layout) {
@@ -80,10 +87,13 @@ void Watermarks::read_commits(Part& part, const Findings& found) {
     // A task commits the same progress with each of its inputs, so the first that it has will do.
     for (; tasks < commits.size(); ++tasks) {
       Task& task = part.tasks[tasks];
-      if (task.text == commits[tasks].progress) continue;
-      changed = true;
-      task.text = commits[tasks].progress;
-      task.progress = topology::decode_progress(task.text);
+      if (task.text != commits[tasks].progress) {
+        changed = true;
+        task.text = commits[tasks].progress;
+        task.progress = topology::decode_progress(task.text);
+      }
+      // What it promised before it had that input does not hold for it.
+      if (has_new_input(*part.subtopology, tasks, found)) continue;
       for (const auto& [topic, time] : task.progress.promises) raise(task.promises, topic, time);
     }
   }

@@ -1,6 +1,7 @@
 #include "worker/runtime/supervisor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -15,6 +16,9 @@
 #include "worker/runtime/group/control_editor.h"
 #include "worker/runtime/restore/state_stamps.h"
 #include "worker/runtime/skips.h"
+#include "worker/runtime/tasks/routed_topics.h"
+#include "worker/runtime/topics/input_starts.h"
+#include "worker/runtime/topics/matching_topics.h"
 #include "worker/runtime/topics/topic_setup.h"
 #include "worker/runtime/worker_instance.h"
 #include "worker/state/engines/damage.h"
@@ -85,6 +89,9 @@ void Supervisor::run_until_stopped() {
     try {
       run_instance(admin, state);
       return;
+    } catch (const ProducersDoNotFit& error) {
+      routed_batch_bytes_.insert(error.max_batch_bytes());
+      problem = error.problem();
     } catch (const TryAgain& error) {
       problem = error.problem();
     } catch (const state::StateDamaged& error) {
@@ -113,11 +120,14 @@ void Supervisor::run_until_stopped() {
 
 void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
   Past past = read_past(admin, topology()->layout(), options_);
-  const std::shared_ptr<const topology::Topology> planned = continue_from(past.keys);
+  const std::shared_ptr<const topology::Topology> planned = with_patterns_resolved(admin, continue_from(past.keys));
   const topology::Layout& layout = planned->layout();
   WorkerInstance::Entry entry{.admitted = admit(admin, layout, std::move(past.record), options_)};
   discard_outdated_state(state, entry.admitted.generation, layout);
   entry.topics = prepare_topics(admin, layout, options_);
+  entry.topics.start_offsets =
+      start_offsets(admin, start_times(layout, entry.admitted.first_reads, entry.topics.identities, wall_clock_ms()));
+  entry.topics.routed_batch_bytes = routed_batch_bytes_;
   if (std::exchange(fingerprint_, entry.topics.fingerprint) != entry.topics.fingerprint)
     fingerprint_since_ms_ = wall_clock_ms();
   entry.fingerprint_since_ms = fingerprint_since_ms_;
@@ -154,6 +164,18 @@ std::shared_ptr<const topology::Topology> Supervisor::continue_from(const topolo
   } catch (const topology::BuildError& error) {
     throw Fatal("IncompatibleState", error.what());
   }
+}
+
+std::shared_ptr<const topology::Topology> Supervisor::with_patterns_resolved(
+    kafka::Admin& admin, std::shared_ptr<const topology::Topology> planned) {
+  std::shared_ptr<const topology::Graph> graph = with_matching_topics(admin, planned->graph());
+  if (graph == planned->graph()) return planned;
+  const Matches before = std::exchange(matches_, matches_in(graph->layout()));
+  if (before != matches_) {
+    if (const std::string change = describe_change(before, matches_); !change.empty()) log::warn("{}", change);
+    for (const auto& [pattern, topics] : matches_) log::info("{} matches {}", pattern, fmt::join(topics, ", "));
+  }
+  return topology::executable(std::move(graph));
 }
 
 Orders Supervisor::take_orders() {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
+#include <string>
 
 #include "common/base/guarded.h"
 #include "common/base/published.h"
@@ -50,6 +52,8 @@ class Supervisor {
   void run_until_stopped();
   void run_instance(kafka::Admin& admin, LocalState& state);
   std::shared_ptr<const topology::Topology> continue_from(const topology::KeyHistory& history);
+  std::shared_ptr<const topology::Topology> with_patterns_resolved(kafka::Admin& admin,
+                                                                   std::shared_ptr<const topology::Topology> planned);
   Orders take_orders();
   [[nodiscard]] bool told_to_stop() const { return orders_.lock()->stop_by.has_value(); }
   void wait_for_registry(const serde::RegistryError& first);
@@ -57,7 +61,6 @@ class Supervisor {
   void enter(WorkerState state);
 
   Guarded<std::shared_ptr<const topology::Topology>> topology_;
-  std::set<int> routed_batch_bytes_;  // For AppTopics.
   Guarded<std::shared_ptr<topology::Probes>> probes_;
   topology::KeyHistory history_;  // The one that `topology_` was planned on.
   WorkerOptions options_;
@@ -67,6 +70,8 @@ class Supervisor {
   Guarded<Orders> orders_;
   Wakeup wakeup_;
   std::unique_ptr<backup::Repository> repository_;
+  std::map<std::string, std::set<std::string>> matches_;  // Of the last instance, by pattern.
+  std::set<int> routed_batch_bytes_;                      // For AppTopics.
   assignment::TopologyFingerprint fingerprint_;
   Millis fingerprint_since_ms_ = 0;
 };

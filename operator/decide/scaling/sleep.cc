@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "common/api/topic_pattern.h"
 #include "common/base/units.h"
 
 namespace millrace::op {
@@ -78,12 +79,16 @@ void watch_inputs(ScalingRound& round) {
     return;
   }
   if (facts.input_ends->refused) return wake(facts.input_ends->error);
+  const bool has_pattern =
+      std::ranges::any_of(sleep->offsets, [](const auto& input) { return api::TopicPattern::is_name(input.first); });
   std::string problem = facts.input_ends->error;
   for (const auto& [topic, offset] : sleep->offsets) {
     const auto end = facts.input_ends->ends.find(topic);
     if (end == facts.input_ends->ends.end()) {
+      if (has_pattern && facts.input_ends->error.empty()) return wake(fmt::format("topic {} was deleted", topic));
       if (problem.empty()) problem = fmt::format("topic {} does not exist", topic);
     } else if (end->second != offset) {
+      if (api::TopicPattern::is_name(topic)) return wake(fmt::format("a new topic that matches {} has records", topic));
       return wake(fmt::format("topic {} has gone from {} offsets to {}", topic, offset, end->second));
     }
   }

@@ -40,15 +40,16 @@ auto naming_reasons(Work work) {
 
 void reset(const MaintenanceFlags& flags, const Program& program) {
   const LoadedApp loaded = load_runnable_app(flags.manifest, program);
-  runtime::ResetOrder order{
-      .table_topics = loaded.graph->table_topics(), .id = flags.id, .wait_ms = duration_flag("--wait", flags.wait)};
+  runtime::ResetOrder order{.id = flags.id, .wait_ms = duration_flag("--wait", flags.wait)};
   order.from_ms = start_flag("--from", flags.from);
   if (flags.id.size() > kMaxIdLength || spec::valid_utf8_length(flags.id) != flags.id.size()) {
     refuse_flag("--id", flags.id, fmt::format("is not text of at most {} bytes", kMaxIdLength));
   }
   const runtime::WorkerOptions options = options_of(flags, loaded.app, "reset");
   ask_first(flags, options, "all state");
-  const auto outcome = naming_reasons([&] { return runtime::reset_app(loaded.graph->layout(), options, order); });
+  const auto graph = naming_reasons([&] { return runtime::with_matching_topics(loaded.graph, options); });
+  order.table_topics = graph->table_topics();
+  const auto outcome = naming_reasons([&] { return runtime::reset_app(graph->layout(), options, order); });
   if (outcome.done_before) return print_line(fmt::format("reset {} was done before; nothing changed", flags.id));
 
   for (const std::string& topic : outcome.deleted_topics) print_line("deleted topic " + topic);

@@ -1,9 +1,13 @@
 #include <variant>
 
+#include "common/api/topic_pattern.h"
 #include "common/base/duration.h"
 #include "worker/frontend/dsl/access.h"
 #include "worker/frontend/dsl/schemas.h"
 #include "worker/plan/graph.h"
+#include "worker/plan/origin_variables.h"
+#include "worker/plan/routed_formats.h"
+#include "worker/plan/without_fields.h"
 
 namespace millrace::detail {
 
@@ -126,6 +130,10 @@ topology::Source adapt(const topology::Origin& at, AnySource source, SchemaAcces
                            .start_latest = source.start_latest,
                            .repartition = source.repartition,
                            .partitioner = adapt(std::move(source.partitioner))};
+  if (!source.topic_pattern.empty()) adapted.topic_pattern = api::TopicPattern::name_of(source.topic_pattern);
+  if (source.start_at && source.start_before) throw topology::BuildError(at, "has two starts", "give only one");
+  if (source.start_at) adapted.start_time = {.ms = *source.start_at};
+  if (source.start_before) adapted.start_time = {.ms = bounded_ms(*source.start_before), .before_first_start = true};
   if (source.envelope == Envelope::kDebezium) adapted.envelope = serde::connect::Envelope::kDebezium;
   if (source.envelope == Envelope::kConnect) adapted.envelope = serde::connect::Envelope::kConnect;
   adapted.keep_of_row = adapt(std::move(source.keep_of_row));
@@ -139,6 +147,43 @@ topology::Source adapt(const topology::Origin& at, AnySource source, SchemaAcces
       return blaming_the_record([&] { return Value::integer(time(Access::view(record))); });
     };
   }
+  return adapted;
+}
+
+// Empty unless the subject is named after the topic.
+topology::FormatForTopic format_for_topic(const topology::Origin& at, const std::optional<Schema>& schema,
+                                          const TopicPart& part, const SchemaAccess& access) {
+  if (!schema || (!schema->subject.empty() && schema->subject != "topicRecord")) return {};
+  return [at, schema, part, access](const std::string& topic) {
+    TopicPart own = part;
+    own.topic = topic;
+    SchemaAccess unshared = access;
+    return topic_format(at, schema, own, unshared);
+  };
+}
+
+topology::Sink sink_of(const topology::Origin& at, AnySink sink, SchemaAccess& access) {
+  if (!sink.topic_from && !sink.topic_prefix.empty()) {
+    throw topology::BuildError(at, "has a topic_prefix and no topic_from", "give both, or only a topic");
+  }
+  const std::string topic = sink.topic_from ? sink.topic_prefix : sink.topic;
+  const TopicPart keys{.topic = topic, .of_type = sink.formats.key, .is_key = true, .writes = true};
+  const TopicPart values{.topic = topic, .of_type = sink.formats.value, .writes = true};
+  topology::Sink adapted{std::move(sink.topic), topic_format(at, sink.schemas.key, keys, access),
+                         topic_format(at, sink.schemas.value, values, access), sink.windowed_key,
+                         adapt(std::move(sink.partitioner))};
+  if (sink.multicaster) {
+    adapted.multicaster = [choose = std::move(sink.multicaster)](const topology::Record& record, int partitions) {
+      return blaming_the_record([&] { return choose(Access::view(record), partitions); });
+    };
+  }
+  if (!sink.topic_from) return adapted;
+  const auto name = [choose = std::move(sink.topic_from)](const topology::Record& record) {
+    return blaming_the_record([&] { return Value::string(choose(Access::view(record))); });
+  };
+  adapted.route = {topic, name,
+                   topology::routed_formats(format_for_topic(at, sink.schemas.key, keys, access),
+                                            format_for_topic(at, sink.schemas.value, values, access))};
   return adapted;
 }
 
@@ -194,14 +239,34 @@ Flow Flow::group_by(Function key, Function value, Format key_format) const {
   return impl_->then(impl_->stream().group_by(at, adapt(std::move(key)), format_of(key_format)));
 }
 
-void Flow::to(std::string topic, Formats formats, const Schemas& schemas, AnyPartitioner partitioner,
-              bool windowed_key) const {
+Flow Flow::remove(std::vector<std::string> fields, const Stored& store) const {
+  const topology::Origin at = impl_->at("remove");
+  topology::Function without = topology::without_fields(std::move(fields));
+  if (impl_->is_table()) return impl_->then(impl_->table().map_values(at, std::move(without), adapt(store)));
+  return impl_->then(impl_->stream().then(at, steps::MapValues{std::move(without)}));
+}
+
+void Flow::to(AnySink sink) const {
   const topology::Origin at = impl_->at("to");
-  const TopicPart keys{.topic = topic, .of_type = formats.key, .is_key = true, .writes = true};
-  const TopicPart values{.topic = topic, .of_type = formats.value, .writes = true};
-  impl_->stream().to(
-      at, {std::move(topic), topic_format(at, schemas.key, keys, *impl_->schemas),
-           topic_format(at, schemas.value, values, *impl_->schemas), windowed_key, adapt(std::move(partitioner))});
+  impl_->stream().to(at, sink_of(at, std::move(sink), *impl_->schemas));
+}
+
+Flow Flow::with_origin(std::function<Datum(const RecordView&, const Position&)> map) const {
+  const auto adapted = [map = std::move(map)](const topology::Record& record) {
+    const topology::RecordOrigin& origin = topology::known_origin(record);
+    const Position position{std::string(origin.topic_name), origin.partition, origin.offset};
+    return blaming_the_record([&] { return Access::value(map(Access::view(record), position)); });
+  };
+  return impl_->then(impl_->stream().then(impl_->at(topology::kWithOriginKind), steps::MapValues{adapted}));
+}
+
+Flow Flow::set_header(std::string name, Function value) const {
+  steps::EditHeaders edit{.set = {{std::move(name), adapt(std::move(value))}}};
+  return impl_->then(impl_->stream().then(impl_->at("setHeaders"), std::move(edit)));
+}
+
+Flow Flow::remove_headers(std::vector<std::string> names) const {
+  return impl_->then(impl_->stream().then(impl_->at("removeHeaders"), steps::EditHeaders{.remove = std::move(names)}));
 }
 
 Flow Flow::peek(Handler look) const {

@@ -118,10 +118,12 @@ ProducerLimits producer_limits(const WorkerOptions& options, const AppTopics& to
   const auto given = options.producer_config.find("batch.size");
   ProducerLimits limits{.batch_bytes = given != options.producer_config.end() ? std::stoi(given->second) : 512 << 10,
                         .record_bytes = TopicSettings{}.max_batch_bytes};
-  for (const auto& [topic, settings] : topics.settings) {
-    limits.batch_bytes = std::min(limits.batch_bytes, settings.max_batch_bytes);
-    limits.record_bytes = std::clamp(settings.max_batch_bytes, limits.record_bytes, kLibrdkafkaMostBytes);
-  }
+  const auto fit = [&limits](int max_batch_bytes) {
+    limits.batch_bytes = std::min(limits.batch_bytes, max_batch_bytes);
+    limits.record_bytes = std::clamp(max_batch_bytes, limits.record_bytes, int{kLibrdkafkaMostBytes});
+  };
+  for (const auto& [topic, settings] : topics.settings) fit(settings.max_batch_bytes);
+  for (const int max_batch_bytes : topics.routed_batch_bytes) fit(max_batch_bytes);
   return limits;
 }
 

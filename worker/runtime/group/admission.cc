@@ -13,6 +13,7 @@
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
+#include "worker/runtime/topics/input_starts.h"
 #include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
@@ -48,7 +49,9 @@ AppRecord judge(kafka::Admin& admin, const AppRecord& record, const topology::La
                                "they have all stopped",
                                *other_tasks));
   }
-  return with_version(with_key_forms(record, layout), version, options);
+  AppRecord wanted = with_version(with_key_forms(record, layout), version, options);
+  wanted.first_reads = first_reads(admin, layout, record.first_reads, wall_clock_ms());
+  return wanted;
 }
 
 AppRecord enter(kafka::Admin& admin, const topology::Layout& layout, const api::TopologyDescription& version,

@@ -60,6 +60,12 @@ Millis MetricsSampler::step() {
   measured.at = steady_clock_ms();
   measured.cpu_limit = cgroup_cpu_limit();
   measured.repartitions = repartitions_;
+  // For the operator, a pattern stands for the topics that match it and that the app has yet to read.
+  for (const topology::Subtopology& part : context_.topology.layout().subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) {
+      if (!input.pattern.empty() && measured.positions.contains(input.topic)) measured.positions[input.pattern] = 0;
+    }
+  }
   add_restores(measured);
   report_.set(std::move(measured));
   return kIntervalMs;

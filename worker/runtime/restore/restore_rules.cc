@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "worker/engine/progress.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/restore/commit_check.h"
@@ -9,6 +11,7 @@
 namespace millrace::runtime {
 namespace {
 
+constexpr std::string_view kPrefixWithTopic = "millrace@";
 constexpr std::string_view kSetOffsets =
     "stop the app and set the group's offsets (kafka-consumer-groups --reset-offsets), or start over with "
     "spec.reprocess or `millrace reset`";
@@ -57,7 +60,29 @@ std::string joint_progress(const std::map<std::string, std::string>& texts) {
 }
 
 std::string own_part(const std::string& metadata) {
-  return metadata.starts_with(kProgressPrefix) ? metadata.substr(kProgressPrefix.size()) : "";
+  const bool is_ours = metadata.starts_with(kProgressPrefix) || metadata.starts_with(kPrefixWithTopic);
+  return is_ours ? metadata.substr(metadata.find(':') + 1) : "";
+}
+
+bool names_its_topic(const InputFacts& input) {
+  return input.committed && input.committed->metadata.starts_with(progress_prefix_for(input.topic_id));
+}
+
+// Drops what is known of an earlier topic of the same name.
+void forget_earlier_topic(InputFacts& input, TaskHistory& history) {
+  if (input.committed && input.committed->metadata.starts_with(kPrefixWithTopic) && !names_its_topic(input)) {
+    input.committed.reset();
+  }
+  if (!history.checkpoint) return;
+  const auto marked = history.checkpoint->topic_ids.find(input.partition.topic);
+  if (marked == history.checkpoint->topic_ids.end() || marked->second == input.topic_id) return;
+  history.checkpoint->topic_ids.erase(marked);
+  history.checkpoint->offsets.erase(input.partition.topic);
+}
+
+std::int64_t first_offset(const InputFacts& input) {
+  if (input.start_offset) return std::max(*input.start_offset, input.start);
+  return input.start_latest ? input.stable_end : input.start;
 }
 
 // By the group's offsets, or else by the last owner's offset checkpoint.
@@ -77,8 +102,10 @@ Resumptions find_resumptions(const assignment::TaskId& task, const std::vector<I
       resumed[topic] = {history.checkpoint->offsets.at(topic), history.checkpoint->progress};
     }
   }
+  // The checkpoint shows which of a pattern's topics the state is of, and it may outlive them all.
+  const bool may_outlive_inputs = history.checkpoint && std::ranges::all_of(inputs, &InputFacts::by_pattern);
   // All of a task's offsets are committed together, so they expire together.
-  if ((history.has_state || has_read_an_input) && resumed.empty()) {
+  if (((history.has_state && !may_outlive_inputs) || has_read_an_input) && resumed.empty()) {
     throw Fatal("OffsetsLost",
                 fmt::format("task {} has run before, but the broker no longer has its input offsets, and "
                             "starting over would count records twice. To go on, {}",
@@ -108,10 +135,16 @@ std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& 
   return std::nullopt;
 }
 
+std::string progress_prefix_for(const std::string& topic_id) {
+  return fmt::format("{}{:08x}:", kPrefixWithTopic, topology::progress_id(topic_id));
+}
+
 std::string progress_in(const std::string& metadata) { return std::string(without_stamp(own_part(metadata))); }
 
-StartingPoint choose_start(const assignment::TaskId& task, const std::vector<InputFacts>& inputs,
-                           const TaskHistory& history) {
+StartingPoint choose_start(const assignment::TaskId& task, std::vector<InputFacts> inputs, TaskHistory history) {
+  for (InputFacts& input : inputs) {
+    if (input.by_pattern) forget_earlier_topic(input, history);
+  }
   Resumptions resumed = find_resumptions(task, inputs, history);
   StartingPoint point;
   if (history.skip_commit_check) {
@@ -124,8 +157,8 @@ StartingPoint choose_start(const assignment::TaskId& task, const std::vector<Inp
   std::map<std::string, std::string> progress;
   for (const InputFacts& input : inputs) {
     const std::string& topic = input.partition.topic;
-    point.inputs[topic] = {input.start_latest ? input.stable_end : input.start, input.stable_end};
-    point.needs_commit = point.needs_commit || !input.committed;
+    point.inputs[topic] = {first_offset(input), input.stable_end};
+    point.needs_commit = point.needs_commit || !input.committed || (input.by_pattern && !names_its_topic(input));
     const auto found = resumed.find(topic);
     if (found == resumed.end()) continue;
     const Resumption& left = found->second;
@@ -134,6 +167,8 @@ StartingPoint choose_start(const assignment::TaskId& task, const std::vector<Inp
     if (!left.progress.empty()) progress[topic] = without_stamp(left.progress);
     point.needs_commit = point.needs_commit || (!history.changelogs.empty() && !stamp_in(left.progress));
   }
+  // A new input's first records are older than what the task has promised. No watermark has followed it that far.
+  if (history.only_forwards && resumed.size() < inputs.size()) progress.clear();
   point.progress = joint_progress(progress);
   return point;
 }

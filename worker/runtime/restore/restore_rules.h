@@ -32,6 +32,8 @@ std::optional<std::string_view> why_unusable(const Held& held, const LogBounds& 
 
 // Marks the offset metadata that we wrote. Kafka Streams' is passed over.
 inline constexpr std::string_view kProgressPrefix = "millrace:";
+// Takes its place for a pattern's topic, which may be made anew under a worker that goes on to commit the old offset.
+std::string progress_prefix_for(const std::string& topic_id);
 // Without its stamp. Empty for another program's.
 std::string progress_in(const std::string& metadata);
 
@@ -43,6 +45,8 @@ struct InputFacts {
   std::int64_t high_watermark = 0;
   std::optional<kafka::Committed> committed;
   std::string topic_id;
+  std::optional<std::int64_t> start_offset;  // From AppTopics::start_offsets.
+  bool by_pattern = false;                   // Then a topic that is made anew is a new input.
 };
 
 // Of a store that has been restored.
@@ -78,12 +82,13 @@ struct TaskHistory {
   assignment::AssignmentEpoch previous_epoch = 0;  // A checkpoint of any other epoch is out of date.
   std::vector<ChangelogFacts> changelogs;
   Millis now = 0;
+  // It has no stores, and its times are only what it has promised the readers of a repartition topic.
+  bool only_forwards = false;
   bool skip_commit_check = false;  // See FaultHooks.
   std::optional<Seed> seed;
 };
 
 // Throws Fatal where starting would skip records or count them twice, or where the state is not whole.
-StartingPoint choose_start(const assignment::TaskId& task, const std::vector<InputFacts>& inputs,
-                           const TaskHistory& history);
+StartingPoint choose_start(const assignment::TaskId& task, std::vector<InputFacts> inputs, TaskHistory history);
 
 }  // namespace millrace::runtime

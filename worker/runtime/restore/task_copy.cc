@@ -21,12 +21,18 @@ constexpr Millis kLongWaitMs = 5000;
 // Several times as long as the admin client remembers a partition's leader.
 constexpr Millis kDoubtMs = 8000;
 
+bool only_forwards(const topology::Subtopology& part) {
+  const auto is_direct = [](const topology::InputTopic& input) { return !input.repartition && !input.sorted; };
+  return part.stores.empty() && part.has_watermarks() && std::ranges::all_of(part.inputs, is_direct);
+}
+
 std::vector<InputFacts> ask_about_inputs(const Context& context, const assignment::TaskId& task) {
   std::vector<InputFacts> inputs;
   std::set<kafka::Partition> partitions;
   for (const topology::InputTopic& input : context.subtopology(task).inputs) {
     if (task.partition >= context.partitions(input.topic)) continue;
     inputs.push_back({{input.topic, task.partition}, input.start_latest});
+    inputs.back().by_pattern = !input.pattern.empty();
     partitions.insert(inputs.back().partition);
   }
   // The starts first. Should the task have moved on meanwhile, its next owner's purge must not look like a gap.
@@ -39,6 +45,8 @@ std::vector<InputFacts> ask_about_inputs(const Context& context, const assignmen
     input.start = starts.at(input.partition);
     input.stable_end = stable_ends.at(input.partition);
     input.high_watermark = high_watermarks.at(input.partition);
+    const kafka::Offsets& first = context.topics.start_offsets;
+    if (first.contains(input.partition)) input.start_offset = first.at(input.partition);
     if (committed.contains(input.partition)) input.committed = committed.at(input.partition);
   }
   return inputs;
@@ -254,6 +262,7 @@ Restored TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory hist
   history.has_state = offset() > 0;
   history.changelogs = follower_->changelogs();
   history.now = tools_.context.clock.wall_ms();
+  history.only_forwards = only_forwards(tools_.context.subtopology(task_));
   history.skip_commit_check = tools_.context.options.faults.skip_commit_check;
   StartingPoint start = find_start(history);
   if (start.repaired) {

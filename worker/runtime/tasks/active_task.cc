@@ -38,7 +38,7 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
       replica_(std::move(restored.replica)),
       report_(std::move(restored.report)),
       changelogs_(context, id_, replica_->state(), clients.transactional, std::move(restored.start.stamp)),
-      output_(context, clients.topics, id_, clients.results, changelogs_),
+      output_(context, clients.topics, id_, clients.results, clients.routed, changelogs_),
       lead_(context.subtopology(id_), to_string(id_)),
       progress_(topology::decode_progress(restored.start.progress)),
       // How long ago the offsets were last committed is not known.
@@ -54,7 +54,7 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
     inputs_.push_back({index, topics[index].repartition,
                        std::make_unique<TaskInput>(clients.source, queue, clients.wakeup,
                                                    kafka::Partition{start->first, id_.partition}, start->second),
-                       start->second.offset});
+                       start->second.offset, !topics[index].pattern.empty()});
     feeds[index] = inputs_.back().input.get();
   }
   std::vector<int> partitions;
@@ -192,7 +192,10 @@ void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
   }
   committed_progress_ = changelogs_.seal(std::move(commit));
   for (const Input& input : inputs_) {
-    offsets[input.input->partition()] = {input.committed, std::string(kProgressPrefix) + committed_progress_};
+    const kafka::Partition& partition = input.input->partition();
+    const std::string prefix = input.by_pattern ? progress_prefix_for(context_.topics.identities.at(partition.topic).id)
+                                                : std::string(kProgressPrefix);
+    offsets[partition] = {input.committed, prefix + committed_progress_};
   }
 }
 

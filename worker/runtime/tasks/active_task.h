@@ -26,6 +26,7 @@ struct ThreadClients {
   std::span<state::TaskState* const> globals;
   const std::filesystem::path& scratch_folder;
   const AppTopics& topics;  // As the producers know them.
+  RoutedTopics& routed;
 };
 
 // A task that runs: its inputs, its engine and its state. It belongs to one stream thread, which commits in the order
@@ -98,6 +99,7 @@ class ActiveTask {
     bool repartition = false;
     std::unique_ptr<TaskInput> input;
     std::int64_t committed = 0;
+    bool by_pattern = false;
   };
   class BusyTime;
 

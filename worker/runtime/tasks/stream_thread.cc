@@ -28,9 +28,12 @@ int most_queues(const Context& context) {
 }
 
 // A task without state leaves no other trace, should it crash and the broker then forget its offsets.
-assignment::ControlRecord has_run_record(const Restored& task) {
+assignment::ControlRecord has_run_record(const Restored& task, const AppTopics& topics) {
   assignment::OffsetCheckpoint checkpoint{.epoch = assignment::OffsetCheckpoint::kHasRun};
-  for (const auto& [topic, input] : task.start.inputs) checkpoint.offsets[topic] = input.offset;
+  for (const auto& [topic, input] : task.start.inputs) {
+    checkpoint.offsets[topic] = input.offset;
+    checkpoint.topic_ids[topic] = topics.identities.at(topic).id;
+  }
   return checkpoint_record(task.task, checkpoint);
 }
 
@@ -79,6 +82,7 @@ StreamThread::~StreamThread() {
 
 Millis StreamThread::step() {
   last_turn_ = context_.clock.steady_ms();
+  routed_.begin_turn(last_turn_);
   follow_topics();
   take_commands();
   follow_poller();
@@ -101,8 +105,10 @@ Millis StreamThread::step() {
   if (counting_.due(now)) {
     for (const auto& task : tasks_) task->publish_counters();
   }
-  if (now >= timer_.due_at(worked) || room() == 0 || std::ranges::any_of(tasks_, &ActiveTask::wants_commit)) {
+  if (now >= timer_.due_at(worked) || room() == 0 || routed_.is_full() ||
+      std::ranges::any_of(tasks_, &ActiveTask::wants_commit)) {
     commit();
+    routed_.require_room();
     return 0;
   }
   return idle ? std::min(timer_.due_at(false) - now, kLongestTurnMs) : 0;
@@ -152,7 +158,7 @@ void StreamThread::take_commands() {
       continue;
     }
     // Offsets must reach the broker before any changelog record does: state without offsets is an error.
-    if (restored->start.needs_commit) first_marks.push_back(has_run_record(*restored));
+    if (restored->start.needs_commit) first_marks.push_back(has_run_record(*restored, context_.topics));
     const log::Scope scope({.task = to_string(restored->task)});
     log::info("running under assignment epoch {}", restored->epoch);
     const auto own_queues =
@@ -161,7 +167,7 @@ void StreamThread::take_commands() {
     tasks_.push_back(std::make_unique<ActiveTask>(
         context_,
         ThreadClients{consumer_.source(), shared, wakeup_, producers_.results(), *producers_.transactional,
-                      links_.globals, links_.scratch_folder, *topics_},
+                      links_.globals, links_.scratch_folder, *topics_, routed_},
         std::move(*restored)));
     tasks_.back()->publish();
   }

@@ -85,6 +85,7 @@ class StreamThread {
   FetchTurns fetch_turns_;
   std::vector<std::unique_ptr<ActiveTask>> tasks_;  // Before the producers, whose deliveries write to them.
   Producers producers_;
+  RoutedTopics routed_{context_, producers_.results()};
   CommitTimer timer_{context_.options.commit_interval_ms};
   TransactionSize size_{context_.options.commit_interval_ms};
   std::size_t first_turn_ = 0;

@@ -2,15 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <span>
+
 #include "common/base/murmur2.h"
 #include "worker/runtime/commit/record_rules.h"
 
 namespace millrace::runtime {
 
 TaskOutput::TaskOutput(const Context& context, const AppTopics& topics, const assignment::TaskId& task,
-                       kafka::Sink& producer, const ChangelogOutput& changelogs)
+                       kafka::Sink& producer, RoutedTopics& routed, const ChangelogOutput& changelogs)
     : clock_(context.clock),
       producer_(producer),
+      routed_(routed),
       changelogs_(changelogs),
       keyless_turn_(static_cast<unsigned>(task.partition)) {
   for (const std::string& topic : context.subtopology(task).outputs) {
@@ -19,14 +23,24 @@ TaskOutput::TaskOutput(const Context& context, const AppTopics& topics, const as
                         .topic = producer.topic(topic),
                         .sorted = std::ranges::any_of(context.subtopology(task).lanes, feeds)});
   }
+  outputs_.emplace_back();
   follow_topics(topics);
 }
 
 void TaskOutput::follow_topics(const AppTopics& topics) {
-  for (Destination& output : outputs_) {
+  for (Destination& output : std::span(outputs_).first(outputs_.size() - 1)) {
     output.partitions = topics.identities.at(output.name).partitions;
     output.settings = topics.settings.at(output.name);
   }
+}
+
+void TaskOutput::route(const std::string& topic) {
+  const RoutedTopics::Topic& found = routed_.find(topic);
+  Destination& to = outputs_.back();
+  to.name = topic;
+  to.topic = found.handle;
+  to.partitions = found.identity.partitions;
+  to.settings = found.settings;
 }
 
 void TaskOutput::send(std::size_t output, const topology::OutputRecord& record) {

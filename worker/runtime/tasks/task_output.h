@@ -5,6 +5,7 @@
 #include "common/kafka/sink.h"
 #include "worker/runtime/commit/changelog_output.h"
 #include "worker/runtime/config/context.h"
+#include "worker/runtime/tasks/routed_topics.h"
 
 namespace millrace::runtime {
 
@@ -12,10 +13,11 @@ namespace millrace::runtime {
 class TaskOutput final : public topology::Output {
  public:
   TaskOutput(const Context& context, const AppTopics& topics, const assignment::TaskId& task, kafka::Sink& producer,
-             const ChangelogOutput& changelogs);
+             RoutedTopics& routed, const ChangelogOutput& changelogs);
 
   void send(std::size_t output, const topology::OutputRecord& record) override;
   [[nodiscard]] int partitions(std::size_t output) const override { return outputs_[output].partitions; }
+  void route(const std::string& topic) override;
   [[nodiscard]] std::size_t max_entry_bytes(std::size_t store) const override;
 
   // Since the last commit.
@@ -42,10 +44,11 @@ class TaskOutput final : public topology::Output {
 
   const TimeSource& clock_;
   kafka::Sink& producer_;
+  RoutedTopics& routed_;
   const ChangelogOutput& changelogs_;
-  std::vector<Destination> outputs_;
-  unsigned keyless_turn_;  // Records without a key share a partition for one commit, to fill batches.
-  Millis now_ = 0;         // The wall clock when it was last read.
+  std::vector<Destination> outputs_;  // The last is the topic that `route` has named.
+  unsigned keyless_turn_;             // Records without a key share a partition for one commit, to fill batches.
+  Millis now_ = 0;                    // The wall clock when it was last read.
   std::size_t sent_bytes_ = 0;
   std::uint64_t sorted_bytes_ = 0;
 };

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "common/base/log.h"
+#include "worker/runtime/config/errors.h"
 #include "worker/runtime/restore/restore_rules.h"
+#include "worker/runtime/topics/matching_topics.h"
+#include "worker/runtime/topics/topic_changes.h"
 
 namespace millrace::runtime {
 namespace {
@@ -12,6 +15,9 @@ constexpr Millis kIdleIntervalMs = 1000;
 constexpr Millis kIdleAdvanceIntervalMs = 250;
 constexpr Millis kShortestIntervalMs = 5;
 constexpr Millis kLongestHurriedIntervalMs = 100;
+// For polls that list all of the cluster's topics.
+constexpr Millis kListingIntervalMs = 250;
+constexpr Millis kLongestListingIntervalMs = 2000;
 
 bool merges_inputs(const topology::Subtopology& part) {
   return std::ranges::any_of(part.lanes, [](const topology::Lane& lane) { return lane.inputs.size() > 1; });
@@ -24,6 +30,8 @@ WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), wa
   for (const topology::Subtopology& part : layout.subtopologies) {
     for (const topology::InputTopic& input : part.inputs) {
       if (input.sorted) sorted_.insert(input.topic);
+      if (!input.repartition && part.has_watermarks()) users_topics_.insert(input.topic);
+      if (!input.pattern.empty() && part.has_watermarks()) has_patterns_ = true;
       for (int index = 0; index < context.partitions(input.topic) && part.has_watermarks(); ++index)
         timed_.insert({input.topic, index});
     }
@@ -41,6 +49,8 @@ Millis WatermarkPoller::interval() const {
   Millis wanted = context_.topology.layout().idle_advance ? kIdleAdvanceIntervalMs : kIdleIntervalMs;
   if (app_moves_ && !timed_.empty()) wanted = std::min(wanted, commit_interval);
   if (hurried_) wanted = std::min(commit_interval / 4, kLongestHurriedIntervalMs);
+  if (has_patterns_)
+    wanted = std::max(wanted, std::clamp(10 * took_ms_, kListingIntervalMs, kLongestListingIntervalMs));
   // With many partitions a poll is much work, for the broker too.
   return std::max({wanted, kShortestIntervalMs, std::min(2 * took_ms_, kIdleIntervalMs)});
 }
@@ -52,6 +62,7 @@ Millis WatermarkPoller::step() {
   began_at_ = context_.clock.steady_ms();
   try {
     ordering::Findings found = poll();
+    if (found.commits != last_.commits) require_same_inputs();
     app_moves_ = found.commits != last_.commits || found.ends != last_.ends;
     auto view = std::make_shared<const ordering::View>(watermarks_.update(found));
     *view_.lock() = std::move(view);
@@ -65,6 +76,15 @@ Millis WatermarkPoller::step() {
   const auto subscribers = subscribers_.lock();
   for (const auto& [wakeup, tasks] : *subscribers) wakeup->signal();
   return 0;
+}
+
+// After the commits have been read. A watermark must not pass the records of a partition or a topic that no task reads
+// yet, and whatever is made later than this holds only records that are later than those commits.
+void WatermarkPoller::require_same_inputs() const {
+  if (has_patterns_) require_same_matches(context_.admin, context_.topology.layout(), context_.options.application_id);
+  for (const auto& [topic, identity] : context_.admin.describe_topics(users_topics_)) {
+    if (identity.partitions > context_.partitions(topic)) throw TryAgain("TopicChanged", describe_new_identity(topic));
+  }
 }
 
 std::set<kafka::Partition> WatermarkPoller::partitions_to_ask_about() const {

@@ -39,10 +39,13 @@ class WatermarkPoller {
   [[nodiscard]] Millis interval() const;
   [[nodiscard]] std::set<kafka::Partition> partitions_to_ask_about() const;
   [[nodiscard]] ordering::Findings poll();
+  void require_same_inputs() const;
 
   const Context& context_;
   std::set<kafka::Partition> timed_;  // The inputs of all tasks with watermarks.
   std::set<std::string> sorted_;
+  std::set<std::string> users_topics_;  // Among those of `timed_`.
+  bool has_patterns_ = false;           // Whether a pattern reads one of them.
   ordering::Watermarks watermarks_;
   ordering::Findings last_;
   bool app_moves_ = true;  // The last poll found something new.

@@ -5,6 +5,7 @@
 
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
+#include "worker/runtime/topics/matching_topics.h"
 #include "worker/runtime/topics/required_topics.h"
 #include "worker/runtime/topics/topic_changes.h"
 #include "worker/runtime/topics/topic_setup.h"
@@ -46,6 +47,7 @@ Millis TopicMonitor::step() {
 void TopicMonitor::check_topics() {
   const topology::Layout& layout = context_.topology.layout();
   const std::string& application_id = context_.options.application_id;
+  require_same_matches(admin_, layout, application_id);
   AppTopics found = known_;
   found.identities = admin_.describe_topics(topics_of(layout, application_id));
   take_up(std::move(found));
