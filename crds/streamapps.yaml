@@ -593,6 +593,12 @@ spec:
                             value: {type: string, enum: *storeFormats, description: The format of stored values.}
                             engine: {type: string, enum: [rocksdb, memory], description: By default rocksdb.}
                             changelog: {type: boolean, description: "If false, state is lost when its task moves."}
+                            ttl:
+                              description: "A table: a row that has not changed for this long, by event time, is deleted."
+                              type: string
+                            history:
+                              description: "A table: keeps earlier versions this long, for streams that join with it."
+                              x-kubernetes-int-or-string: true
                     globalTable:
                       <<: *object
                       description: Reads a topic as a table of which every worker has a whole copy.
@@ -612,13 +618,15 @@ spec:
                             has(self.map), has(self.flatMapValues), has(self.flatMap), has(self.branch), has(self.merge),
                             has(self.repartition), has(self.toStream), has(self.toTable), has(self.groupBy),
                             has(self.groupByKey), has(self.window), has(self.count), has(self.reduce),
-                            has(self.aggregate), has(self.suppress), has(self.join), has(self.dedupe),
+                            has(self.aggregate), has(self.cogroup),
+                            has(self.suppress), has(self.join), has(self.dedupe),
                             has(self.process), has(self.to)].exists_one(given, given)
                           message: >-
                             a step is exactly one of filter, mapValues, selectKey, peek, set, remove, setHeaders,
                             removeHeaders, map, flatMapValues, flatMap,
                             branch, merge, repartition, toStream, toTable, groupBy, groupByKey, window, count, reduce,
-                            aggregate, suppress, join, dedupe, process and to; write {} for an empty argument
+                            aggregate, cogroup,
+                            suppress, join, dedupe, process and to; write {} for an empty argument
                         properties:
                           <<: &steps
                             name: {type: string, description: "Names the step in errors, and its stores and topics."}
@@ -796,6 +804,17 @@ spec:
                                           value: {<<: *expression, description: What is kept.}
                                           limit: {type: integer, minimum: 1, maximum: 10000, description: How many are kept.}
                                       where: {<<: *expression, description: The field takes only the records for which this holds.}
+                            cogroup:
+                              <<: *object
+                              description: Computes one result for each key from this stream and others.
+                              properties:
+                                store: *store
+                                init: {<<: *expression, description: The result before any record.}
+                                add:
+                                  description: "By the name of each flow, this one too: acc with one of its values added."
+                                  type: object
+                                  additionalProperties: *expression
+                                merge: {<<: *expression, description: "Joins two sessions' results, left and right."}
                             suppress:
                               <<: *object
                               description: Holds back a table's updates.
@@ -823,7 +842,9 @@ spec:
                                       description: How much later it may be.
                                       x-kubernetes-int-or-string: true
                                 grace:
-                                  description: "Two streams: how long late records are waited for. By default 0."
+                                  description: >-
+                                    How long a stream waits for late records of another stream, or for late versions of
+                                    a table with history. By default 0.
                                   x-kubernetes-int-or-string: true
                                 key: {<<: *expression, description: "A global table: the key to look up."}
                                 foreignKey: {<<: *expression, description: "Two tables: the other table's key."}

@@ -150,6 +150,8 @@ class Flow {
   Flow count(const StoreOptions& store) const;
   Flow aggregate_fields(const std::vector<Field>& fields, const Stored& store) const;
   Flow fold(Folding folding, const Stored& store) const;
+  // The first of `inputs` has this flow's records. Each has its own `add`, and `folding` has none.
+  Flow cogroup(const std::vector<std::pair<Flow, Folder>>& inputs, Folding folding, const Stored& store) const;
 
   Flow to_stream() const;
   Flow suppress(std::optional<Duration> time_limit, const StoreOptions& store) const;
@@ -158,8 +160,10 @@ class Flow {
                     const StoreOptions& store) const;
   // `key` is for a global table.
   Flow look_up(const Flow& table, JoinType type, Function key, Joiner joiner) const;
+  Flow look_up_after(const Flow& table, JoinType type, Duration grace, Joiner joiner, const StoreOptions& store) const;
   // By the tables' own keys, unless there is a `foreign_key`.
-  Flow join_tables(const Flow& other, JoinType type, Function foreign_key, Joiner joiner, const Stored& store) const;
+  Flow join_tables(const Flow& other, JoinType type, Function foreign_key, Joiner joiner, const Stored& store,
+                   AnyPartitioner partitioner) const;
 
  private:
   std::shared_ptr<const Impl> impl_;
@@ -241,6 +245,14 @@ AnyPartitioner partitioner(Partitioner<K, V> choose) {
   if (!choose) return {};
   return
       [choose = std::move(choose)](const RecordView& record, int count) { return choose(typed<K, V>(record), count); };
+}
+
+template <typename K>
+AnyPartitioner key_partitioner(KeyPartitioner<K> choose) {
+  if (!choose) return {};
+  return [choose = std::move(choose)](const RecordView& record, int count) {
+    return choose(Convert<K>::from(record.key()), count);
+  };
 }
 
 template <typename K, typename V>

@@ -25,6 +25,9 @@ using Partitioner = std::function<int(const Record<K, V>&, int partitions)>;
 template <typename K, typename V>
 using Multicaster = std::function<std::optional<std::set<int>>(const Record<K, V>&, int partitions)>;
 
+template <typename K>
+using KeyPartitioner = std::function<int(const K&, int partitions)>;
+
 template <typename K, typename V>
 struct Source {
   std::vector<std::string> topics;

@@ -22,9 +22,10 @@ struct QueryOptions {
   // Windows that start in this range, or sessions that overlap it. Both ends are included.
   std::optional<Timestamp> from = {};
   std::optional<Timestamp> to = {};
-  std::size_t limit = 100;   // Rows per page, up to 1000.
-  std::string after = {};    // The previous page's `next`.
-  bool allow_stale = false;  // Whether a standby may answer.
+  std::size_t limit = 100;              // Rows per page, up to 1000.
+  std::string after = {};               // The previous page's `next`.
+  bool allow_stale = false;             // Whether a standby may answer.
+  std::optional<Timestamp> as_of = {};  // For one key of a store with history: its row as it was then.
 };
 
 template <typename K, typename V>
@@ -54,9 +55,9 @@ class StoreQuery {
  public:
   StoreQuery(const App& app, std::string store) : app_(&app), store_(std::move(store)) {}
 
-  // The owner's value, in a key-value store.
-  [[nodiscard]] std::optional<V> get(const K& key) const {
-    Page<K, V> page = fetch(key);
+  // The owner's value, in a key-value store. `as_of` needs a store with history.
+  [[nodiscard]] std::optional<V> get(const K& key, std::optional<Timestamp> as_of = {}) const {
+    Page<K, V> page = fetch(key, {.as_of = as_of});
     if (page.rows.empty()) return std::nullopt;
     if (page.rows.front().window) throw std::invalid_argument("store '" + store_ + "' has windows; use `fetch`");
     return std::move(page.rows.front().value);

@@ -46,6 +46,9 @@ struct StoreOptions {
   // Called once per task, with a folder of its own, or an empty string where there is no disk.
   std::function<std::unique_ptr<StoreEngine>(const std::string& folder)> engine = {};
   std::string renamed_from = {};  // The name that it had in the last version, whose state it keeps.
+  // These two are for a table without windows, which they give a store. Both go by event time.
+  std::optional<Duration> ttl = {};      // A row that has not changed for that long is deleted.
+  std::optional<Duration> history = {};  // Keeps earlier versions that long, for streams that join with it.
 };
 
 // Defines a processor's store. Processors that are given the same definition share the store.

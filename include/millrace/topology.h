@@ -45,8 +45,58 @@ class GlobalTable {
   detail::Flow flow_;
 };
 
-// KOut is Windowed<K> once there are windows.
 template <typename K, typename V, typename KOut = K>
+class GroupedStream;
+
+// Several streams that add to one aggregate A. KOut is Windowed<K> once there are windows.
+template <typename K, typename A, typename KOut = K>
+class CogroupedStream {
+ public:
+  // add(A so_far, value) -> A. Two inputs that are re-keyed in one flow need `named` groupings.
+  template <typename V, typename Add>
+  [[nodiscard]] CogroupedStream cogroup(const GroupedStream<K, V>& other, Add add) const {
+    CogroupedStream more = *this;
+    more.inputs_.emplace_back(other.flow_, detail::folder<K, V, A>(std::move(add)));
+    return more;
+  }
+
+  [[nodiscard]] CogroupedStream<K, A, Windowed<K>> windowed_by(const Windows& windows) const {
+    return {flow_.window(windows, formats_), formats_, inputs_};
+  }
+
+  Table<KOut, A> aggregate(A initial, StoreOptions store = {}) const {
+    return fold(std::move(initial), {}, std::move(store));
+  }
+
+  // merge(earlier, later) -> A joins two sessions.
+  template <typename Merge>
+  Table<KOut, A> aggregate_sessions(A initial, Merge merge, StoreOptions store = {}) const {
+    return fold(std::move(initial), detail::joiner<K, A, A, A>(std::move(merge)), std::move(store));
+  }
+
+ private:
+  template <typename, typename, typename>
+  friend class CogroupedStream;
+  template <typename, typename, typename>
+  friend class GroupedStream;
+  using Inputs = std::vector<std::pair<detail::Flow, detail::Folder>>;
+
+  CogroupedStream(detail::Flow flow, detail::Formats formats, Inputs inputs)
+      : flow_(std::move(flow)), formats_(formats), inputs_(std::move(inputs)) {}
+
+  Table<KOut, A> fold(A initial, detail::Joiner merge, StoreOptions store) const {
+    const auto init = [initial = std::move(initial)](const detail::RecordView&) { return detail::to_datum(initial); };
+    return Table<KOut, A>(
+        flow_.cogroup(inputs_, {init, {}, {}, std::move(merge)}, detail::stored<A>(std::move(store))));
+  }
+
+  detail::Flow flow_;
+  detail::Formats formats_;  // The first input's, in which late records are written.
+  Inputs inputs_;
+};
+
+// KOut is Windowed<K> once there are windows.
+template <typename K, typename V, typename KOut>
 class GroupedStream {
  public:
   explicit GroupedStream(detail::Flow flow) : flow_(std::move(flow)) {}
@@ -88,9 +138,17 @@ class GroupedStream {
                    std::move(store));
   }
 
+  // Starts an aggregate to which other streams can add too. add(A so_far, value) -> A
+  template <typename A, typename Add>
+  [[nodiscard]] CogroupedStream<K, A, KOut> cogroup(Add add) const {
+    return {flow_, detail::kFormats<K, V>, {{flow_, detail::folder<K, V, A>(std::move(add))}}};
+  }
+
  private:
   template <typename, typename>
   friend class GroupedTable;
+  template <typename, typename, typename>
+  friend class CogroupedStream;
 
   template <typename A>
   static detail::Function constant(A initial) {
@@ -334,6 +392,18 @@ class Stream {
     return look_up<std::optional<V2>>(table.flow_, JoinType::kLeft, {}, std::move(join));
   }
 
+  // With a table that has history: each record waits `grace` for late versions.
+  template <typename V2, typename F, typename R = Result<F, V, V2>>
+  Stream<K, R> join(const Table<K, V2>& table, Duration grace, F join, const StoreOptions& store = {}) const {
+    return Stream<K, R>(
+        flow_.look_up_after(table.flow_, JoinType::kInner, grace, detail::joiner<K, V, V2, R>(std::move(join)), store));
+  }
+  template <typename V2, typename F, typename R = Result<F, V, std::optional<V2>>>
+  Stream<K, R> left_join(const Table<K, V2>& table, Duration grace, F join, const StoreOptions& store = {}) const {
+    return Stream<K, R>(flow_.look_up_after(table.flow_, JoinType::kLeft, grace,
+                                            detail::joiner<K, V, std::optional<V2>, R>(std::move(join)), store));
+  }
+
   // key(value) -> K2, or an optional one
   template <typename K2, typename V2, typename KeyOf, typename F>
   auto join(const GlobalTable<K2, V2>& table, KeyOf key, F join) const {
@@ -405,6 +475,19 @@ class Table {
     return Table(flow_.remove(std::move(fields), detail::stored<V>(std::move(store))));
   }
 
+  // A table of what a processor makes of each change. P takes a std::optional value, since it sees deletes too, and
+  // forwards records of the same key. Unlike in Kafka Streams, a lookup reads `store` and never runs P again.
+  template <typename P, typename... Arguments>
+  auto transform_values(ProcessorOptions options = {}, StoreOptions store = {}, Arguments... arguments) const {
+    static_assert(std::is_same_v<typename P::InputValue, std::optional<V>>, "P's input value must be std::optional<V>");
+    options.keeps_key = true;
+    using V2 = typename detail::WithoutOptional<typename P::OutputValue>::Type;
+    return to_stream()
+        .template process<P>(options, std::move(arguments)...)
+        .template as<K, V2>()
+        .to_table(std::move(store));
+  }
+
   // key(value) -> K2. A windowed table's rows stay in their windows.
   template <typename F, typename K2 = Result<F, V>>
   auto group_by(F key) const {
@@ -440,16 +523,19 @@ class Table {
                                                             std::move(store));
   }
 
-  // key(value) -> K2, or an optional one
+  // key(value) -> K2, or an optional one. `partitioner` is that of the other table's producer, if it has its own.
   template <typename K2, typename V2, typename KeyOf, typename F>
-  auto join_by_foreign_key(const Table<K2, V2>& other, KeyOf key, F join, StoreOptions store = {}) const {
+  auto join_by_foreign_key(const Table<K2, V2>& other, KeyOf key, F join, StoreOptions store = {},
+                           std::type_identity_t<KeyPartitioner<K2>> partitioner = {}) const {
     return join_tables<V, V2>(other.flow_, JoinType::kInner, detail::function<K, V>(std::move(key)), std::move(join),
-                              std::move(store));
+                              std::move(store), detail::key_partitioner<K2>(std::move(partitioner)));
   }
   template <typename K2, typename V2, typename KeyOf, typename F>
-  auto left_join_by_foreign_key(const Table<K2, V2>& other, KeyOf key, F join, StoreOptions store = {}) const {
+  auto left_join_by_foreign_key(const Table<K2, V2>& other, KeyOf key, F join, StoreOptions store = {},
+                                std::type_identity_t<KeyPartitioner<K2>> partitioner = {}) const {
     return join_tables<V, std::optional<V2>>(other.flow_, JoinType::kLeft, detail::function<K, V>(std::move(key)),
-                                             std::move(join), std::move(store));
+                                             std::move(join), std::move(store),
+                                             detail::key_partitioner<K2>(std::move(partitioner)));
   }
 
  private:
@@ -459,11 +545,11 @@ class Table {
   friend class Table;
 
   template <typename Left, typename Right, typename F, typename R = Result<F, Left, Right>>
-  Table<K, R> join_tables(const detail::Flow& other, JoinType type, detail::Function key, F join,
-                          StoreOptions store) const {
+  Table<K, R> join_tables(const detail::Flow& other, JoinType type, detail::Function key, F join, StoreOptions store,
+                          detail::AnyPartitioner partitioner = {}) const {
     return Table<K, R>(flow_.join_tables(other, type, std::move(key),
                                          detail::joiner<K, Left, Right, R>(std::move(join)),
-                                         detail::stored<R>(std::move(store))));
+                                         detail::stored<R>(std::move(store)), std::move(partitioner)));
   }
 
   detail::Flow flow_;

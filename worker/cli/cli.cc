@@ -259,6 +259,7 @@ void add_query_flags(CLI::App& command, QueryFlags& flags) {
   add("--to-key", flags.to_key, "KEY", "Its last key");
   add("--from", flags.from, "TIME", "Windows that start, or sessions that end, then or later");
   add("--to", flags.to, "TIME", "Windows or sessions that start then or earlier");
+  add("--as-of", flags.as_of, "TIME", "The key's row as it was then, in a store with history");
   command.add_option("--limit", flags.limit, "The most rows to print; by default all")->type_name("N");
   command.add_flag("--stale", flags.stale, "Let a standby answer");
 }

@@ -13,9 +13,13 @@ using processors::Drop;
 
 constexpr std::array kLogged{Drop::kLate, Drop::kNullKey};
 
-std::string why(Drop reason, Millis behind) {
+std::string why(Drop reason, Millis behind, bool has_history) {
   if (reason == Drop::kNullKey) {
     return "has a null key; give such records a key before this step, or filter them out";
+  }
+  if (has_history) {
+    return fmt::format("is late: it came {} behind the table's latest change; lengthen the store's `history`",
+                       spec::format_duration(behind));
   }
   return fmt::format(
       "is late: it came {} behind stream time, after its window had closed; raise the window's grace, or keep such "
@@ -32,7 +36,8 @@ void DropCounter::count(Drop reason, const std::optional<Position>& position, Mi
   const std::string where = position ? fmt::format(", topic {}, partition {}, offset {}", position->topic,
                                                    position->partition, position->offset)
                                      : "";
-  log::warn("{}{}: dropped a record that {} (further ones are counted)", place_of(at_), where, why(reason, behind));
+  log::warn("{}{}: dropped a record that {} (further ones are counted)", place_of(at_), where,
+            why(reason, behind, has_history_));
 }
 
 void DropCounter::count_requested(const Position& position) {

@@ -15,7 +15,8 @@ namespace millrace::topology {
 class DropCounter {
  public:
   // `at` must outlive it.
-  DropCounter(const Origin& at, bool logs) : at_(at), logs_(logs) {}
+  DropCounter(const Origin& at, bool logs, bool has_history = false)
+      : at_(at), logs_(logs), has_history_(has_history) {}
 
   // `position` is that of the record in hand, if there is one. `behind` is how late it is.
   void count(processors::Drop reason, const std::optional<Position>& position, Millis behind = 0);
@@ -35,6 +36,7 @@ class DropCounter {
 
   const Origin& at_;
   bool logs_;
+  bool has_history_;  // That is then what a late record has missed.
   Counts counts_{};
   Counts logged_{};
   std::uint64_t requested_ = 0;

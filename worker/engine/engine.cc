@@ -58,6 +58,7 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
   start_key_checks(setup.input_partitions, progress);
   if (watermarks_) start_lanes(progress);
   make_processors(plan);
+  find_followers();
   follow_probes();
   starting_ = false;
 }

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "worker/engine/due_schedule.h"
 #include "worker/engine/key_checker.h"
 #include "worker/engine/lowering.h"
 #include "worker/engine/sink_writer.h"
@@ -29,6 +30,7 @@ class Engine final : public TaskEngine {
 
   void tick(Millis wall_clock, std::optional<Millis> caught_up_at) override;
   [[nodiscard]] Millis event_time(std::size_t input, const InputRecord& record) override;
+  [[nodiscard]] bool ready_for(std::size_t input, const InputRecord& record) override;
   void process(std::size_t input, const InputRecord& record) override;
   void reach(std::size_t lane, Millis time) override;
   void share_clocks(const EventTimeProgress& furthest) override;
@@ -56,6 +58,7 @@ class Engine final : public TaskEngine {
     SourceReader source;
     ProcessorNode* node;
     KeyChecker* keys = nullptr;
+    std::vector<DueTarget> followers;
   };
   struct InHand {
     std::size_t input = 0;
@@ -92,6 +95,10 @@ class Engine final : public TaskEngine {
   void advance_if_idle(Millis caught_up_at);
   [[nodiscard]] bool holds_results() const;
   void advance_next_node();
+  void find_followers();
+  [[nodiscard]] DueTarget due_target(std::size_t index, Millis time) const;
+  [[nodiscard]] bool reach_targets(const std::vector<DueTarget>& targets, bool by_record);
+  [[nodiscard]] bool expire_before_advance();
   [[nodiscard]] Millis within_delays(const Node& node, Millis time) const;
   [[nodiscard]] std::optional<Position> position() const;
   void follow_probes();
@@ -122,6 +129,7 @@ class Engine final : public TaskEngine {
   std::vector<std::unique_ptr<KeyChecker>> key_checkers_;
   std::vector<Millis> lane_times_;  // How far each lane has got.
   std::vector<SinkClocks> sink_clocks_;
+  std::vector<std::size_t> followers_;  // The processor nodes that have `followed_sources`.
   std::optional<InHand> in_hand_;
 
   Millis wall_clock_;

@@ -110,6 +110,7 @@ void Engine::advance_if_idle(Millis caught_up_at) {
 }
 
 void Engine::advance_next_node() {
+  if (advancing_->next == 0 && !expire_before_advance()) return;
   ProcessorNode& node = *nodes_[advancing_->next];
   node.flush();
   if (resumes_asked_ > 0) return;

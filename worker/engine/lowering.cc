@@ -1,17 +1,23 @@
 #include "worker/engine/lowering.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <stdexcept>
 #include <utility>
 #include <variant>
 
 #include "worker/engine/processors/aggregation.h"
+#include "worker/engine/processors/cogroup.h"
+#include "worker/engine/processors/expiry.h"
+#include "worker/engine/processors/grace_join.h"
+#include "worker/engine/processors/history.h"
 #include "worker/engine/processors/joins.h"
 #include "worker/engine/processors/sort.h"
 #include "worker/engine/processors/streams.h"
 #include "worker/engine/processors/support.h"
 #include "worker/engine/processors/tables.h"
 #include "worker/engine/task_alarm.h"
+#include "worker/plan/lifetime.h"
 #include "worker/plan/traits.h"
 
 namespace millrace::topology {
@@ -31,6 +37,20 @@ processors::AggregationPtr aggregation_of(const steps::Aggregate& step) {
   }
   return processors::counting();
 }
+
+processors::Factory aggregator_for(steps::Aggregate::Input input, processors::Aggregate aggregate) {
+  using Input = steps::Aggregate::Input;
+  if (input == Input::kGroupedTable) return processors::aggregate_table(std::move(aggregate));
+  if (input == Input::kWindowedStream) return processors::aggregate_windowed_stream(std::move(aggregate));
+  return processors::aggregate_stream(std::move(aggregate));
+}
+
+// Which rows a lookup finds.
+enum class Rows : std::uint8_t {
+  kLatest,
+  kUnexpired,  // The latest, unless they have expired by the time of a stream's record.
+  kAsOf,       // Likewise, but the versions of that time where there is a history.
+};
 
 // Visits a step. There is no default, so a new step that is not stateless does not compile until it has its entry.
 class Lowering {
@@ -75,13 +95,13 @@ class Lowering {
   }
 
   MakeProcessor operator()(const steps::TableSource& step) const {
-    return processors::table_source(output_of(step.table));
+    return with_ttl(step.table, processors::table_source(output_of(step.table)));
   }
   MakeProcessor operator()(const steps::TableFilter& step) const {
-    return processors::table_filter(step.keep, output_of(step.table));
+    return with_ttl(step.table, processors::table_filter(step.keep, output_of(step.table)));
   }
   MakeProcessor operator()(const steps::TableMapValues& step) const {
-    return processors::table_map_values(step.map, output_of(step.table));
+    return with_ttl(step.table, processors::table_map_values(step.map, output_of(step.table)));
   }
   MakeProcessor operator()(const steps::GroupTable& step) const {
     return processors::table_group_by(step.key, step.value, step.key_format,
@@ -89,13 +109,13 @@ class Lowering {
   }
 
   MakeProcessor operator()(const steps::Aggregate& step) const {
-    using Input = steps::Aggregate::Input;
     const LogicalTable& table = plan_.tables[step.table];
-    processors::Aggregate aggregate{aggregation_of(step), store(table.store), step.windows, table.sends_old_values};
-    if (!step.values_store.empty()) aggregate.values = store(step.values_store);
-    if (step.input == Input::kGroupedTable) return processors::aggregate_table(aggregate);
-    if (step.input == Input::kWindowedStream) return processors::aggregate_windowed_stream(aggregate);
-    return processors::aggregate_stream(aggregate);
+    processors::Factory aggregator = aggregator_of(step);
+    if (table.lifetime.history) {
+      aggregator = processors::keeping_versions(std::move(aggregator), store(table.store), history_of(table),
+                                                step.input == steps::Aggregate::Input::kGroupedTable);
+    }
+    return with_ttl(step.table, std::move(aggregator));
   }
 
   MakeProcessor operator()(const steps::Suppress& step) const {
@@ -109,16 +129,20 @@ class Lowering {
                                      store(step.right_store), store(step.pending_store)});
   }
   MakeProcessor operator()(const steps::StreamTableJoin& step) const {
-    const processors::TableView rows = view_of(step.right);
-    return processors::join_stream_to_table(step.type, step.ignores_window ? processors::by_plain_key(rows) : rows, {},
-                                            step.joiner, step.passes_deletes);
+    const processors::TableView rows = view_of(step.right, Rows::kAsOf);
+    processors::Factory join = processors::join_stream_to_table(
+        step.type, step.ignores_window ? processors::by_plain_key(rows) : rows, {}, step.joiner, step.passes_deletes);
+    if (!step.grace) return join;
+    const LogicalTable& versioned = plan_.tables[plan_.tables[step.right].versions_from.value()];
+    return processors::joining_after_grace(
+        std::move(join), {*step.grace, versioned.lifetime.history.value(), store(step.buffer), step.passes_deletes});
   }
   MakeProcessor operator()(const steps::GlobalTableJoin& step) const {
     return processors::join_stream_to_table(step.type, processors::stored_view(store(step.store)), step.key,
                                             step.joiner, step.passes_deletes);
   }
   MakeProcessor operator()(const steps::TableJoin& step) const {
-    return processors::join_tables(join_of(step), output_of(step.table));
+    return with_ttl(step.table, processors::join_tables(join_of(step), output_of(step.table)));
   }
 
   MakeProcessor operator()(const steps::ForeignKeySubscribe& step) const {
@@ -134,19 +158,57 @@ class Lowering {
  private:
   [[nodiscard]] const StoreSpec& store(const std::string& name) const { return plan_.stores.at(name); }
 
+  [[nodiscard]] processors::Factory aggregator_of(const steps::Aggregate& step) const {
+    const LogicalTable& table = plan_.tables[step.table];
+    processors::Aggregate aggregate{aggregation_of(step), store(table.store), step.windows, table.sends_old_values};
+    if (!step.values_store.empty()) aggregate.values = store(step.values_store);
+    if (step.cogrouped.empty()) return aggregator_for(step.input, std::move(aggregate));
+    return processors::cogroup(step.cogrouped,
+                               [aggregate, input = step.input, fold = std::get<Fold>(step.function)](Folder add) {
+                                 processors::Aggregate of_task = aggregate;
+                                 of_task.aggregation = processors::folding(fold.init, std::move(add), {}, fold.merge);
+                                 return aggregator_for(input, std::move(of_task));
+                               });
+  }
+
+  [[nodiscard]] processors::History history_of(const LogicalTable& table) const {
+    return {table.lifetime.history.value(), store(history_store_of(table.store))};
+  }
+
+  [[nodiscard]] processors::Factory with_ttl(TableId id, processors::Factory rows) const {
+    const LogicalTable& table = plan_.tables[id];
+    if (!table.lifetime.ttl) return rows;
+    return processors::expiring(std::move(rows),
+                                {.ttl = *table.lifetime.ttl,
+                                 .rows = store(table.store),
+                                 .index = store(expiry_store_of(table.store)),
+                                 .sends_old_values = table.sends_old_values,
+                                 .follows_sources = !plan_.nodes[table.node].followed_sources.empty()});
+  }
+
   [[nodiscard]] processors::TableOutput output_of(TableId id) const {
     const LogicalTable& table = plan_.tables[id];
     processors::TableOutput output{.sends_old_values = table.sends_old_values};
     if (!table.store.empty()) output.store = store(table.store);
+    if (table.lifetime.history) output.history = history_of(table);
+    output.has_versions =
+        table.versions_from || (!table.parents.empty() && plan_.tables[table.parents.front()].versions_from);
     return output;
   }
 
   // A table without a store is looked up by running its step on its parents' rows.
-  [[nodiscard]] processors::TableView view_of(TableId id) const {
+  [[nodiscard]] processors::TableView view_of(TableId id, Rows rows = Rows::kLatest) const {
     const LogicalTable& table = plan_.tables[id];
-    if (!table.store.empty()) return processors::stored_view(store(table.store));
-    const processors::TableView view = computed_view_of(table);
+    if (!table.store.empty()) return stored_view_of(table, rows);
+    const processors::TableView view = computed_view_of(table, rows);
     return needs_own_key_type(table) ? processors::by_own_key_type(view, table.key_format) : view;
+  }
+
+  [[nodiscard]] processors::TableView stored_view_of(const LogicalTable& table, Rows rows) const {
+    const processors::TableView view = rows == Rows::kAsOf && table.lifetime.history
+                                           ? processors::as_of_view(store(table.store), history_of(table))
+                                           : processors::stored_view(store(table.store));
+    return rows != Rows::kLatest && table.lifetime.ttl ? processors::unexpired_view(view, *table.lifetime.ttl) : view;
   }
 
   // Whether its step's expressions could tell that a key came from another flow, where 42 may stand for "42".
@@ -155,10 +217,13 @@ class Lowering {
     return !table.has_made_keys && std::ranges::any_of(expressions_of(plan_.nodes[table.node].step), reads_key);
   }
 
-  [[nodiscard]] processors::TableView computed_view_of(const LogicalTable& table) const {
+  [[nodiscard]] processors::TableView computed_view_of(const LogicalTable& table, Rows rows) const {
     const Node& node = plan_.nodes[table.node];
-    if (const auto* join = node.as<steps::TableJoin>()) return processors::joined_view(join_of(*join));
-    processors::TableView parent = view_of(table.parents.at(0));
+    if (const auto* join = node.as<steps::TableJoin>()) {
+      // As in Kafka Streams, a join's result has no versions but those of its own store.
+      return processors::joined_view(join_of(*join, std::min(rows, Rows::kUnexpired)));
+    }
+    processors::TableView parent = view_of(table.parents.at(0), rows);
     if (const auto* filter = node.as<steps::TableFilter>()) {
       return processors::filtered_view(std::move(parent), filter->keep);
     }
@@ -167,9 +232,10 @@ class Lowering {
                                        store(std::get<steps::Suppress>(node.step).buffer));
   }
 
-  [[nodiscard]] processors::TableJoin join_of(const steps::TableJoin& step) const {
+  [[nodiscard]] processors::TableJoin join_of(const steps::TableJoin& step, Rows rows = Rows::kLatest) const {
     const LogicalTable& table = plan_.tables[step.table];
-    processors::TableJoin join{step.type, view_of(table.parents.front()), view_of(table.parents.back()), step.joiner};
+    processors::TableJoin join{step.type, view_of(table.parents.front(), rows), view_of(table.parents.back(), rows),
+                               step.joiner};
     const auto has_made_keys = [this](TableId side) { return plan_.tables[side].has_made_keys; };
     if (!table.has_made_keys && std::ranges::any_of(table.parents, has_made_keys)) join.key_type = table.key_format;
     if (step.diamond) {

@@ -13,6 +13,7 @@
 #include "worker/engine/drop_counter.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/step_probe.h"
+#include "worker/plan/lifetime.h"
 
 namespace millrace::topology {
 
@@ -26,7 +27,7 @@ class Engine::ProcessorNode final : public UserContext {
 
   ProcessorNode(Engine& engine, NodeId id)
       : planned(engine.plan_.nodes[id]),
-        drops(planned.at, engine.logs_drops_),
+        drops(planned.at, engine.logs_drops_, lifetime_of(planned.step).history.has_value()),
         probe(engine.probes_, id),
         engine_(engine) {}
 

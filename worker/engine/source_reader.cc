@@ -97,6 +97,22 @@ Millis SourceReader::evaluate_time(Millis now, const Record& record) {
   return millis;
 }
 
+std::optional<Millis> SourceReader::stream_time_of(const InputRecord& input, Millis now, const RecordOrigin* origin) {
+  if (users_topics_ != nullptr) {
+    const Millis time = event_time(input, now, origin);
+    // Only a delete can be without an event time, and `event_time` keeps nothing of one.
+    if (!users_topics_->source.timestamp || (peeked_ && peeked_->offset == input.offset)) return time;
+  }
+  InputHeaders headers(input.headers);
+  Record record{.headers = headers.if_any(), .origin = users_topics_ != nullptr ? origin : nullptr};
+  try {
+    read(input, now, record);
+  } catch (const expr::ValueError&) {
+    return std::nullopt;
+  }
+  return record.only_deletes ? std::nullopt : std::optional(record.timestamp);
+}
+
 Millis SourceReader::event_time(const InputRecord& input, Millis now, const RecordOrigin* origin) {
   if (repartition_ != nullptr) return order_time_in(input.value.value_or("")).value_or(input.timestamp);
   const Source& source = users_topics_->source;

@@ -36,6 +36,8 @@ class SourceReader {
 
   // 0 if it has none. Whatever was parsed for it is kept for `read`.
   Millis event_time(const InputRecord& input, Millis now, const RecordOrigin* origin = nullptr);
+  // What the record will move stream time to, if anything.
+  std::optional<Millis> stream_time_of(const InputRecord& input, Millis now, const RecordOrigin* origin);
 
  private:
   struct Peeked {

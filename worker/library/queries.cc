@@ -45,6 +45,7 @@ Page<Datum, Datum> query(const App& app, const std::string& store, const Datum& 
                                                         .to_key = key_bytes(*spec, to_key),
                                                         .from_time = options.from,
                                                         .to_time = options.to,
+                                                        .as_of = options.as_of,
                                                         .limit = options.limit,
                                                         .after = options.after,
                                                         .allow_stale = options.allow_stale}));

@@ -70,11 +70,12 @@ bool LaneMerger::catch_up(std::size_t input) {
   return true;
 }
 
-void LaneMerger::do_work() {
+bool LaneMerger::do_work() {
   if (sorts_) {
     chosen_->sort(std::max(chosen_->watermark(), lead_ms_ > 0 ? time_ + lead_ms_ : kNoTime));
-    return;
+    return true;
   }
+  if (!engine_.ready_for(chosen_->index(), chosen_->record())) return false;
   if (lead_ms_ > 0) {
     const Millis time = chosen_->head()->time;
     newest_ = std::max(newest_, time);
@@ -82,6 +83,7 @@ void LaneMerger::do_work() {
   }
   engine_.process(chosen_->index(), chosen_->record());
   chosen_->pop();
+  return true;
 }
 
 void LaneMerger::reach(Millis time) {

@@ -21,7 +21,8 @@ class LaneMerger {
   bool find_work();
   // The record that it would process, or null if it would sort some.
   [[nodiscard]] const InputRecord* record() const { return sorts_ ? nullptr : &chosen_->record(); }
-  void do_work();
+  // Returns false if the engine has other work to do before it takes the record.
+  bool do_work();
 
   // Whether only a new poll can move it on.
   [[nodiscard]] bool wants_poll() const { return blocked_ || (lead_ms_ > 0 && newest_ > time_); }

@@ -85,9 +85,9 @@ bool TaskOrder::find_work() {
   return false;
 }
 
-void TaskOrder::do_work() {
+bool TaskOrder::do_work() {
   worked_ = true;
-  lanes_[lane_].do_work();
+  return lanes_[lane_].do_work();
 }
 
 void TaskOrder::move_clocks() {

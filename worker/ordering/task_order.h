@@ -34,7 +34,8 @@ class TaskOrder {
   // As LaneMerger's. Not to be called while the engine is busy.
   bool find_work();
   [[nodiscard]] const InputRecord* record() const { return lanes_[lane_].record(); }
-  void do_work();
+  // Returns false if the record has not been taken yet, and the engine is busy.
+  bool do_work();
   // Call before each commit, unless the engine is busy. It may be afterwards.
   void move_clocks();
   // For TaskEngine::tick.

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <variant>
 
+#include "common/base/units.h"
 #include "worker/plan/builder_state.h"
 #include "worker/plan/change_header.h"
 #include "worker/plan/graph.h"
@@ -198,6 +199,29 @@ Stream Stream::join(const Origin& at, const Table& table, JoinType type, Joiner 
   state_->add_keyed_input(joined.node, {.at = at, .name = name_for(at)}, left.keying);
   state_->read_table(joined.node, table.id_);
   return {state_, joined};
+}
+
+Stream Stream::join(const Origin& at, const Table& table, JoinType type, Millis grace, Joiner joiner,
+                    const StoreOptions& store) const {
+  const std::optional<TableId> versioned = state_->table(table.id_).versions_from;
+  if (!versioned) {
+    throw BuildError(at, "its `grace` waits for late versions, but the table keeps none",
+                     "give the table's store a `history`, or remove the grace");
+  }
+  const Millis history = state_->table(*versioned).lifetime.history.value();
+  if (grace < 0) throw BuildError(at, "its `grace` is negative", "use a duration of 0 or more");
+  if (grace > history) {
+    throw BuildError(
+        at, fmt::format("its `grace` is longer than the table's `history` of {}", spec::format_duration(history)),
+        "shorten the grace, or lengthen the history");
+  }
+  Stream joined = join(at, table, type, std::move(joiner));
+  const NodeId node = joined.info_->node;
+  auto& step = std::get<steps::StreamTableJoin>(state_->node(node).step);
+  step.grace = grace;
+  step.buffer = name_for(at, store.name) + "-grace";
+  state_->add_store(node, step.buffer, store, joined.info_->keying, buffer_store);
+  return joined;
 }
 
 Stream Stream::join(const Origin& at, const GlobalTableHandle& table, JoinType type, Function key,

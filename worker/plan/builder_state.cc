@@ -11,6 +11,7 @@
 
 #include "common/api/topic_pattern.h"
 #include "common/base/text.h"
+#include "worker/plan/lifetime.h"
 #include "worker/plan/names.h"
 #include "worker/serde/keys.h"
 
@@ -95,6 +96,8 @@ std::string BuilderState::add_global(const Origin& at, Source source, const Stor
   if (source.start_latest || source.start_time)
     throw BuildError(at, "a global table is read from its start", "remove startFrom");
   if (source.repartition) throw BuildError(at, "every worker holds all of a global table", "remove repartition");
+  refuse_lifetime(at, options.lifetime, "a global table, which is outside event time",
+                  "or read the topic as a `table`");
   // A worker reads all global tables through one consumer, which has one position in each partition.
   for (const GlobalSource& other : plan_.globals) {
     if (other.source.topics != source.topics) continue;
@@ -124,6 +127,7 @@ void BuilderState::claim_store(const std::string& name, StoreInfo store) {
 void BuilderState::add_store(NodeId owner, const std::string& name, const StoreOptions& options, const Keying& keying,
                              MakeStore make) {
   Node& step = node(owner);
+  refuse_lifetime(step.at, options.lifetime, "this step's store", "only a table has rows that it could apply to");
   claim_store(name, {step.at, [make = std::move(make), name, options, keying] {
                        return configured(make(name, keying.format()), options);
                      }});
@@ -180,14 +184,22 @@ TableId BuilderState::add_table(const Origin& at, steps::Any step, StreamInfo in
                      "re-key them, which ends their windows");
   }
   if (options.key_format) require_same_keys(at, input.keying, Keying(options.key_format));
+  const Lifetime lifetime = std::exchange(options.lifetime, {});
+  give_lifetime(at, lifetime, input.windows.has_value(), step);
   const TableId id = next_table();
   input.node = add_child(input.node, at, std::move(step));
   // A suppression's options are about its buffer.
-  const bool has_store = !options.name.empty() && !node(input.node).is<steps::Suppress>();
+  const bool has_store = (!options.name.empty() || lifetime.is_set()) && !node(input.node).is<steps::Suppress>();
+  std::optional<TableId> versions_from = lifetime.history ? std::optional(id) : std::nullopt;
+  if (!has_store && node(input.node).is<steps::TableFilter, steps::TableMapValues>()) {
+    versions_from = table(parents.front()).versions_from;
+  }
   plan_.tables.push_back({.node = input.node,
                           .parents = std::move(parents),
                           .windows = input.windows,
-                          .has_made_keys = input.has_made_keys});
+                          .has_made_keys = input.has_made_keys,
+                          .lifetime = lifetime,
+                          .versions_from = versions_from});
   tables_.push_back({std::move(input), std::move(options)});
   if (has_store) materialise(id);
   return id;
@@ -200,10 +212,20 @@ void BuilderState::materialise(TableId id) {
   const std::string store = name_for(node(rows.node).at, options.name);
   const serde::FormatPtr values = options.value_format ? options.value_format : serde::exact_format();
   add_store(rows.node, store, options, changes.keying,
-            [values, windows = rows.windows](const std::string& name, const serde::FormatPtr& keys) {
-              return windows ? windowed_store(name, keys, values, *windows) : key_value_store(name, keys, values);
+            [values, windows = rows.windows, lifetime = rows.lifetime](const std::string& name,
+                                                                       const serde::FormatPtr& keys) {
+              StoreSpec spec =
+                  windows ? windowed_store(name, keys, values, *windows) : key_value_store(name, keys, values);
+              spec.definition.ttl_ms = lifetime.ttl;
+              spec.definition.history_ms = lifetime.history;
+              return spec;
             });
   rows.store = store;
+  if (rows.lifetime.history) add_store(rows.node, history_store_of(store), options, changes.keying, buffer_store);
+  if (!rows.lifetime.ttl) return;
+  add_store(rows.node, expiry_store_of(store), options, changes.keying, buffer_store);
+  // Its saved times say whether that index is complete, so they must not outlast it.
+  node(rows.node).time_name = expiry_store_of(store);
 }
 
 // This follows Kafka Streams to the letter, since a filter's output depends on it.

@@ -57,6 +57,8 @@ std::string store_line(const state::StoreDefinition& store) {
   std::string line =
       fmt::format("{} ({}, {} -> {}", store.name, store.schema().name, store.key_format, store.value_format);
   if (store.schema().timed()) line += ", kept for " + spec::format_duration(store.retention_ms);
+  if (store.ttl_ms) line += ", ttl " + spec::format_duration(*store.ttl_ms);
+  if (store.history_ms) line += ", history " + spec::format_duration(*store.history_ms);
   if (store.open_engine) {
     line += ", own engine";
   } else if (store.engine == state::StoreEngine::kMemory) {

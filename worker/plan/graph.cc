@@ -23,7 +23,8 @@ LogicalPlan settle_nodes(LogicalPlan plan) {
 }
 
 LogicalPlan settle_tasks(LogicalPlan plan) {
-  for (const auto pass : {cut_subtopologies, order_by_time, combine_counts}) plan = pass(std::move(plan));
+  for (const auto pass : {cut_subtopologies, order_by_time, follow_sources, combine_counts})
+    plan = pass(std::move(plan));
   return plan;
 }
 

@@ -63,10 +63,13 @@ inline constexpr Millis kLeadMs = 30'000;
 // clocks the nodes follow. Where only a detour would give the right order, it asks for one.
 [[nodiscard]] LogicalPlan order_by_time(LogicalPlan plan);
 
+// Lists the sources by whose records a table's rows expire, or a join stops waiting for its table's versions.
+[[nodiscard]] LogicalPlan follow_sources(LogicalPlan plan);
+
 // Where a repartition's records are only counted by key, lets its sink send one record for many.
 [[nodiscard]] LogicalPlan combine_counts(LogicalPlan plan);
 
-// Adds the detours that `order_by_time` asked for. The three passes above must then run again. Throws BuildError.
+// Adds the detours that `order_by_time` asked for. The four passes above must then run again. Throws BuildError.
 [[nodiscard]] LogicalPlan add_detours(LogicalPlan plan);
 
 }  // namespace millrace::topology

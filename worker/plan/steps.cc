@@ -93,9 +93,11 @@ CelList Branch::cel() const {
 
 CelList Aggregate::cel() const {
   if (const auto* reduce = std::get_if<Reduce>(&function)) return cel_of(reduce->add, reduce->subtract);
-  if (const auto* fold = std::get_if<Fold>(&function))
-    return cel_of(fold->init, fold->add, fold->subtract, fold->merge);
   CelList all;
+  if (const auto* fold = std::get_if<Fold>(&function)) all = cel_of(fold->init, fold->add, fold->subtract, fold->merge);
+  for (const Folder& add : cogrouped) {
+    for (const Cel& part : add.cel()) all.push_back({"add." + part.name, part.expression});
+  }
   if (const auto* fields = std::get_if<Fields>(&function)) {
     for (const Field& field : *fields) {
       for (const Cel& part : cel_of(field.by, field.value, field.where))

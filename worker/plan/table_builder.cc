@@ -127,6 +127,10 @@ Grouped Table::group_by(const Origin& at, Function key, Function value, serde::F
 }
 
 Table Table::suppress(const Origin& at, steps::Suppress step, const StoreOptions& store) const {
+  if (state_->table(id_).versions_from) {
+    throw BuildError(at, "a table with `history` cannot be suppressed, since that would skip versions",
+                     "remove the `history`, or put `toStream: {}` and `toTable: {}` before the suppression");
+  }
   state_->send_old_values(id_, true);
   step.table = state_->next_table();
   step.buffer = name_for(at, store.name);

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "worker/plan/fields.h"
+#include "worker/plan/lifetime.h"
 
 namespace millrace::topology {
 namespace {
@@ -66,6 +67,8 @@ Traits traits(const steps::TableMapValues& /*step*/) { return {}; }
 Traits traits(const steps::GroupTable& /*step*/) { return {.changes_key = true, .subtracts = true}; }
 
 Traits traits(const steps::Aggregate& step) {
+  // No `sort` can put several inputs in order.
+  if (!step.cogrouped.empty()) return {.on_stream = true, .updates = Updates::kEvery, .time_use = TimeUse::kOrder};
   const bool on_stream = step.input != steps::Aggregate::Input::kGroupedTable;
   return {.on_stream = on_stream,
           .updates = on_stream ? Updates::kEvery : Updates::kAny,
@@ -94,7 +97,9 @@ Traits traits(const steps::StreamTableJoin& step) {
   return {.on_stream = true,
           .needs_null_keys = step.type == JoinType::kLeft,
           .updates = Updates::kEvery,
-          .time_use = TimeUse::kOrder};
+          .time_use = TimeUse::kOrder,
+          .holds_results = step.grace.has_value(),
+          .delay = step.grace};
 }
 
 Traits traits(const steps::GlobalTableJoin& step) {
@@ -114,7 +119,14 @@ Traits traits(const steps::ForeignKeyResolve& step) { return {.joins_tables = st
 }  // namespace
 
 Traits traits_of(const steps::Any& step) {
-  return std::visit([](const auto& typed) { return traits(typed); }, step);
+  Traits found = std::visit([](const auto& typed) { return traits(typed); }, step);
+  const Lifetime lifetime = lifetime_of(step);
+  if (lifetime.is_set()) {
+    found.updates = Updates::kEvery;
+    found.time_use = TimeUse::kOrder;
+  }
+  if (lifetime.ttl) found.holds_results = found.has_timeouts = true;
+  return found;
 }
 
 CelList expressions_of(const steps::Any& step) {

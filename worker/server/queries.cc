@@ -7,6 +7,9 @@
 #include <thread>
 
 #include "common/base/murmur2.h"
+#include "worker/engine/processors/history_layout.h"
+#include "worker/plan/lifetime.h"
+#include "worker/serde/format.h"
 #include "worker/server/running.h"
 
 namespace millrace::server {
@@ -27,6 +30,12 @@ state::RowRange range_of(const Query& query, const state::StoreDefinition& store
     throw BadQuery(fmt::format(
         "store '{}' has no windows, and 'from' and 'to' are times; for a range of keys use 'fromKey' and 'toKey'",
         store.name));
+  }
+  if (query.as_of && !store.history_ms) {
+    throw BadQuery(fmt::format("store '{}' keeps no earlier versions for 'asOf'; give it a `history`", store.name));
+  }
+  if (query.as_of && (!query.key || *query.as_of < 0)) {
+    throw BadQuery("'asOf' is for one key, and a time from 1970 on; ask for /keys/KEY");
   }
   return {.from_key = query.key ? query.key : query.from_key,
           .to_key = query.key ? query.key : query.to_key,
@@ -126,10 +135,52 @@ QueryPage Queries::run(const Query& query) {
   PageMerger merger(request.range);
   for (int turn = 0; turn < asked && !(query.key && merger.has_rows()); ++turn) {
     request.partition = (first + turn) % partitions;
+    if (query.as_of) {
+      QueryPage page = read_version(query, *store, request, deadline);
+      if (!page.rows.empty() || turn + 1 == asked) return page;
+      continue;
+    }
     if (page_token) request.range.after = resume_after(*page_token, request.partition);
     merger.add(request.partition, read_partition(request, deadline));
   }
   return merger.finish(store->definition);
+}
+
+// Each read may see a later commit than the one before. A row becomes a version, and then passes out of the history, so
+// in this order none is missed.
+QueryPage Queries::read_version(const Query& query, const runtime::StoreInfo& store, PartitionRequest request,
+                                Millis deadline) {
+  QueryPage page;
+  const auto first_row = [&](const std::string& from, const std::string& to) -> std::optional<state::Row> {
+    request.range = {.from_key = from, .to_key = to, .max_rows = 1};
+    PartitionAnswer answer = read_partition(request, deadline);
+    page.lag = std::max(page.lag, answer.lag);
+    return answer.page.rows.empty() ? std::nullopt : std::optional(std::move(answer.page.rows.front()));
+  };
+  const std::string& key = *query.key;
+  const Millis time = *query.as_of;
+  const auto found = [&](std::string_view value, Millis timestamp) {
+    const std::optional<Millis>& ttl = store.definition.ttl_ms;
+    if (!ttl || time - timestamp < *ttl) page.rows.push_back({key, std::string(value), timestamp});
+    return page;
+  };
+  const std::optional<state::Row> latest = first_row(key, key);
+  if (latest && latest->timestamp <= time) return found(latest->value, latest->timestamp);
+
+  request.store = topology::history_store_of(query.store);
+  const std::optional<state::Row> version =
+      first_row(processors::version_key(key, time), processors::version_key(key, 0));
+  const std::string clock_key(processors::kHistoryClockKey);
+  const std::optional<state::Row> clock = first_row(clock_key, clock_key);
+  if (const Millis start = clock ? clock->timestamp - *store.definition.history_ms : 0; time < start) {
+    if (!latest && !version && !store.placed_as_app) return page;  // The key may be in another partition.
+    throw BadQuery(
+        fmt::format("the history of store '{}' starts at {} for this key; ask for a later time", query.store, start));
+  }
+  if (!version) return page;
+  const expr::Value packed = serde::exact_format()->decode(version->value);
+  const std::optional<std::string_view> row = processors::row_of_version(packed);
+  return row ? found(*row, version->timestamp) : page;
 }
 
 PartitionAnswer Queries::answer_peer(PartitionRequest request) const {

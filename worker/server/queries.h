@@ -37,6 +37,7 @@ struct Query {
   std::optional<std::string> to_key;
   std::optional<Millis> from_time;  // Windows that start in this range, or sessions that overlap it.
   std::optional<Millis> to_time;
+  std::optional<Millis> as_of;  // For a `key` of a table with history.
   std::size_t limit = 100;
   std::string after;  // The previous page's `next`.
   bool allow_stale = false;
@@ -80,6 +81,8 @@ class Queries {
   [[nodiscard]] PartitionAnswer answer_peer(PartitionRequest request) const;
 
  private:
+  QueryPage read_version(const Query& query, const runtime::StoreInfo& store, PartitionRequest request,
+                         Millis deadline);
   PartitionAnswer read_partition(const PartitionRequest& request, Millis deadline);
   [[nodiscard]] std::optional<PartitionAnswer> read_here(const PartitionRequest& request,
                                                          const runtime::StoreRoute& route) const;

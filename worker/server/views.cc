@@ -226,6 +226,8 @@ Query parse_query(const processors::StoreSpec& store, std::optional<std::string_
       (name == "from" ? query.from_time : query.to_time) = parse_number<Millis>(name, text, kTime);
     } else if (!key && (name == "fromKey" || name == "toKey")) {
       (name == "fromKey" ? query.from_key : query.to_key) = key_bytes(*store.key_format, text);
+    } else if (name == "asOf") {
+      query.as_of = parse_number<Millis>(name, text, "milliseconds since the epoch");
     } else if (name == "limit") {
       query.limit = parse_number<std::size_t>(name, text, "a number of rows");
     } else if (name == "after") {
@@ -235,7 +237,7 @@ Query parse_query(const processors::StoreSpec& store, std::optional<std::string_
       query.allow_stale = text == "true";
     } else {
       throw BadQuery(fmt::format("there is no parameter '{}' here; use {}from, to, limit, after or stale", name,
-                                 key ? "" : "fromKey, toKey, "));
+                                 key ? "asOf, " : "fromKey, toKey, "));
     }
   }
   return query;

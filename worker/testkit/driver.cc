@@ -296,8 +296,11 @@ class Driver::Run {
       return true;
     }
     if (queues_.empty()) return false;
+    Message* const next = queues_.front().get();
+    const Topic& topic = topics_[next->topic()];
+    // What falls due before it may also have to cross a repartition first.
+    if (!topic.task->engine().ready_for(topic.input, next->record()) || queues_.front().get() != next) return true;
     const std::unique_ptr<Message> message = queues_.pop();
-    const Topic& topic = topics_[message->topic()];
     topic.task->engine().process(topic.input, message->record());
     return true;
   }

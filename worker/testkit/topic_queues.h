@@ -22,6 +22,9 @@ class TopicQueues {
     if (queues_[topic].size() == 1) offer(topic);
   }
 
+  // What `pop` would give.
+  [[nodiscard]] const Item& front() const { return queues_[heap_.front()].front().second; }
+
   Item pop() {
     const std::size_t topic = poll();
     Item item = std::move(queues_[topic].front().second);

@@ -119,7 +119,7 @@ class Task final : public topology::Output {
   void work(std::size_t most) {
     order->begin_turn();
     for (; most > 0 && (engine_->busy() || order->find_work()); --most) {
-      engine_->busy() ? engine_->resume() : order->do_work();
+      engine_->busy() ? engine_->resume() : static_cast<void>(order->do_work());
     }
   }
 

@@ -19,9 +19,8 @@ Millis time_flag(const std::string& flag, const std::string& text) {
   if (!time) time = spec::parse_time(text);
   if (!time) {
     refuse_flag(flag, text,
-                fmt::format("is not a time; write one such as 2025-03-01T12:00:00Z, or milliseconds since the epoch. "
-                            "For a key, use {}-key",
-                            flag));
+                "is not a time; write one such as 2025-03-01T12:00:00Z, or milliseconds since the epoch" +
+                    (flag == "--as-of" ? "" : fmt::format(". For a key, use {}-key", flag)));
   }
   return *time;
 }
@@ -33,6 +32,7 @@ std::string query_path(const QueryFlags& flags) {
   if (flags.key && (flags.from_key || flags.to_key)) {
     throw UsageError("--from-key and --to-key are for a range; leave them or KEY out");
   }
+  if (flags.as_of && !flags.key) throw UsageError("--as-of is for one row; give its KEY");
   if (flags.limit.value_or(1) < 1) throw UsageError("--limit must be 1 or more; leave it out for all rows");
   std::string path = fmt::format("/v1/stores/{}/{}?stale={}", http::url_escape(flags.store),
                                  flags.key ? "keys/" + http::url_escape(*flags.key) : "range", flags.stale);
@@ -40,6 +40,7 @@ std::string query_path(const QueryFlags& flags) {
   if (flags.to_key) path += "&toKey=" + http::url_escape(*flags.to_key);
   if (flags.from) path += fmt::format("&from={}", time_flag("--from", *flags.from));
   if (flags.to) path += fmt::format("&to={}", time_flag("--to", *flags.to));
+  if (flags.as_of) path += fmt::format("&asOf={}", time_flag("--as-of", *flags.as_of));
   return path;
 }
 

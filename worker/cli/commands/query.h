@@ -16,6 +16,7 @@ struct QueryFlags {
   std::optional<std::string> to_key;
   std::optional<std::string> from;
   std::optional<std::string> to;
+  std::optional<std::string> as_of;
   std::optional<std::int64_t> limit;  // Rows in all.
   bool stale = false;
 };

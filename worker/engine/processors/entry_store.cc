@@ -187,6 +187,10 @@ EntryScan EntryStore::scan_in_window(Millis start, std::string_view prefix, std:
   return EntryScan(store().scan_keys_at(start, from, state::after_prefix(prefix).value()));
 }
 
+EntryScan EntryStore::scan_back(std::string_view from, std::string_view to) const {
+  return EntryScan(store().scan_keys(from, to, state::Direction::kBackward));
+}
+
 EntryScan EntryStore::scan_windows(std::string_view key, Millis from, Millis to, state::Direction direction) const {
   return EntryScan(store().scan_key(key, from, to, state::kLatest, direction));
 }

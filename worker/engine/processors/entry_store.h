@@ -115,6 +115,8 @@ class EntryStore : public state::StoreView<CacheEntry> {
                                state::Direction direction = state::Direction::kForward) const;
   // The same, forward, in a window store in which all keys with that prefix are in the window that starts at `start`.
   [[nodiscard]] EntryScan scan_in_window(Millis start, std::string_view prefix, std::string_view from) const;
+  // Those from `from` up to `to`, which is left out, the last first.
+  [[nodiscard]] EntryScan scan_back(std::string_view from, std::string_view to) const;
   // One key's windows by their start, or its sessions by their end. Both ends are included.
   [[nodiscard]] EntryScan scan_windows(std::string_view key, Millis from, Millis to,
                                        state::Direction direction = state::Direction::kForward) const;

@@ -88,7 +88,7 @@ class Subscriber final : public Processor {
   Subscriber(Context& context, ForeignKeyJoin join) : context_(context), join_(std::move(join)) {}
 
   void process(const Record& record) override {
-    if (record.value.is_null() && record.old_value.is_null()) return;
+    if (record.superseded || (record.value.is_null() && record.old_value.is_null())) return;
     const ForeignKey before = try_foreign_key_of(join_, record.with_value(record.old_value)).value_or(ForeignKey{});
     ForeignKey now;
     try {
@@ -142,6 +142,9 @@ class Responder final : public SlicedProcessor {
         right_(join.right(context)),
         is_inner_(join.type == JoinType::kInner) {}
 
+  void process_on(Port port, const Record& right) override {
+    if (!right.superseded) SlicedProcessor::process_on(port, right);
+  }
   void advance_time(Millis /*stream_time*/) override {}
 
  private:
@@ -249,6 +252,7 @@ class Resolver final : public Processor {
 
   // A change of the left table.
   void process_on(Port /*port*/, const Record& change) override {
+    if (change.superseded) return;
     const ForeignKey before = key_or_none(change.with_value(change.old_value));
     if (!before.exists()) return;
     const ForeignKey now = key_or_none(change);

@@ -19,7 +19,7 @@ inline std::int64_t queue_position(std::string_view key) { return read_big_endia
 class SlicedProcessor : public Processor {
  public:
   void process(const Record& record) final { accept(Input::kLeft, record); }
-  void process_on(Port /*port*/, const Record& record) final { accept(Input::kRight, record); }
+  void process_on(Port /*port*/, const Record& record) override { accept(Input::kRight, record); }
   void advance_time(Millis stream_time) override { accept(Input::kTime, {.timestamp = stream_time}); }
   void resume() final;
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "worker/engine/processors/entry_store.h"
+#include "worker/engine/processors/history.h"
 #include "worker/engine/processors/joins.h"
 #include "worker/engine/processors/support.h"
 
@@ -29,7 +30,8 @@ class StreamTableJoin final : public Processor {
   void process(const Record& record) override {
     if (record.value.is_null() && passes_deletes_) return context_.forward(record.as_bare_delete());
     if (dropped_for_null_value(context_, record)) return;
-    const Record probe = key_ ? Record{.key = key_(record)} : Record{.key = record.key, .window = record.window};
+    const Record probe = key_ ? Record{.key = key_(record)}
+                              : Record{.key = record.key, .timestamp = record.timestamp, .window = record.window};
     if (type_ == JoinType::kInner && dropped_for_null_key(context_, probe)) return;
     const Row row = probe.key.is_null() ? Row{} : table_->get(probe);
     if (type_ == JoinType::kInner && row.value.is_null()) return;
@@ -63,7 +65,21 @@ class TableTableJoin : public Processor {
         join_(std::move(join)),
         readers_{join_.left(context), join_.right(context)},
         sends_old_values_(output.sends_old_values) {
-    if (output.store) store_.emplace(context, *output.store);
+    if (!output.store) return;
+    store_.emplace(context, *output.store);
+    if (output.history) history_ = std::make_unique<RowHistory>(context, *output.store, *output.history);
+    has_lifetime_ = output.store->definition.ttl_ms || output.history;
+  }
+
+  void flush() override {
+    if (history_) history_->flush();
+  }
+  void resume() final {
+    if (history_) history_->resume();
+  }
+  bool forget(std::string_view key, Millis time) final {
+    if (history_) history_->forget(key, time);
+    return true;
   }
 
   void process(const Record& record) final { accept(kLeft, record); }
@@ -104,12 +120,16 @@ class TableTableJoin : public Processor {
     return change;
   }
 
-  void send(const Record& change) {
+  void send(Record change) {
     if (!store_) {
       context_.forward(change);
       return;
     }
     const std::string_view key = store_->encode_key(change.key);
+    // The last result may have expired, or not have become the row.
+    if (has_lifetime_ && sends_old_values_) change.old_value = store_->row(key, change.window).value;
+    if (history_ && !history_->place(key, change)) return;
+    if (change.superseded) return context_.forward(change);
     const EntryStore::Sending sending(*store_, key, change.window);
     store_->put(key, change.window, change.value, change.timestamp);
     context_.forward(change);
@@ -129,7 +149,7 @@ class TableTableJoin : public Processor {
 
  private:
   void accept(Side side, const Record& record) {
-    if (dropped_for_null_key(context_, record)) return;
+    if (record.superseded || dropped_for_null_key(context_, record)) return;
     if (join_.key_type) return take(side, with_key_as_read(*join_.key_type, record));
     take(side, record);
   }
@@ -139,6 +159,8 @@ class TableTableJoin : public Processor {
   std::array<std::unique_ptr<TableReader>, 2> readers_;
   bool sends_old_values_;
   std::optional<EntryStore> store_;
+  std::unique_ptr<RowHistory> history_;
+  bool has_lifetime_ = false;
 };
 
 // When one change comes through both sides, the first to arrive finds the other side's row changed already. So the old
@@ -153,7 +175,10 @@ class DiamondJoin final : public TableTableJoin {
     reader(kRight).keep_rows_before();
   }
 
-  void flush() override { seen_ = {}; }
+  void flush() override {
+    TableTableJoin::flush();
+    seen_ = {};
+  }
 
  private:
   struct Seen {
@@ -171,9 +196,9 @@ class DiamondJoin final : public TableTableJoin {
 
     const bool loses_result = record.value.is_null() && !seen.result.is_null() && is_inner();
     if (is_left_out(side, record, other) && !loses_result) return;
-    const Record change = change_of(side, record, other, seen.result);
+    Record change = change_of(side, record, other, seen.result);
     seen.result = kept(change.value);
-    send(change);
+    send(std::move(change));
   }
 
   Seen& seen_of(const Record& record) {

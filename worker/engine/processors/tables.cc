@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "worker/engine/processors/entry_store.h"
+#include "worker/engine/processors/history.h"
 #include "worker/engine/processors/support.h"
 #include "worker/state/buffer/store_reader.h"
 
@@ -132,8 +133,21 @@ class DerivedTable final : public Processor {
       : context_(context),
         derive_(std::move(derive)),
         sends_old_values_(output.sends_old_values),
-        leaves_out_empty_changes_(output.sends_old_values && empty_changes == EmptyChanges::kLeftOut) {
+        leaves_out_empty_changes_(output.sends_old_values && !output.has_versions &&
+                                  empty_changes == EmptyChanges::kLeftOut) {
     if (output.store) store_.emplace(context, *output.store);
+    if (output.history) history_ = std::make_unique<RowHistory>(context, *output.store, *output.history);
+  }
+
+  void flush() override {
+    if (history_) history_->flush();
+  }
+  void resume() override {
+    if (history_) history_->resume();
+  }
+  bool forget(std::string_view key, Millis time) override {
+    if (history_) history_->forget(key, time);
+    return true;
   }
 
   void process(const Record& record) override {
@@ -158,6 +172,8 @@ class DerivedTable final : public Processor {
     Record change = record.with_value(store.storable(key, derived(record)));
     if (sends_old_values_) change.old_value = store.slot(key, record.window).value().value;
     if (is_left_out(change)) return;
+    if (history_ && !history_->place(key, change)) return;
+    if (change.superseded) return context_.forward(change);
     const EntryStore::Sending sending(store, key, record.window);
     store.put(key, record.window, change.value, record.timestamp);
     context_.forward(change);
@@ -165,6 +181,7 @@ class DerivedTable final : public Processor {
 
   void process_without_store(const Record& record) {
     Record change = record.with_value({});
+    change.superseded = record.superseded && derive_;  // A table's source takes a stream, where that means nothing.
     if (sends_old_values_) {
       change.old_value = null_on_failure([&] { return derived(record.with_value(record.old_value)).owned(); });
     }
@@ -183,6 +200,7 @@ class DerivedTable final : public Processor {
   bool sends_old_values_;
   bool leaves_out_empty_changes_;
   std::optional<EntryStore> store_;
+  std::unique_ptr<RowHistory> history_;
 };
 
 class TableGroupBy final : public Processor {
@@ -196,6 +214,7 @@ class TableGroupBy final : public Processor {
         row_key_format_(std::move(row_key_format)) {}
 
   void process(const Record& record) override {
+    if (record.superseded) return;
     const Record before = record.with_value(record.old_value);
     Member left;
     Member joined;

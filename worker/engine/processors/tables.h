@@ -45,10 +45,17 @@ TableView by_plain_key(TableView table);
 // Gives a key that is looked up the type that the table's own keys have, which is the one that `key_format` reads.
 TableView by_own_key_type(TableView table, serde::FormatPtr key_format);
 
+struct History {
+  Millis length = 0;
+  StoreSpec versions;  // From `buffer_store`.
+};
+
 // How a step that yields a table hands it on. A windowed table needs a window or session store.
 struct TableOutput {
   std::optional<StoreSpec> store;  // Where it is materialised.
   bool sends_old_values = false;   // Without a store, the step's parents must send them too.
+  std::optional<History> history;  // Needs a store.
+  bool has_versions = false;       // It or its parent has a history, so no delete may be left out.
 };
 
 // A table's source, `toTable`, and the end of a foreign-key join. Old values need a store.

@@ -386,6 +386,18 @@ Flow Flow::fold(Folding folding, const Stored& store) const {
                                       adapt(store)));
 }
 
+Flow Flow::cogroup(const std::vector<std::pair<Flow, Folder>>& inputs, Folding folding, const Stored& store) const {
+  const topology::Grouped& groups = impl_->grouped();
+  const topology::Origin at = impl_->at("cogroup");
+  if (groups.opens_windows() && groups.windows()->kind == topology::WindowKind::kSession && !folding.merge) {
+    throw topology::BuildError(at, "sessions must be able to merge", "call aggregate_sessions");
+  }
+  std::vector<topology::CogroupInput> adapted;
+  for (const auto& [input, add] : inputs) adapted.push_back({input.impl_->flow, input.impl_->grouped(), adapt(add)});
+  topology::Fold fold{.init = adapt(std::move(folding.init)), .merge = adapt(std::move(folding.merge))};
+  return impl_->then(groups.cogroup(at, std::move(fold), adapted, adapt(store)));
+}
+
 Flow Flow::to_stream() const { return impl_->then(impl_->table().to_stream(impl_->at("toStream"))); }
 
 Flow Flow::suppress(std::optional<Duration> time_limit, const StoreOptions& store) const {
@@ -414,14 +426,27 @@ Flow Flow::look_up(const Flow& table, JoinType type, Function key, Joiner joiner
                                           adapt(std::move(key)), adapt(std::move(joiner))));
 }
 
-Flow Flow::join_tables(const Flow& other, JoinType type, Function foreign_key, Joiner joiner,
-                       const Stored& store) const {
+Flow Flow::look_up_after(const Flow& table, JoinType type, Duration grace, Joiner joiner,
+                         const StoreOptions& store) const {
+  return impl_->then(impl_->stream().join(impl_->at("join"), table.impl_->table(), adapt(type), bounded_ms(grace),
+                                          adapt(std::move(joiner)), options_of(store)));
+}
+
+Flow Flow::join_tables(const Flow& other, JoinType type, Function foreign_key, Joiner joiner, const Stored& store,
+                       AnyPartitioner partitioner) const {
   const topology::Origin at = impl_->at("join");
   const topology::Table& right = other.impl_->table();
   if (!foreign_key)
     return impl_->then(impl_->table().join(at, right, adapt(type), adapt(std::move(joiner)), adapt(store)));
+  topology::Partitioner by_key = adapt(std::move(partitioner));
+  if (by_key) {
+    // A left join also subscribes the rows that have no foreign key.
+    by_key = [choose = by_key](const topology::Record& record, int partitions) {
+      return record.key.is_null() ? std::nullopt : choose(record, partitions);
+    };
+  }
   return impl_->then(impl_->table().join_by_foreign_key(at, right, adapt(type), adapt(std::move(foreign_key)),
-                                                        adapt(std::move(joiner)), adapt(store)));
+                                                        adapt(std::move(joiner)), adapt(store), std::move(by_key)));
 }
 
 }  // namespace millrace::detail

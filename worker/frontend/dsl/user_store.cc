@@ -6,6 +6,7 @@
 
 #include "common/base/duration.h"
 #include "worker/engine/processors/entry_store.h"
+#include "worker/plan/lifetime.h"
 
 namespace millrace::detail {
 namespace {
@@ -172,6 +173,8 @@ topology::StoreOptions options_of(const StoreOptions& options) {
       .name = options.name,
       .engine = options.in_memory ? state::StoreEngine::kMemory : state::StoreEngine::kRocksDb,
       .logged = options.changelog};
+  if (options.ttl) adapted.lifetime.ttl = bounded_ms(*options.ttl);
+  if (options.history) adapted.lifetime.history = bounded_ms(*options.history);
   if (options.engine) {
     adapted.open_engine = [open = options.engine](const std::string& folder) {
       std::unique_ptr<StoreEngine> engine = open(folder);
@@ -183,6 +186,7 @@ topology::StoreOptions options_of(const StoreOptions& options) {
 
 topology::StoreSpec spec_of(const topology::Origin& at, const Store& store) {
   const topology::StoreOptions options = options_of(store.options);
+  topology::refuse_lifetime(at, options.lifetime, "a processor's store", "erase its entries from a timer");
   if (store.kind != Store::Kind::kKeyValue &&
       (store.window_size < Duration::zero() || store.retention < std::max(store.window_size, Duration(1)))) {
     throw topology::BuildError(at, fmt::format("the store {} would keep nothing", options.name),

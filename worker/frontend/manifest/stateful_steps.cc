@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "worker/frontend/manifest/cogroup_step.h"
 #include "worker/frontend/manifest/fields.h"
 #include "worker/frontend/manifest/per_key_steps.h"
 #include "worker/frontend/manifest/step.h"
@@ -176,12 +177,16 @@ Flow join_stream(const Step& step, const Stream& stream, const Join& join) {
     if (!step.ready()) return Broken{};
     return stream.join(step.at(), *other, join.type, join.window, join.joiner, join.store);
   }
-  step.forbid({"within", "grace"}, "applies only to a join of two streams");
-  step.forbid({"store"}, "a stream's join with a table stores nothing");
+  step.forbid({"within"}, "applies only to a join of two streams");
+  if (global != nullptr) step.forbid({"grace"}, "does not apply to a global table, which has no history");
+  const bool waits = spec::is_set(step.field("grace"));
+  if (!waits) step.forbid({"store"}, "a stream's join with a table stores nothing, unless it has a `grace`");
   forbid_outer(step, join, "a stream's join with a table");
   if (!step.ready()) return Broken{};
   if (global != nullptr) return stream.join(step.at(), *global, join.type, join.key, join.joiner);
-  return stream.join(step.at(), std::get<Table>(join.other), join.type, join.joiner);
+  const auto& table = std::get<Table>(join.other);
+  if (waits) return stream.join(step.at(), table, join.type, join.window.grace, join.joiner, join.store);
+  return stream.join(step.at(), table, join.type, join.joiner);
 }
 
 Flow join_table(const Step& step, const Table& table, const Join& join) {
@@ -191,7 +196,8 @@ Flow join_table(const Step& step, const Table& table, const Join& join) {
                          "put `toStream: {}` before the join, or make the other flow a `table`");
     return Broken{};
   }
-  step.forbid({"within", "grace"}, "applies only to a join of two streams");
+  step.forbid({"within"}, "applies only to a join of two streams");
+  step.forbid({"grace"}, "applies only to a stream's join");
   step.forbid({"key"}, "applies only to a join with a global table; between tables, write foreignKey");
   if (join.foreign_key) forbid_outer(step, join, "a join by foreign key");
   if (!step.ready()) return Broken{};
@@ -258,10 +264,11 @@ Flow process(const Step& step) {
 }  // namespace
 
 std::vector<StepKind> stateful_step_kinds() {
-  return {{"toTable", to_table}, {"groupBy", group_by}, {"groupByKey", group_by_key}, {"window", window},
-          {"count", count},      {"reduce", reduce},    {"aggregate", aggregate},     {"suppress", suppress},
-          {"join", join},        {"dedupe", dedupe},    {"sort", compile_sort},       {"stateful", compile_stateful},
-          {"process", process}};
+  return {{"toTable", to_table},        {"groupBy", group_by},  {"groupByKey", group_by_key},
+          {"window", window},           {"count", count},       {"reduce", reduce},
+          {"aggregate", aggregate},     {"suppress", suppress}, {"join", join},
+          {"dedupe", dedupe},           {"sort", compile_sort}, {"stateful", compile_stateful},
+          {"cogroup", compile_cogroup}, {"process", process}};
 }
 
 }  // namespace millrace::topology::manifest

@@ -167,14 +167,16 @@ StoreOptions Step::store() const {
   const Node* node = field("store");
   if (node == nullptr || node->kind == Node::Kind::kScalar)
     return {.name = reader().name(node, kMaxNameLength).value_or("")};
-  const Node& map = reader().object(node, {"name", "key", "value", "engine", "changelog"});
-  return {.name = reader().name(map.find("name"), kMaxNameLength).value_or(""),
-          .key_format = store_format(reader(), map.find("key")),
-          .value_format = store_format(reader(), map.find("value")),
-          .engine = reader()
-                        .choice<state::StoreEngine>(map.find("engine"), {"rocksdb", "memory"})
-                        .value_or(state::StoreEngine::kRocksDb),
-          .logged = reader().boolean(map.find("changelog")).value_or(true)};
+  const Node& map = reader().object(node, {"name", "key", "value", "engine", "changelog", "ttl", "history"});
+  return {
+      .name = reader().name(map.find("name"), kMaxNameLength).value_or(""),
+      .key_format = store_format(reader(), map.find("key")),
+      .value_format = store_format(reader(), map.find("value")),
+      .engine = reader()
+                    .choice<state::StoreEngine>(map.find("engine"), {"rocksdb", "memory"})
+                    .value_or(state::StoreEngine::kRocksDb),
+      .logged = reader().boolean(map.find("changelog")).value_or(true),
+      .lifetime = {.ttl = reader().duration(map.find("ttl"), 1), .history = reader().duration(map.find("history"))}};
 }
 
 Sink Step::sink(const Node& node) const {
