@@ -57,7 +57,8 @@ struct App {
 };
 
 StoreSpec store_for(const std::string& name, const std::optional<Windows>& windows, const serde::FormatPtr& format) {
-  return windows ? windowed_store(name, string_format(), format, *windows) : key_value_store(name, string_format(), format);
+  return windows ? windowed_store(name, string_format(), format, *windows)
+                 : key_value_store(name, string_format(), format);
 }
 
 // A table's rows are grouped by their "g".
@@ -66,11 +67,13 @@ Rig rig_of(const App& app) {
   const StoreSpec groups = store_for("groups", app.windows, app.format);
   StoreSpec values = topology::values_store("values", app.input, app.windows);
   values.definition.open_engine = app.open_values;
-  const Aggregate aggregate{of_table ? by_fields_of_table(app.fields) : by_fields(app.fields), groups, app.windows, false, values};
+  const Aggregate aggregate{of_table ? by_fields_of_table(app.fields) : by_fields(app.fields), groups, app.windows,
+                            false, values};
   if (app.input == Input::kStream) return {{aggregate_stream(aggregate)}, {groups, values}, app.options};
   if (!of_table) return {{aggregate_windowed_stream(aggregate)}, {groups, values}, app.options};
   const StoreSpec rows = store_for("rows", app.windows, exact_format());
-  return {{table_source({rows, true}), table_group_by(part("g"), {}, string_format(), string_format()), aggregate_table(aggregate)},
+  return {{table_source({rows, true}), table_group_by(part("g"), {}, string_format(), string_format()),
+           aggregate_table(aggregate)},
           {rows, groups, values},
           app.options};
 }
@@ -137,7 +140,8 @@ Value modelled_result(const std::vector<Event>& events) {
   const std::pair<const char*, Value> results[] = {
       {"top", ids_of(events, 3, [](const Event& event) { return std::pair(-event.n, event.id); })},
       {"bottom", ids_of(odd, 2, [](const Event& event) { return std::pair(event.n, event.id); })},
-      {"recent", ids_of(events, 3, [](const Event& event) { return std::pair(-event.time, -event.id); }, true)},
+      {"recent", ids_of(
+                     events, 3, [](const Event& event) { return std::pair(-event.time, -event.id); }, true)},
       {"distinct", distinct},
       {"oddDistinct", Value::integer(std::ssize(odd_numbers))},
       {"about", distinct},
@@ -166,7 +170,8 @@ Rig model_of(const std::optional<Windows>& windows) {
     if (record.value.is_null()) return Value();
     std::vector<Event> events;
     for (const Value& item : record.value.items()) {
-      events.push_back({static_cast<int>(item.field("id").as_int()), static_cast<int>(item.field("n").as_int()), item.field("t").as_int()});
+      events.push_back({static_cast<int>(item.field("id").as_int()), static_cast<int>(item.field("n").as_int()),
+                        item.field("t").as_int()});
     }
     return modelled_result(events);
   };
@@ -191,16 +196,21 @@ TEST(Collectors, AgreeWithAModelInEveryWindow) {
     std::mt19937 random(seed);
     const std::optional<Windows>& windows = kinds[seed / 4];
     const bool restarts = seed % 4 >= 2;
-    Rig rig = rig_of({.fields = modelled_fields(), .windows = windows, .format = seed % 4 == 3 ? json_format() : exact_format(), .options = {.slice_size = restarts ? 2U : 1000U}});
+    Rig rig = rig_of({.fields = modelled_fields(),
+                      .windows = windows,
+                      .format = seed % 4 == 3 ? json_format() : exact_format(),
+                      .options = {.slice_size = restarts ? 2U : 1000U}});
     Rig model = model_of(windows);
     Millis now = 0;
     for (int id = 0; id < 120; ++id) {
       now += below(random, 7);
-      const Event event{id, below(random, 12) - 3, std::max<Millis>(0, now - (below(random, 3) == 0 ? below(random, 30) : 0))};
+      const Event event{id, below(random, 12) - 3,
+                        std::max<Millis>(0, now - (below(random, 3) == 0 ? below(random, 30) : 0))};
       // One that fails must not let any window expire.
       const bool is_bad = below(random, 15) == 0;
       const std::string key = below(random, 4) == 0 ? "a" : "b";
-      for (Rig* each : {&rig, &model}) each->send(key, text_of(event, is_bad ? R"(,"bad":1)" : ""), is_bad ? now + 1000 : event.time);
+      for (Rig* each : {&rig, &model})
+        each->send(key, text_of(event, is_bad ? R"(,"bad":1)" : ""), is_bad ? now + 1000 : event.time);
       if (restarts) {
         rig.finish_with_restarts();
       } else if (below(random, 10) == 0) {
@@ -212,7 +222,8 @@ TEST(Collectors, AgreeWithAModelInEveryWindow) {
       const auto without_ties = [&](Lines lines) {
         for (std::string& line : lines) {
           const std::size_t start = line.find("\"top\"");
-          if (restarts && windows && windows->kind == WindowKind::kSession && start != std::string::npos) line.erase(start, line.find("\"recent\"") - start);
+          if (restarts && windows && windows->kind == WindowKind::kSession && start != std::string::npos)
+            line.erase(start, line.find("\"recent\"") - start);
         }
         return lines;
       };
@@ -228,7 +239,11 @@ TEST(Collectors, AgreeWithAModelOnGroupedTables) {
     std::mt19937 random(seed);
     const bool is_windowed = seed % 4 == 1;
     const bool merges = seed % 4 == 2;
-    Rig rig = rig_of({.fields = modelled_fields(), .windows = is_windowed ? std::optional(sessions) : std::nullopt, .input = Input::kGroupedTable, .format = seed % 4 == 3 ? json_format() : exact_format(), .options = {.merges_updates = merges}});
+    Rig rig = rig_of({.fields = modelled_fields(),
+                      .windows = is_windowed ? std::optional(sessions) : std::nullopt,
+                      .input = Input::kGroupedTable,
+                      .format = seed % 4 == 3 ? json_format() : exact_format(),
+                      .options = {.merges_updates = merges}});
     std::map<std::string, std::pair<std::string, Event>> rows;  // With their groups, as results name them.
     std::map<std::string, std::string> results;
     for (int id = 0; id < 400; ++id) {
@@ -241,7 +256,12 @@ TEST(Collectors, AgreeWithAModelOnGroupedTables) {
       const bool deletes = below(random, 10) < (id % 200 < 100 ? 1 : 8);
       const bool is_bad = !deletes && below(random, 15) == 0;
       const std::string text = text_of(event, fmt::format(R"(,"g":"{}"{})", group, is_bad ? R"(,"bad":1)" : ""));
-      rig.deliver(0, {.key = Value::string(key), .value = deletes ? Value() : Value::json(text), .timestamp = event.time, .window = window}, false);
+      rig.deliver(0,
+                  {.key = Value::string(key),
+                   .value = deletes ? Value() : Value::json(text),
+                   .timestamp = event.time,
+                   .window = window},
+                  false);
       rows.erase(key + bounds);
       if (!deletes && !is_bad) rows[key + bounds] = {group + bounds, event};
       if (below(random, 12) == 0) {
@@ -256,7 +276,8 @@ TEST(Collectors, AgreeWithAModelOnGroupedTables) {
           if (member.first == name) events.push_back(member.second);
         }
         if (result == "null" && events.empty()) continue;
-        ASSERT_EQ(result, expr::to_json(modelled_result(events))) << "seed " << seed << ", change " << id << ", " << name;
+        ASSERT_EQ(result, expr::to_json(modelled_result(events)))
+            << "seed " << seed << ", change " << id << ", " << name;
       }
     }
     EXPECT_EQ(results.size(), is_windowed ? 4U : 2U);
@@ -267,14 +288,24 @@ TEST(Collectors, KeepApartRecordsThatCameWithWindows) {
   const Windows windows{.size = 10, .advance = 10, .grace = 100};
   Rig rig = rig_of({{{"n", kCountDistinct, part("n")}}, windows, Input::kWindowedStream});
   const auto count_after = [&](Millis start, int n) {
-    rig.deliver(0, {.key = Value::string("k"), .value = Value::json(text_of({.n = n})), .timestamp = start, .window = Window{start, start + 10}}, false);
+    rig.deliver(0,
+                {.key = Value::string("k"),
+                 .value = Value::json(text_of({.n = n})),
+                 .timestamp = start,
+                 .window = Window{start, start + 10}},
+                false);
     return last_field(rig, "n").as_int();
   };
-  EXPECT_EQ((std::vector{count_after(0, 1), count_after(10, 1), count_after(0, 2), count_after(10, 1)}), (std::vector<std::int64_t>{1, 1, 2, 1}));
+  EXPECT_EQ((std::vector{count_after(0, 1), count_after(10, 1), count_after(0, 2), count_after(10, 1)}),
+            (std::vector<std::int64_t>{1, 1, 2, 1}));
 }
 
 TEST(Collectors, TellEqualRowsOfATableApart) {
-  Rig rig = rig_of({.fields = {{"all", kCollect, part("n"), {}, {}, 5}, {"first", kFirst, part("n")}, {"last", kLast, part("n")}, {"best", kMaxBy, part("n"), part("g")}}, .input = Input::kGroupedTable});
+  Rig rig = rig_of({.fields = {{"all", kCollect, part("n"), {}, {}, 5},
+                               {"first", kFirst, part("n")},
+                               {"last", kLast, part("n")},
+                               {"best", kMaxBy, part("n"), part("g")}},
+                    .input = Input::kGroupedTable});
   rig.send("a", R"({"g":"x","n":1})", 1);
   rig.send("b", R"({"g":"x","n":2})", 2);
   rig.send("c", R"({"g":"x","n":1})", 3);
@@ -296,7 +327,9 @@ TEST(Collectors, LeaveNoRowsOnceATableIsEmpty) {
 }
 
 TEST(Collectors, RowsExpireWithTheirWindows) {
-  for (const Windows& windows : {Windows{.size = 100, .advance = 100}, Windows{.kind = WindowKind::kSliding, .size = 100}, Windows{.kind = WindowKind::kSession, .size = 100}}) {
+  for (const Windows& windows :
+       {Windows{.size = 100, .advance = 100}, Windows{.kind = WindowKind::kSliding, .size = 100},
+        Windows{.kind = WindowKind::kSession, .size = 100}}) {
     Rig rig = rig_of({.fields = {{"n", kCountDistinct, part("n")}}, .windows = windows, .options = {.slice_size = 4}});
     for (int n = 0; n < 30; ++n) rig.send("k", text_of({.n = n}), 1000 + n);
     rig.commit();
@@ -317,7 +350,9 @@ TEST(Collectors, ASessionKeepsValuesThatAreOlderThanItsRetention) {
 }
 
 TEST(Collectors, MergeLargeSessionsInSlices) {
-  Rig rig = rig_of({.fields = {{"n", kCountDistinct, part("n")}, failing_field()}, .windows = Windows{.kind = WindowKind::kSession, .size = 10, .grace = 100}, .options = {.slice_size = 5}});
+  Rig rig = rig_of({.fields = {{"n", kCountDistinct, part("n")}, failing_field()},
+                    .windows = Windows{.kind = WindowKind::kSession, .size = 10, .grace = 100},
+                    .options = {.slice_size = 5}});
   for (int n = 0; n < 50; ++n) {
     rig.send("k", text_of({.n = n}), 0);
     rig.send("k", text_of({.n = n + 30}), 20);
@@ -331,15 +366,19 @@ TEST(Collectors, MergeLargeSessionsInSlices) {
   rig.send("k", text_of({.n = 101}), 21);
   EXPECT_TRUE(rig.take_output().empty());
   EXPECT_GE(rig.finish_with_restarts(), 8);
-  EXPECT_EQ(rig.take_output(), (Lines{"k[0,0] null @0", "k[20,20] null @20", R"(k[0,20] {"n":81,"never":0} @20)", "k[0,20] null @20", R"(k[0,21] {"n":82,"never":0} @21)"}));
+  EXPECT_EQ(rig.take_output(), (Lines{"k[0,0] null @0", "k[20,20] null @20", R"(k[0,20] {"n":81,"never":0} @20)",
+                                      "k[0,20] null @20", R"(k[0,21] {"n":82,"never":0} @21)"}));
 }
 
 TEST(Collectors, AGroupOutgrowsOneChangelogEntry) {
   for (const Input input : {Input::kStream, Input::kGroupedTable}) {
-    Rig rig = rig_of({.fields = {{"n", kCountDistinct, part("s")}, {"top", kTopN, part("id"), part("id"), {}, 2}}, .input = input, .options = {.max_entry_bytes = 1000}});
+    Rig rig = rig_of({.fields = {{"n", kCountDistinct, part("s")}, {"top", kTopN, part("id"), part("id"), {}, 2}},
+                      .input = input,
+                      .options = {.max_entry_bytes = 1000}});
     for (int id = 0; id < 300; ++id) {
       const std::string long_text = std::string(300, 'x') + std::to_string(id);
-      rig.send(input == Input::kStream ? "x" : fmt::format("k{}", id), text_of({id}, fmt::format(R"(,"g":"x","s":"{}")", long_text)), id);
+      rig.send(input == Input::kStream ? "x" : fmt::format("k{}", id),
+               text_of({id}, fmt::format(R"(,"g":"x","s":"{}")", long_text)), id);
     }
     rig.restart();
     EXPECT_EQ(rig.failures, Lines{});
@@ -348,7 +387,8 @@ TEST(Collectors, AGroupOutgrowsOneChangelogEntry) {
 }
 
 TEST(Collectors, ARecordThatIsTooLargeReachesNoSketch) {
-  Rig rig = rig_of({.fields = {{"about", kApproxCountDistinct, part("n")}, {"s", kLast, part("s")}}, .options = {.max_entry_bytes = 20'000}});
+  Rig rig = rig_of({.fields = {{"about", kApproxCountDistinct, part("n")}, {"s", kLast, part("s")}},
+                    .options = {.max_entry_bytes = 20'000}});
   rig.send("k", R"({"n":1})", 0);
   rig.send("k", fmt::format(R"({{"n":2,"s":"{}"}})", std::string(30'000, 'x')), 1);
   rig.send("k", R"({"n":1})", 2);
@@ -364,19 +404,43 @@ TEST(Collectors, CountEqualValuesOnceAndRefuseThoseWithNoOrder) {
   EXPECT_EQ(last_value(rig), R"({"n":3,"top":[]})");
   for (const char* by : {"[1]", "2", R"("text")", "2.5"}) rig.send("k", fmt::format(R"({{"v":{0},"by":{0}}})", by), 0);
   EXPECT_EQ(last_value(rig), R"({"n":5,"top":[2.5,2]})");
-  EXPECT_EQ(rig.failures, (Lines{"field top: [1] cannot be put in order", R"(field top: "text" cannot be put in order with the group's other values, which have another type)"}));
+  EXPECT_EQ(
+      rig.failures,
+      (Lines{"field top: [1] cannot be put in order",
+             R"(field top: "text" cannot be put in order with the group's other values, which have another type)"}));
 }
 
 TEST(OrderKey, SortsAsExpressionsCompare) {
   const auto decimal = [](const char* text) { return *expr::parse_decimal(text); };
   const std::vector<Value> ascending[] = {
-      {Value::real(-HUGE_VAL), decimal("-1e399"), Value::integer(INT64_MIN), Value::integer(-10), Value::real(-1.5), Value::integer(-1), Value::real(-0.05), Value::integer(0), Value::real(5e-324), Value::real(0.1), decimal("0.10000000000000000001"), Value::integer(1), decimal("1.01"), Value::integer(9), Value::integer(10), Value::integer(101), Value::integer(INT64_MAX - 1), Value::integer(INT64_MAX), Value::unsigned_integer(UINT64_MAX), Value::real(1e300), Value::real(HUGE_VAL)},
+      {Value::real(-HUGE_VAL),
+       decimal("-1e399"),
+       Value::integer(INT64_MIN),
+       Value::integer(-10),
+       Value::real(-1.5),
+       Value::integer(-1),
+       Value::real(-0.05),
+       Value::integer(0),
+       Value::real(5e-324),
+       Value::real(0.1),
+       decimal("0.10000000000000000001"),
+       Value::integer(1),
+       decimal("1.01"),
+       Value::integer(9),
+       Value::integer(10),
+       Value::integer(101),
+       Value::integer(INT64_MAX - 1),
+       Value::integer(INT64_MAX),
+       Value::unsigned_integer(UINT64_MAX),
+       Value::real(1e300),
+       Value::real(HUGE_VAL)},
       {Value::timestamp({-1, 5}), Value::timestamp({0, 0}), Value::timestamp({0, 16}), Value::timestamp({1, 0})},
       {Value::duration(-5), Value::duration(9), Value::duration(10)},
       {Value::bytes(""), Value::bytes("\x01"), Value::bytes("\x01\x02"), Value::bytes("\xff")},
       {Value::boolean(false), Value::boolean(true)}};
   for (const std::vector<Value>& values : ascending) {
-    for (std::size_t i = 1; i < values.size(); ++i) EXPECT_LT(order_key(values[i - 1]), order_key(values[i])) << expr::describe(values[i]);
+    for (std::size_t i = 1; i < values.size(); ++i)
+      EXPECT_LT(order_key(values[i - 1]), order_key(values[i])) << expr::describe(values[i]);
   }
   EXPECT_EQ(order_key(Value::integer(100)), order_key(decimal("100.00")));
   EXPECT_EQ(order_key(Value::real(-0.0)), order_key(Value::integer(0)));
@@ -384,8 +448,11 @@ TEST(OrderKey, SortsAsExpressionsCompare) {
 }
 
 TEST(Collectors, OrderStringsThatStartAlike) {
-  Rig rig = rig_of({.fields = {{"up", kBottomN, part("s"), part("s"), {}, 9}, {"down", kTopN, part("s"), part("s"), {}, 9}}, .input = Input::kGroupedTable});
-  for (const char* text : {"ab", "a\\u0000", "", "a", "b"}) rig.send(fmt::format("k{}", text), fmt::format(R"({{"g":"x","s":"{}"}})", text), 0);
+  Rig rig =
+      rig_of({.fields = {{"up", kBottomN, part("s"), part("s"), {}, 9}, {"down", kTopN, part("s"), part("s"), {}, 9}},
+              .input = Input::kGroupedTable});
+  for (const char* text : {"ab", "a\\u0000", "", "a", "b"})
+    rig.send(fmt::format("k{}", text), fmt::format(R"({{"g":"x","s":"{}"}})", text), 0);
   EXPECT_EQ(last_value(rig), R"({"up":["","a","a\u0000","ab","b"],"down":["b","ab","a\u0000","a",""]})");
 }
 
@@ -403,12 +470,14 @@ TEST(Collectors, ApproxCountDistinctKeepsItsErrorOnSkewedData) {
   for (int group = 0; group < kGroups; ++group) {
     std::mt19937_64 random(static_cast<unsigned>(group));
     // A commit throws if the sketch takes more.
-    Rig rig = rig_of({.fields = {{"n", kApproxCountDistinct, whole_value}}, .options = {.merges_updates = true, .max_entry_bytes = 16 * 1024}});
+    Rig rig = rig_of({.fields = {{"n", kApproxCountDistinct, whole_value}},
+                      .options = {.merges_updates = true, .max_entry_bytes = 16 * 1024}});
     std::set<std::int64_t> seen;
     const int records = group < 2 ? 120'000 : 150 * group;
     for (int i = 0; i < records; ++i) {
       // Zipf's law: each order of magnitude is as likely as the next.
-      const auto rank = static_cast<std::int64_t>(std::pow(1e12, std::ldexp(static_cast<double>(random() >> 11U), -53)));
+      const auto rank =
+          static_cast<std::int64_t>(std::pow(1e12, std::ldexp(static_cast<double>(random() >> 11U), -53)));
       seen.insert(rank);
       send_value(rig, Value::integer((rank * kGroups) + group));
       if (i == records / 2) rig.restart();
@@ -423,7 +492,9 @@ TEST(Collectors, ApproxCountDistinctKeepsItsErrorOnSkewedData) {
 TEST(Collectors, ASketchDoesNotDependOnOrderMergesOrRestarts) {
   const Field about{"n", kApproxCountDistinct, whole_value};
   Rig plain = rig_of({.fields = {about}, .options = {.merges_updates = true}});
-  Rig sessions = rig_of({.fields = {about}, .windows = Windows{.kind = WindowKind::kSession, .size = 10, .grace = 100}, .options = {.merges_updates = true}});
+  Rig sessions = rig_of({.fields = {about},
+                         .windows = Windows{.kind = WindowKind::kSession, .size = 10, .grace = 100},
+                         .options = {.merges_updates = true}});
   constexpr int kValues = 7000;
   for (int n = 0; n < kValues; ++n) {
     send_value(plain, Value::integer(kValues - 1 - n));
@@ -445,7 +516,8 @@ TEST(Collectors, PercentilesKeepTheirErrorOnSkewedData) {
     std::vector<double> numbers;
     for (int i = 1; i <= 1000; ++i) {
       // A Pareto tail on both sides of zero, or magnitudes from 1e-300 to 1e300.
-      const double size = seed == 0 ? std::pow(10, (below(random, 60'000) / 100.0) - 300) : std::pow(1e6 / (1 + below(random, 1'000'000)), 3);
+      const double size = seed == 0 ? std::pow(10, (below(random, 60'000) / 100.0) - 300)
+                                    : std::pow(1e6 / (1 + below(random, 1'000'000)), 3);
       const double number = below(random, 20) == 0 ? 0 : size * (below(random, 3) == 0 ? -1 : 1);
       numbers.push_back(number);
       send_value(rig, seed == 2 ? expr::to_decimal(Value::real(number)) : Value::real(number));
@@ -476,7 +548,8 @@ class CountingEngine final : public state::ByteStore {
     ++work_.operations;
     return rows_->get(key, value);
   }
-  void scan(std::string_view from, std::string_view to, state::Direction direction, const Visitor& visit) const override {
+  void scan(std::string_view from, std::string_view to, state::Direction direction,
+            const Visitor& visit) const override {
     rows_->scan(from, to, direction, [&](std::string_view key, std::string_view value) {
       ++work_.operations;
       return visit(key, value);
@@ -501,7 +574,10 @@ class CountingEngine final : public state::ByteStore {
 // Of 60 updates that each have a commit, after a restart. On a table, each takes the best row away.
 Work work_at(int size, const Field& field, Input input) {
   Work work;
-  Rig rig = rig_of({.fields = {field}, .input = input, .options = {.merges_updates = true}, .open_values = [&](const std::string&) { return std::make_unique<CountingEngine>(work); }});
+  Rig rig = rig_of(
+      {.fields = {field}, .input = input, .options = {.merges_updates = true}, .open_values = [&](const std::string&) {
+         return std::make_unique<CountingEngine>(work);
+       }});
   const auto send = [&](int row, int n) {
     rig.send(input == Input::kStream ? "x" : fmt::format("k{}", row), text_of({row, n}, R"(,"g":"x")"), 0);
   };
@@ -517,7 +593,11 @@ Work work_at(int size, const Field& field, Input input) {
 
 TEST(Collectors, AnUpdateCostsNoMoreInAGroupTenTimesAsLarge) {
   const Field distinct{"n", kCountDistinct, part("n")};
-  const std::pair<Field, Input> cases[] = {{distinct, Input::kStream}, {distinct, Input::kGroupedTable}, {{"n", kMax, part("n")}, Input::kGroupedTable}, {{"n", kTopN, part("id"), part("n"), {}, 10}, Input::kGroupedTable}, {{"n", kCollect, part("id"), {}, {}, 10}, Input::kGroupedTable}};
+  const std::pair<Field, Input> cases[] = {{distinct, Input::kStream},
+                                           {distinct, Input::kGroupedTable},
+                                           {{"n", kMax, part("n")}, Input::kGroupedTable},
+                                           {{"n", kTopN, part("id"), part("n"), {}, 10}, Input::kGroupedTable},
+                                           {{"n", kCollect, part("id"), {}, {}, 10}, Input::kGroupedTable}};
   for (const auto& [field, input] : cases) {
     const Work small = work_at(200, field, input);
     const Work large = work_at(2000, field, input);
@@ -530,7 +610,9 @@ TEST(Collectors, AnUpdateCostsNoMoreInAGroupTenTimesAsLarge) {
 
 TEST(Collectors, AValueThatASketchHasSeenWritesNothing) {
   Work work;
-  Rig rig = rig_of({.fields = {{"n", kApproxCountDistinct, whole_value}}, .options = {.merges_updates = true}, .open_values = [&](const std::string&) { return std::make_unique<CountingEngine>(work); }});
+  Rig rig = rig_of({.fields = {{"n", kApproxCountDistinct, whole_value}},
+                    .options = {.merges_updates = true},
+                    .open_values = [&](const std::string&) { return std::make_unique<CountingEngine>(work); }});
   for (const bool again : {false, true}) {
     work = {};
     for (int n = 0; n < 3000; ++n) send_value(rig, Value::integer(n));

@@ -36,6 +36,8 @@ class ListCollector final : public Collector {
     }
     item.value = value.owned();
     std::vector<Item> items = items_of(state);
+    // After a restart the count of arrivals may be a little behind.
+    for (const Item& earlier : items) item.arrival = std::max(item.arrival, earlier.arrival);
     const auto place = std::ranges::upper_bound(items, item, comes_before());
     items.insert(place, std::move(item));
     keep(items, state);
