@@ -73,9 +73,10 @@ millrace_part(runtime_commit HOT FOLDERS worker/runtime/commit USES millrace_run
 millrace_part(runtime_restore HOT FOLDERS worker/runtime/restore
   USES millrace_runtime_commit millrace_runtime_fetch millrace_backup)
 millrace_part(runtime_tasks HOT FOLDERS worker/runtime/tasks USES millrace_runtime_restore millrace_ordering)
+millrace_part(runtime_savepoint FOLDERS worker/runtime/savepoint USES millrace_runtime_tasks)
 millrace_part(runtime FOLDERS worker/runtime
-  USES millrace_runtime_tasks millrace_runtime_group millrace_runtime_metrics)
-millrace_part(admin FOLDERS worker/admin USES millrace_runtime_group millrace_backup)
+  USES millrace_runtime_savepoint millrace_runtime_group millrace_runtime_metrics)
+millrace_part(admin FOLDERS worker/admin USES millrace_runtime_group millrace_runtime_restore)
 
 millrace_part(server FOLDERS worker/server USES millrace_runtime HIDES nlohmann_json::nlohmann_json)
 millrace_part(cli FOLDERS worker/cli

@@ -6,6 +6,7 @@
 
 #include "common/base/stored_json.h"
 #include "state-backup/checksum.h"
+#include "state-backup/file_json.h"
 
 namespace millrace::backup {
 
@@ -13,7 +14,6 @@ using json = StoredJson;
 
 // These member names are the stored format.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoreState, name, definition, topic_id, offset, caught_up_at_ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(File, name, object, bytes, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, id, task, taken_at_ms, labels, stores, files, uploaded_bytes, cluster_id)
 
 namespace {

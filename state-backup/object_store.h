@@ -74,6 +74,9 @@ struct AzureLocation {
 // AZURE_FEDERATED_TOKEN_FILE; else, if asked for, the node's managed identity.
 std::unique_ptr<ObjectStore> open_azure_store(const AzureLocation& location);
 
+// The one that `settings` name, below `folder` of its prefix. Throws std::invalid_argument if they cannot work.
+std::unique_ptr<ObjectStore> open_store(const spec::Snapshots& settings, const std::string& folder);
+
 struct RepositoryLimits {
   int keep = 3;
   std::uint64_t upload_bytes_per_second = 0;  // 0 for no limit.

@@ -300,9 +300,11 @@ class StoreRepository final : public Repository {
   Guarded<std::map<std::string, Checksums>> checksums_;  // By task, as of its last upload.
 };
 
-std::unique_ptr<ObjectStore> open_store(const spec::Snapshots& settings, const std::string& application_id) {
+}  // namespace
+
+std::unique_ptr<ObjectStore> open_store(const spec::Snapshots& settings, const std::string& folder) {
   constexpr std::string_view kFile = "file://";
-  const std::string url = settings.url.substr(0, settings.url.find_last_not_of('/') + 1) + "/" + application_id + "/";
+  const std::string url = settings.url.substr(0, settings.url.find_last_not_of('/') + 1) + "/" + folder + "/";
   if (url.starts_with("file:///")) return open_folder_store(url.substr(kFile.size()));
   const bool is_azure = url.starts_with("azure://");
   const std::size_t start = url.find("//") + 2;
@@ -316,8 +318,6 @@ std::unique_ptr<ObjectStore> open_store(const spec::Snapshots& settings, const s
   if (is_azure) return open_azure_store({bucket, prefix, settings.endpoint, settings.instance_metadata});
   return open_s3_store({bucket, prefix, settings.endpoint, settings.region, settings.instance_metadata});
 }
-
-}  // namespace
 
 std::unique_ptr<Repository> make_repository(std::shared_ptr<ObjectStore> store, const RepositoryLimits& limits,
                                             FileCheck check) {

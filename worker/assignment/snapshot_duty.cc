@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "worker/assignment/savepoint_rules.h"
+
 namespace millrace::assignment {
 namespace {
 
@@ -22,6 +24,20 @@ std::int64_t furthest_offset(const Reports& reports, const TaskId& task) {
   return furthest;
 }
 
+SnapshotSummary::Request summarize_savepoint(const ControlState& control, const std::string& name) {
+  // A task that moves costs an attempt, which is no reason for alarm.
+  constexpr int kFailuresWorthTelling = 5;
+  SnapshotSummary::Request status{.name = name, .keep = true, .consistent = true};
+  if (const SavepointState* state = state_of_request(control, name)) {
+    status.done = state->done;
+    status.bytes = state->bytes;
+    status.pause_ms = state->pause_ms;
+    if (state->failures >= kFailuresWorthTelling && state->attempt.empty()) status.error = state->error;
+  }
+  if (!status.done) status.progress = savepoint_progress(control, name);
+  return status;
+}
+
 }  // namespace
 
 Millis download_time_ms(std::uint64_t bytes) { return static_cast<Millis>(bytes / kDownloadBytesPerMs); }
@@ -31,7 +47,7 @@ bool is_snapshot_due(const SnapshotFacts& facts) {
   const SnapshotNote& last = facts.last;
   if (!last.error.empty() && facts.now - last.failed_at_ms < std::min(kRetryMs, facts.interval_ms)) return false;
   for (const auto& [name, request] : facts.requests) {
-    if (!last.answers(name, request)) return true;
+    if (!request.consistent && !last.answers(name, request)) return true;
   }
   if (facts.offset == 0) return false;
   if (last.id.empty()) return facts.now - facts.uploader_since_ms >= std::min(kFirstSnapshotMs, facts.interval_ms);
@@ -59,6 +75,10 @@ SnapshotSummary summarize_snapshots(const ControlState& control, const TopologyF
     summary.tail_replay_ms = std::max(summary.tail_replay_ms, times.second);
   }
   for (const auto& [name, request] : control.snapshot_requests) {
+    if (request.consistent) {
+      summary.requests.push_back(summarize_savepoint(control, name));
+      continue;
+    }
     auto& status = summary.requests.emplace_back(SnapshotSummary::Request{name, request.keep, true});
     for (const SnapshotSummary::Task& task : summary.tasks) {
       if (task.note.answers(name, request)) continue;

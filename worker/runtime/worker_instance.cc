@@ -70,6 +70,8 @@ WorkerInstance::WorkerInstance(const Links& links, Entry entry, StatusRegistry& 
   }
   if (links.repository != nullptr) {
     uploader_.emplace(context_, Uploader::Links{links.state, *links.repository, registry, registry.uploader, events_});
+    savepointer_.emplace(context_, Cut::Links{threads_, links.state.folder().scratch() / "savepoint", registry,
+                                              registry.savepoint_reads, events_});
   }
 }
 
@@ -181,11 +183,12 @@ void WorkerInstance::follow(const ControlLog::View& view) {
   if (control->app != followed_->app) require_still_admitted(entry_.admitted, *control->app);
   const bool new_assignment = control->assignment.epoch != followed_->assignment.epoch;
   if (control->skips != followed_->skips) links_.probes.skips.set(skips_in_force(control->skips, entry_.topics));
-  followed_ = control;
+  const bool has_news = std::exchange(followed_, control) != control;
   registry_.member.update([&](MemberReport& report) {
     report.control = control;
     report.control_offset = view.offset;
   });
+  if (has_news && savepointer_) savepointer_->notify();
   if (!new_assignment) return;
   require_recorded_changelogs(control->assignment, context_);
   stop_tasks(member_.follow(control->assignment));
@@ -205,6 +208,8 @@ void WorkerInstance::send_desired_tasks() {
         desired.claims[task] = {epoch, {.previous_epoch = followed_->assignment.tasks.at(task).previous}};
     const auto checkpoint = followed_->checkpoints.find(task);
     if (checkpoint != followed_->checkpoints.end()) claim.history.checkpoint = checkpoint->second;
+    const auto seed = entry_.admitted.seeds.find(to_string(task));
+    if (seed != entry_.admitted.seeds.end()) claim.history.seed = {entry_.admitted.generation, seed->second};
   }
   restorer_.set_desired(std::move(desired));
 }

@@ -14,6 +14,7 @@
 #include "worker/runtime/orders.h"
 #include "worker/runtime/restore/restorer.h"
 #include "worker/runtime/restore/uploader.h"
+#include "worker/runtime/savepoint/savepointer.h"
 #include "worker/runtime/tasks/stream_thread.h"
 #include "worker/runtime/topics/topic_monitor.h"
 
@@ -86,6 +87,7 @@ class WorkerInstance {
   Restorer restorer_;
   WatermarkPoller poller_{context_};
   std::list<StreamThread> threads_;
+  std::optional<Savepointer> savepointer_;
   ControlLog control_;
   TopicMonitor topic_monitor_;
   MetricsSampler sampler_{context_, registry_, registry_.metrics_sampler};

@@ -121,11 +121,11 @@ JsonObject snapshot_object(const assignment::SnapshotSummary::Task& task) {
 }
 
 JsonObject request_object(const assignment::SnapshotSummary::Request& request) {
-  return JsonObject()
-      .text("name", request.name)
-      .flag("keep", request.keep)
-      .flag("done", request.done)
-      .text_if_any("error", request.error);
+  JsonObject object;
+  object.text("name", request.name).flag("keep", request.keep).flag("done", request.done);
+  if (request.consistent) object.flag("consistent", true).text_if_any("progress", request.progress);
+  if (request.consistent && request.done) object.number("bytes", request.bytes).number("pauseMs", request.pause_ms);
+  return object.text_if_any("error", request.error);
 }
 
 std::string natural_json(const serde::Format& format, std::string_view bytes) {
@@ -281,22 +281,26 @@ Millis parse_successor_wait(std::string_view body) {
   throw BadQuery(fmt::format(R"(the body must be like {{"waitMs": 3000}}, with a number from 0 to {})", kLongestMs));
 }
 
-bool parse_snapshot_request(std::string_view name, std::string_view body) {
+assignment::SnapshotRequest parse_snapshot_request(std::string_view name, std::string_view body) {
   constexpr std::size_t kLongestName = 253;
-  if (name.empty() || name.size() > kLongestName ||
+  if (name.find_first_not_of('.') == std::string_view::npos || name.size() > kLongestName ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string_view::npos) {
     throw BadQuery(
         fmt::format("a snapshot's name must be 1 to {} lower-case letters, digits, dots and dashes", kLongestName));
   }
-  if (body.empty()) return false;
+  if (body.empty()) return {};
+  constexpr std::string_view kForm = R"(the body must be like {"keep": true} or {"consistent": true})";
   try {
-    const expr::Value keep = serde::json_format()->decode(body).field("keep");
-    if (keep.kind() == expr::Kind::kBool) return keep.as_bool();
-    if (keep.is_null()) return false;
+    const expr::Value fields = serde::json_format()->decode(body);
+    const auto flag = [&](const char* field) {
+      const expr::Value value = fields.field(field);
+      if (!value.is_null() && value.kind() != expr::Kind::kBool) throw BadQuery(std::string(kForm));
+      return !value.is_null() && value.as_bool();
+    };
+    return {.keep = flag("keep"), .consistent = flag("consistent")};
   } catch (const expr::ValueError& error) {
-    throw BadQuery(fmt::format(R"(the body must be like {{"keep": true}}: {})", error.what()));
+    throw BadQuery(fmt::format("{}: {}", kForm, error.what()));
   }
-  throw BadQuery(R"(the body must be like {"keep": true})");
 }
 
 }  // namespace millrace::server

@@ -39,7 +39,7 @@ int parse_standby_count(std::string_view body);
 // Of {"waitMs": N}. Throws BadQuery.
 Millis parse_successor_wait(std::string_view body);
 
-// Checks the name, and reads {"keep": true}; an empty body does not keep. Throws BadQuery.
-bool parse_snapshot_request(std::string_view name, std::string_view body);
+// Checks the name, and reads `keep` and `consistent`, which are false by default. Throws BadQuery.
+assignment::SnapshotRequest parse_snapshot_request(std::string_view name, std::string_view body);
 
 }  // namespace millrace::server

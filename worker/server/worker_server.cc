@@ -250,10 +250,10 @@ http::Response WorkerServer::snapshots(const http::Request& request) {
   if (!summary) return error(503, "this worker has not joined the app yet", {"Retry-After", "1"});
   if (request.method == "GET") return json(200, snapshots_json(*summary));
   const std::string& name = request.path[2];
-  const bool keep = parse_snapshot_request(name, request.body);
+  const assignment::SnapshotRequest asked = parse_snapshot_request(name, request.body);
   if (request.method == "DELETE") {
     worker_.withdraw_snapshot_request(name);
-  } else if (!worker_.request_snapshot(name, {keep})) {
+  } else if (!worker_.request_snapshot(name, asked)) {
     return error(409,
                  fmt::format("an app may have {} snapshot requests; delete one", assignment::kMaxSnapshotRequests));
   }

@@ -224,14 +224,18 @@ void Restorer::follow_tasks(Millis now) {
 }
 
 bool Restorer::start_task(const TaskId& task, const Claim& claim) {
+  std::optional<Restored> restored;
   try {
-    links_.events.post(held_[task].copy->hand_over(claim.epoch, claim.history));
+    restored = held_[task].copy->hand_over(claim.epoch, claim.history);
   } catch (const kafka::Error& error) {
     // Usually the last owner's commit is still being written.
     log::debug("restore: {}", error.what());
+  }
+  if (!restored) {
     pace(Turn::kRetry);
     return false;
   }
+  links_.events.post(*std::move(restored));
   count_restore(task);
   lent_.insert(task);
   // If the replica comes back before the next desired tasks do, it must not be offered for this epoch again.

@@ -9,6 +9,7 @@
 #include "worker/engine/progress.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/restore/commit_check.h"
+#include "worker/runtime/restore/saved_stores.h"
 #include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
@@ -258,13 +259,30 @@ StartingPoint TaskCopy::find_start(const TaskHistory& history) {
   }
 }
 
-Restored TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory history) {
+// Says whether the task may start.
+bool TaskCopy::plant_seed(const Seed& seed, const StartingPoint& start) {
+  state::TaskState& state = follower_->replica().state();
+  if (tools_.repository == nullptr || !needs_seed(seed, start, stores_, state)) return true;
+  if (!seed_fetch_) {
+    const std::string task = to_string(task_);
+    seed_fetch_ = std::make_unique<SeedFetch>(*tools_.repository, task, seed.generation,
+                                              tools_.state.folder().scratch() / seed_name(task));
+    return false;
+  }
+  if (const auto failure = seed_fetch_->plant(stores_, state)) add_note(*failure);
+  seed_fetch_.reset();
+  return true;
+}
+
+std::optional<Restored> TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory history) {
+  if (seed_fetch_ && !seed_fetch_->done()) return std::nullopt;
   history.has_state = offset() > 0;
   history.changelogs = follower_->changelogs();
   history.now = tools_.context.clock.wall_ms();
   history.only_forwards = only_forwards(tools_.context.subtopology(task_));
   history.skip_commit_check = tools_.context.options.faults.skip_commit_check;
   StartingPoint start = find_start(history);
+  if (history.seed && !plant_seed(*history.seed, start)) return std::nullopt;
   if (start.repaired) {
     add_note(
         "the group's offsets lacked the state's last commit, whose marker the broker has lost; the task goes on from "
@@ -283,7 +301,7 @@ Restored TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory hist
     log::info("restored (from: {}), after replaying {} changelog records", progress_.source,
               follower_->restored_records());
   }
-  return {task_, epoch, follower_->hand_over(), report_, std::move(start)};
+  return Restored{task_, epoch, follower_->hand_over(), report_, std::move(start)};
 }
 
 }  // namespace millrace::runtime

@@ -6,6 +6,7 @@
 #include "common/base/loop_thread.h"
 #include "worker/runtime/restore/follower.h"
 #include "worker/runtime/restore/handover.h"
+#include "worker/runtime/restore/seed_fetch.h"
 #include "worker/runtime/restore/snapshot_fetch.h"
 #include "worker/state/engines/damage.h"
 
@@ -49,8 +50,8 @@ class TaskCopy {
   void publish(Role role, Millis now);
 
   // Once it has caught up. Throws kafka::Error, with nothing lost, if the broker cannot tell where the inputs stand;
-  // and Fatal as `choose_start` does. Otherwise this is the last call.
-  Restored hand_over(assignment::AssignmentEpoch epoch, TaskHistory history);
+  // and Fatal as `choose_start` does. Gives nothing while it downloads a seed. Otherwise this is the last call.
+  std::optional<Restored> hand_over(assignment::AssignmentEpoch epoch, TaskHistory history);
 
  private:
   [[nodiscard]] ReplicaLease open();
@@ -61,6 +62,7 @@ class TaskCopy {
   void finish_download(const SnapshotFetch::Outcome& outcome);
   void explain_wait();
   StartingPoint find_start(const TaskHistory& history);
+  bool plant_seed(const Seed& seed, const StartingPoint& start);
   void add_note(const std::string& note);
 
   const RestoreTools& tools_;
@@ -70,6 +72,7 @@ class TaskCopy {
   RestoreProgress progress_;
   std::unique_ptr<Follower> follower_;
   std::unique_ptr<SnapshotFetch> fetch_;
+  std::unique_ptr<SeedFetch> seed_fetch_;
   std::optional<Millis> explain_wait_at_;     // Set while a restore for an epoch gets no records.
   std::optional<Millis> doubt_until_;         // Set once the broker's answers have not fitted together.
   std::optional<Millis> explain_offsets_at_;  // Set while the group's offsets cannot be had.

@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 #include "common/base/log.h"
+#include "worker/assignment/savepoint_rules.h"
 #include "worker/assignment/snapshot_duty.h"
 #include "worker/runtime/restore/snapshot_choice.h"
 #include "worker/runtime/topics/topic_setup.h"
@@ -22,7 +23,7 @@ constexpr std::chrono::milliseconds kCatchUpCheck{10};
 std::set<std::string> pinned_names(const assignment::ControlState& control) {
   std::set<std::string> names;
   for (const auto& [name, request] : control.snapshot_requests) {
-    if (request.keep) names.insert(name);
+    if (request.keep && !request.consistent) names.insert(name);
   }
   return names;
 }
@@ -46,7 +47,8 @@ Millis Uploader::step() {
   for (const auto& [task, entry] : assigned->assignment.tasks) {
     // An upload takes long, and the assignment may have moved on meanwhile.
     const auto control = links_.registry.member.get()->control;
-    if (!control || stopping_) break;
+    // A checkpoint that compacts would hold up the pause of a savepoint.
+    if (!control || stopping_ || assignment::savepoint_under_way(*control)) break;
     if (control->assignment.tasks.contains(task) && control->assignment.tasks.at(task).uploader == context_.instance) {
       serve(task, duties_.try_emplace(task, Duty{wall_clock_ms()}).first->second, *control);
     } else {
@@ -99,6 +101,7 @@ SnapshotNote Uploader::upload(const TaskId& task, const state::Checkpointer& sou
   backup::Manifest draft{
       .task = to_string(task), .taken_at_ms = note.taken_at_ms, .cluster_id = context_.topics.cluster_id};
   for (const auto& [name, request] : requests) {
+    if (request.consistent) continue;
     note.answered[name] = request.asked_at_ms;
     if (!last.answers(name, request)) draft.labels.insert(name);
   }

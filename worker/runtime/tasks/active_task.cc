@@ -274,6 +274,12 @@ void ActiveTask::publish_counters() {
   report_->update([this](TaskReport& report) { report.counters = counters(); });
 }
 
+TaskCut ActiveTask::cut() const {
+  TaskCut cut{id_, epoch_, {}, std::string(without_stamp(committed_progress_)), replica_->state().checkpointer()};
+  for (const Input& input : inputs_) cut.offsets[input.input->partition().topic] = input.committed;
+  return cut;
+}
+
 Stopped ActiveTask::stop() {
   engine_->report_steps();
   report_->update([](TaskReport& report) { report.epoch = 0; });

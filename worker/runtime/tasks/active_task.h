@@ -11,6 +11,7 @@
 #include "worker/ordering/task_order.h"
 #include "worker/runtime/restore/handover.h"
 #include "worker/runtime/tasks/fetch_turns.h"
+#include "worker/runtime/tasks/task_cut.h"
 #include "worker/runtime/tasks/task_input.h"
 #include "worker/runtime/tasks/task_output.h"
 
@@ -89,6 +90,9 @@ class ActiveTask {
 
   // Publishes its counters alone, as of now, committed or not.
   void publish_counters();
+
+  // Straight after a commit.
+  [[nodiscard]] TaskCut cut() const;
 
   // The last call, straight after a commit.
   Stopped stop();

@@ -80,9 +80,30 @@ StreamThread::~StreamThread() {
   links_.poller.unsubscribe(wakeup_);
 }
 
+std::future<std::vector<TaskCut>> StreamThread::hold() {
+  std::promise<std::vector<TaskCut>> answer;
+  std::future<std::vector<TaskCut>> cuts = answer.get_future();
+  holds_.post(std::move(answer));
+  return cuts;
+}
+
+bool StreamThread::is_held() {
+  for (auto& answer : holds_.take()) {
+    held_ = answer.has_value();
+    if (!held_) continue;
+    commit();
+    std::vector<TaskCut> cuts;
+    cuts.reserve(tasks_.size());
+    for (const auto& task : tasks_) cuts.push_back(task->cut());
+    answer->set_value(std::move(cuts));
+  }
+  return held_;
+}
+
 Millis StreamThread::step() {
   last_turn_ = context_.clock.steady_ms();
   routed_.begin_turn(last_turn_);
+  if (is_held()) return kLongestTurnMs;
   follow_topics();
   take_commands();
   follow_poller();

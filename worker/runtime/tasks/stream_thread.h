@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <functional>
+#include <future>
 #include <memory>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -39,6 +41,10 @@ class StreamThread {
   // Commits the task one last time, then posts Stopped.
   void stop(assignment::TaskId task) { commands_.post(std::move(task)); }
 
+  // Commits, gives where each task then stands, and does nothing more until `resume`. A failed commit breaks the promise.
+  [[nodiscard]] std::future<std::vector<TaskCut>> hold();
+  void resume() { holds_.post(std::nullopt); }
+
   // When it last came round its loop, on the steady clock.
   [[nodiscard]] Millis last_turn() const { return last_turn_; }
 
@@ -53,6 +59,7 @@ class StreamThread {
   };
 
   Millis step();
+  bool is_held();
   bool work(Millis deadline);
   [[nodiscard]] std::size_t room() const;
   bool ran_dry();
@@ -79,6 +86,8 @@ class StreamThread {
   std::shared_ptr<const ordering::View> view_;  // The last that the tasks were shown.
   Wakeup wakeup_;
   Mailbox<std::variant<Restored, assignment::TaskId>> commands_{wakeup_};
+  Mailbox<std::optional<std::promise<std::vector<TaskCut>>>> holds_{wakeup_};
+  bool held_ = false;
   DataConsumer consumer_;
   std::unique_ptr<kafka::FetchQueue> shared_queue_;
   kafka::RecordBatches batches_;
