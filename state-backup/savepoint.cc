@@ -12,7 +12,7 @@ namespace millrace::backup {
 using json = StoredJson;
 
 // These member names are the stored format.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedStore, name, storage_name, changelog, rows, kind, retention_ms, window_size_ms,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedStore, storage_name, changelog, rows, kind, retention_ms, window_size_ms,
                                    lead_ms, keeps_duplicates, indexed_by_time, definition)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedInput, offset, end, unread, lane)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedTask, subtopology, partition, progress, inputs, stores, files)

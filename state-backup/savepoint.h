@@ -17,7 +17,6 @@ inline constexpr std::size_t kMaxSavepointBytes = std::size_t{64} << 20U;
 
 // All that it takes to read a store's data without the version of the app that wrote it.
 struct SavedStore {
-  std::string name;
   std::string storage_name;
   std::string changelog;  // Empty if it has none.
   std::string rows;       // The file that has its entries. Empty if the task's RocksDB database has them.

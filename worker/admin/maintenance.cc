@@ -4,19 +4,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <thread>
+#include <functional>
 
-#include "common/base/log.h"
-#include "common/kafka/diagnosis.h"
-#include "state-backup/repository.h"
+#include "state-backup/savepoint_store.h"
+#include "worker/admin/takeover.h"
 #include "worker/assignment/control_record.h"
+#include "worker/assignment/savepoint_rules.h"
 #include "worker/plan/topology_description.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/group/admission.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
+#include "worker/runtime/restore/saved_stores.h"
 #include "worker/runtime/topics/input_starts.h"
 #include "worker/runtime/topics/matching_topics.h"
 #include "worker/runtime/topics/required_topics.h"
@@ -26,74 +26,6 @@ namespace {
 
 using assignment::AppRecord;
 using assignment::ControlRecord;
-
-constexpr Millis kPatienceMs = 30'000;
-constexpr std::chrono::milliseconds kPause{200};
-
-// Repeats `work` while the broker is electing a leader or loading a coordinator.
-template <typename Work>
-auto patiently(const WorkerOptions& options, Work work) {
-  for (std::optional<Millis> give_up_at;; std::this_thread::sleep_for(kPause)) {
-    try {
-      return work();
-    } catch (const kafka::Error& error) {
-      if (error.code() == RD_KAFKA_RESP_ERR__FENCED) {
-        throw Fatal("Fenced", "a worker, or another reset or cleanup, changed the app meanwhile; run this again");
-      }
-      if (!give_up_at) give_up_at = steady_clock_ms() + kPatienceMs;
-      const WorkerProblem problem = to_problem(error, options);
-      if (kafka::diagnose(error) || steady_clock_ms() > *give_up_at) throw Fatal(problem.reason, problem.message);
-      log::debug("{}; trying again", problem.message);
-    }
-  }
-}
-
-void await_no_workers(kafka::Admin& admin, const WorkerOptions& options, Millis until) {
-  for (;; std::this_thread::sleep_for(kPause)) {
-    const std::set<std::string> members = admin.group_members(options.application_id);
-    if (members.empty()) return;
-    if (steady_clock_ms() < until) continue;
-    throw Fatal("WorkersRunning",
-                fmt::format("group {} still has {} member{}, such as {}; stop every worker first. One that was killed "
-                            "stays for its session time-out, which --wait can cover",
-                            options.application_id, members.size(), members.size() > 1 ? "s" : "", *members.begin()));
-  }
-}
-
-void fence(const WorkerOptions& options, const std::string& transactional_id) {
-  kafka::Producer producer(control_producer_config(options, transactional_id), kRequestTimeoutMs);
-  kafka::Producer::init_transactions(std::array{&producer});
-}
-
-// Writes `record`, which must be marked as unfinished, and returns once nothing of the app can commit any more. A
-// worker that joins later reads the mark before any assignment that could give it a task.
-AppRecord shut_out_workers(kafka::Admin& admin, ControlEditor& editor, AppRecord record, const WorkerOptions& options) {
-  record = editor.commit(std::move(record));
-  await_no_workers(admin, options, steady_clock_ms() + options.session_timeout_ms + kPatienceMs);
-  // A worker that is paused or cut off has left the group, but may yet finish a transaction.
-  fence(options, options.application_id + "-planner");
-  editor.read();
-  for (const auto& [instance, worker] : editor.state().assignment.workers) {
-    for (const std::string& id : worker.transactional_ids) fence(options, id);
-  }
-  return record;
-}
-
-void delete_topics(kafka::Admin& admin, const std::set<std::string>& topics) {
-  admin.delete_topics(topics);
-  // Until every broker knows, a worker could take a deleted topic for its own.
-  for (const Millis end = steady_clock_ms() + kRequestTimeoutMs; !admin.describe_topics(topics).empty();) {
-    if (steady_clock_ms() > end) throw kafka::Error(RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT, "delete topics");
-    std::this_thread::sleep_for(kPause / 4);
-  }
-}
-
-std::set<std::string> delete_own_topics(kafka::Admin& admin, const AppRecord& record, const WorkerOptions& options) {
-  std::set<std::string> topics = record.description.own_topics;
-  std::erase_if(topics, [&](const std::string& topic) { return !has_own_name(topic, options.application_id); });
-  delete_topics(admin, topics);
-  return topics;
-}
 
 kafka::Offsets starting_offsets(kafka::Admin& admin, const topology::Layout& layout, const FirstReads& first,
                                 const ResetOrder& order) {
@@ -119,12 +51,10 @@ kafka::Offsets starting_offsets(kafka::Admin& admin, const topology::Layout& lay
   return offsets;
 }
 
-// Leaves the control topic as that of an app that has never run, but for offset checkpoints, which keep the offsets if
-// the app starts so late that the broker has forgotten them.
-std::vector<ControlRecord> fresh_control(const assignment::ControlState& control, const topology::Layout& layout,
+// Offset checkpoints keep the offsets if the app starts so late that the broker has forgotten them.
+std::vector<ControlRecord> control_after_reset(const assignment::ControlState& control, const topology::Layout& layout,
                                          const kafka::Offsets& offsets) {
-  std::vector<ControlRecord> records = assignment::tombstones(control);
-  records.push_back(assignment_record(assignment::Assignment{.epoch = control.assignment.epoch + 1}));
+  std::vector<ControlRecord> records = fresh_control(control);
   for (const topology::Subtopology& part : layout.subtopologies) {
     std::map<int, assignment::OffsetCheckpoint> checkpoints;
     for (const auto& [partition, offset] : offsets) {
@@ -141,12 +71,34 @@ std::vector<std::string> erase_snapshots(kafka::Admin& admin, const AppRecord& r
   if (!record.snapshot_urls.contains(snapshot_url(options))) return {};
   const auto repository = backup::Repository::open(*options.snapshots, options.application_id);
   std::vector<std::string> tasks = repository->tasks();
-  std::erase_if(tasks, [&](const std::string& name) {
+  const auto is_own = [&](const std::string& name) {
     const std::optional<assignment::TaskId> task = assignment::parse_task_id(name);
-    return !task || !record.subtopologies.contains(task->subtopology);
+    return task && record.subtopologies.contains(task->subtopology);
+  };
+  std::vector<std::string> seeds = tasks;
+  std::erase_if(seeds, [&](const std::string& name) {
+    const std::string task = name.substr(0, name.rfind('.'));
+    return name != seed_name(task) || !is_own(task);
   });
+  std::erase_if(tasks, std::not_fn(is_own));
   for (const std::string& task : tasks) repository->erase(task, admin.cluster_id(), [] { return false; });
+  for (const std::string& task : seeds) repository->erase(task, admin.cluster_id(), [] { return false; });
   return tasks;
+}
+
+// Removes what unfinished and withdrawn savepoints have left, and returns the names of the rest.
+std::vector<std::string> settle_savepoints(const assignment::ControlState& control, const WorkerOptions& options) {
+  std::vector<std::string> kept;
+  for (const auto& [name, state] : control.savepoints) {
+    if (state.done && assignment::state_of_request(control, name) != nullptr) {
+      kept.push_back(name);
+    } else if (options.snapshots) {
+      const std::string prefix = assignment::attempt_prefix(state.asked_at_ms);
+      backup::SavepointStore(*options.snapshots, options.application_id)
+          .erase(name, [&](std::string_view attempt) { return attempt.starts_with(prefix); }, [] { return false; });
+    }
+  }
+  return kept;
 }
 
 }  // namespace
@@ -186,13 +138,14 @@ ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& opti
     // No store is recorded, so any version may follow.
     record.description = {};
     record.canonical_stores.clear();
+    record.seeds.clear();
     record.first_reads = first;
     record.generation = new_generation();
     record.unfinished.clear();
     if (!order.id.empty()) record.last_reset = order.id;
     kafka::CommittedOffsets offsets;
     for (const auto& [partition, offset] : outcome.offsets) offsets[partition] = {offset};
-    editor.commit(record, fresh_control(editor.state(), layout, outcome.offsets), offsets);
+    editor.commit(record, control_after_reset(editor.state(), layout, outcome.offsets), offsets);
     return outcome;
   });
 }
@@ -211,6 +164,7 @@ CleanupOutcome clean_up_app(const WorkerOptions& options, Millis wait_ms) {
     CleanupOutcome outcome{.snapshot_tasks = erase_snapshots(admin, record, options),
                            .other_snapshot_urls = record.snapshot_urls};
     outcome.other_snapshot_urls.erase(snapshot_url(options));
+    outcome.savepoints = settle_savepoints(editor.state(), options);
     outcome.deleted_topics = delete_own_topics(admin, record, options);
     admin.delete_group(options.application_id);
     // Last, since it holds the record that a second attempt would need.

@@ -38,6 +38,7 @@ struct CleanupOutcome {
   std::set<std::string> deleted_topics;  // Empty if the app has recorded nothing.
   std::vector<std::string> snapshot_tasks;
   std::set<std::string> other_snapshot_urls;  // Recorded too, but not in `options`, and so left alone.
+  std::vector<std::string> savepoints;        // They outlive the app.
 };
 
 // Removes what the app has recorded as its own: snapshots, the group with its offsets, and topics.

@@ -26,8 +26,7 @@ class RowWriter final : public state::ChangelogWriter {
 
 backup::SavedStore to_saved(const state::StoreDefinition& store, const std::string& application_id) {
   const bool in_database = store.engine == state::StoreEngine::kRocksDb && !store.open_engine;
-  return {.name = store.name,
-          .storage_name = store.storage_name(),
+  return {.storage_name = store.storage_name(),
           .changelog = store.logged ? changelog_topic(application_id, store) : "",
           .rows = in_database ? "" : rows_file(store.storage_name()),
           .kind = static_cast<int>(store.kind),

@@ -31,13 +31,6 @@ constexpr Millis kLookMs = 50;
 constexpr Millis kLongestWaitMs = 5000;
 constexpr int kFreezeThreads = 4;
 
-bool is_written_by_app(const topology::Layout& layout, const std::string& topic) {
-  return std::ranges::any_of(layout.subtopologies, [&](const topology::Subtopology& part) {
-    return std::ranges::count(part.outputs, topic) > 0 ||
-           std::ranges::any_of(part.routed_prefixes, [&](const auto& prefix) { return topic.starts_with(prefix); });
-  });
-}
-
 // All but its tasks and its time.
 backup::Savepoint describe_app(const Context& context, const assignment::AppRecord& record) {
   const topology::Layout& layout = context.topology.layout();
@@ -170,7 +163,7 @@ void Cut::hold_threads(Millis deadline) {
 std::map<std::string, std::vector<std::int64_t>> Cut::find_ends() const {
   std::set<kafka::Partition> partitions;
   for (const auto& [name, topic] : part_.topics) {
-    if (!is_written_by_app(context_.topology.layout(), name)) continue;
+    if (!writes_topic(context_.topology.layout(), name)) continue;
     for (int index = 0; index < topic.partitions; ++index) partitions.insert({name, index});
   }
   std::map<std::string, std::vector<std::int64_t>> ends;

@@ -143,6 +143,13 @@ std::set<std::string> output_topics(const topology::Layout& layout) {
   return topics;
 }
 
+bool writes_topic(const topology::Layout& layout, const std::string& topic) {
+  return std::ranges::any_of(layout.subtopologies, [&](const topology::Subtopology& part) {
+    return std::ranges::count(part.outputs, topic) > 0 ||
+           std::ranges::any_of(part.routed_prefixes, [&](const auto& prefix) { return topic.starts_with(prefix); });
+  });
+}
+
 RequiredTopics required_topics(const topology::Layout& layout, const std::string& application_id,
                                const Existing& existing) {
   require_users_topics(layout, existing);

@@ -24,6 +24,9 @@ std::set<std::string> topics_of(const topology::Layout& layout, const std::strin
 // The user's topics that the app writes and does not read.
 std::set<std::string> output_topics(const topology::Layout& layout);
 
+// Whether any task writes the topic, or may choose it for a record.
+bool writes_topic(const topology::Layout& layout, const std::string& topic);
+
 struct RequiredTopics {
   assignment::TopologyFingerprint fingerprint;
   std::map<std::string, int> missing;  // The app's own topics that do not exist yet, with their partitions.

@@ -97,6 +97,23 @@ AppTopics prepare_topics(kafka::Admin& admin, const topology::Layout& layout, co
   return topics;
 }
 
+AppTopics create_and_describe(kafka::Admin& admin, const OwnTopics& own, const std::map<std::string, int>& partitions,
+                              const WorkerOptions& options) {
+  AppTopics topics{.cluster_id = admin.cluster_id()};
+  if (own.empty()) return topics;
+  std::set<std::string> names;
+  for (const auto& [name, kind] : own) names.insert(name);
+  create_own_topics(admin, own, partitions, options);
+  for (int check = 0; (topics.identities = admin.describe_topics(names)).size() < names.size(); ++check) {
+    if (check == kCreationChecks) throw TryAgain("TopicMissing", "the app's topics were created but have not appeared");
+    std::this_thread::sleep_for(kCreationCheckInterval);
+  }
+  topics.configs = admin.topic_configs(names);
+  require_no_harm(correct_own_topics(admin, own, topics.configs, {}));
+  for (const std::string& name : names) topics.settings[name] = settings_of(topics.configs, name);
+  return topics;
+}
+
 AppTopics with_fresh_settings(kafka::Admin& admin, const topology::Layout& layout, const std::string& application_id,
                               AppTopics topics) {
   const TopicConfigs& seen = topics.configs;

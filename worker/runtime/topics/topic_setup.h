@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 
@@ -8,6 +9,7 @@
 #include "worker/plan/layout.h"
 #include "worker/runtime/config/app_topics.h"
 #include "worker/runtime/config/options.h"
+#include "worker/runtime/topics/topic_upkeep.h"
 
 // Making the topics that an app needs, and reading from the broker what they are like.
 namespace millrace::runtime {
@@ -22,6 +24,11 @@ void prepare_control_topic(kafka::Admin& admin, const WorkerOptions& options);
 // Topics that exist get `options.topic_config` only once for each `admin`, that is, as a worker starts. Otherwise the
 // two versions in a rolling change would undo each other's.
 AppTopics prepare_topics(kafka::Admin& admin, const topology::Layout& layout, const WorkerOptions& options);
+
+// Creates just these topics of the app's own, and returns what they are like once they have appeared. Throws as
+// `prepare_topics` does.
+AppTopics create_and_describe(kafka::Admin& admin, const OwnTopics& own, const std::map<std::string, int>& partitions,
+                              const WorkerOptions& options);
 
 // `topics` with the settings that are now in force. It first corrects those of the app's own topics whose settings have
 // changed. Throws TryAgain if a harmful one stays, and kafka::Error.
