@@ -56,16 +56,21 @@ void Pacer::visit(const ObjectName& app, const std::stop_token& stop) {
   lock.unlock();
 
   const std::optional<std::string> body = call_worker(client_, worker, {.url = "/v1/snapshots", .stop = stop});
-  const RequestChanges changes = decide(app, body ? parse_snapshot_report(*body) : std::nullopt);
-  carry_out(app, changes, worker, stop);
+  std::set<std::string> consistent;
+  const std::optional<SnapshotReport> report = body ? parse_snapshot_report(*body) : std::nullopt;
+  const RequestChanges changes = decide(app, report, consistent);
+  carry_out(app, changes, consistent, worker, stop);
+  if (report && !report->loading.empty()) return queue_.add(app, kBusyIntervalMs);
   const Millis busy_interval = changes.ask.empty() ? kBusyIntervalMs : kAskedIntervalMs;
   queue_.add(app, changes == RequestChanges{} ? idle_interval : busy_interval);
 }
 
-RequestChanges Pacer::decide(const ObjectName& app, std::optional<SnapshotReport> report) {
+RequestChanges Pacer::decide(const ObjectName& app, std::optional<SnapshotReport> report,
+                             std::set<std::string>& consistent) {
   std::unique_lock lock(mutex_);
   if (!apps_.contains(app)) return {};
   Tracked& tracked = apps_.at(app);
+  consistent = tracked.desired.consistent;
   if (!report) ++tracked.silences;
   RequestChanges changes =
       report ? decide_requests(tracked.desired, *report) : RequestChanges{SnapshotDemand::kUnknown};
@@ -77,8 +82,8 @@ RequestChanges Pacer::decide(const ObjectName& app, std::optional<SnapshotReport
   return changes;
 }
 
-void Pacer::carry_out(const ObjectName& app, const RequestChanges& changes, const Prober::Target& worker,
-                      const std::stop_token& stop) {
+void Pacer::carry_out(const ObjectName& app, const RequestChanges& changes, const std::set<std::string>& consistent,
+                      const Prober::Target& worker, const std::stop_token& stop) {
   const log::Scope scope({.app = app.to_string()});
   const Millis deadline = steady_clock_ms() + kCallsBudgetMs;
   const auto call = [&](const char* method, const std::string& name, const char* body) {
@@ -87,7 +92,8 @@ void Pacer::carry_out(const ObjectName& app, const RequestChanges& changes, cons
            call_worker(client_, worker, {.method = method, .url = path, .body = body, .stop = stop});
   };
   for (const std::string& name : changes.ask) {
-    if (!call("PUT", name, name.starts_with(kKeptPrefix) ? R"({"keep":true})" : R"({"keep":false})")) break;
+    const char* body = name.starts_with(kKeptPrefix) ? R"({"keep":true})" : R"({"keep":false})";
+    if (!call("PUT", name, consistent.contains(name) ? R"({"keep":true,"consistent":true})" : body)) break;
     log::info("asked for the snapshot {}", name);
   }
   for (const std::string& name : changes.withdraw) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -40,11 +41,11 @@ class Pacer {
 
   void visit(const ObjectName& app, const std::stop_token& stop);
 
-  // Takes in a report. Returns the calls to make now.
-  RequestChanges decide(const ObjectName& app, std::optional<SnapshotReport> report);
+  // Takes in a report. Returns the calls to make now, and sets which of their requests are for savepoints.
+  RequestChanges decide(const ObjectName& app, std::optional<SnapshotReport> report, std::set<std::string>& consistent);
 
-  void carry_out(const ObjectName& app, const RequestChanges& changes, const Prober::Target& worker,
-                 const std::stop_token& stop);
+  void carry_out(const ObjectName& app, const RequestChanges& changes, const std::set<std::string>& consistent,
+                 const Prober::Target& worker, const std::stop_token& stop);
 
   std::function<void(const ObjectName&)> on_change_;
   http::Client client_;

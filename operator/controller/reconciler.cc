@@ -5,12 +5,14 @@
 #include "operator/decide/owned/workers.h"
 #include "operator/decide/owned/zones.h"
 #include "operator/decide/reconcile.h"
+#include "operator/decide/rollout/state_request.h"
 #include "operator/decide/snapshots/stream_snapshots.h"
 #include "operator/decide/tenancy/defaults.h"
 #include "operator/model/encoding.h"
 #include "operator/observe/topology.h"
 #include "operator/resources/children.h"
 #include "operator/resources/credentials.h"
+#include "operator/resources/loading_job.h"
 #include "operator/resources/placement.h"
 #include "operator/resources/pods.h"
 
@@ -25,6 +27,18 @@ std::vector<Prober::Target> probe_targets(const Observed& observed) {
   for (const Worker& worker : find_workers(name_of(observed.app).name, observed.pods, {})) {
     if (worker.address.empty()) continue;
     targets.push_back({worker.uid, worker_endpoint(worker.address), token, worker.ready});
+  }
+  return targets;
+}
+
+// While a savepoint is loaded there are no workers, and its Job is asked in their place.
+std::vector<Prober::Target> loading_targets(const Observed& observed) {
+  std::vector<Prober::Target> targets;
+  for (const Json& pod : observed.pods) {
+    const std::optional<std::string> address = loading_address(pod);
+    if (!address) continue;
+    targets.push_back({text_at(pod, "metadata.uid"), worker_endpoint(*address),
+                       app_token(observed.app, observed.secrets).value_or("")});
   }
   return targets;
 }
@@ -136,6 +150,10 @@ Observed Reconciler::observe(const ObjectName& name, Json app, Status status) co
   observed.loads = prober_.loads(name);
   observed.input_ends = waker_.ends(name);
   observed.snapshot_report = pacer_.report(name);
+  if (observed.snapshot_report && !observed.snapshot_report->loading.empty()) {
+    observed.job_progress = std::exchange(observed.snapshot_report, std::nullopt)->loading;
+  }
+  if (needs_namespace_snapshots(observed)) observed.namespace_snapshots = cache_.snapshots_in(name.namespace_name);
   observed.has_rollout_slot = rollout_slots_.holds(name);
   observed.inspect_topology = inspect_topology;
   observed.operator_namespace = own_namespace_;
@@ -185,7 +203,7 @@ void Reconciler::direct_background_work(const Observed& observed, const Actions&
       !at(observed.app, "spec.autoscaling").is_null() || !at(observed.app, "spec.recoveryTarget").is_null();
   prober_.track(name, workers, sized_by_load);
   if (actions.orders) prober_.order(name, *actions.orders);
-  pacer_.track(name, workers, actions.desired_snapshots);
+  pacer_.track(name, workers.empty() ? loading_targets(observed) : workers, actions.desired_snapshots);
   waker_.track(name, {.bootstrap_servers = actions.kafka.bootstrap_servers,
                       .security = kafka_security(actions.kafka, secrets, actions.service_account),
                       .topics = actions.watch,

@@ -26,6 +26,9 @@
 namespace millrace::op {
 namespace {
 
+// A StreamSnapshot's changes reach only the app that it names.
+constexpr Millis kSavepointRecheckMs = 3000;
+
 // What must exist before the pods do.
 void write_prerequisites(const Observed& observed, const Choice& choice, Actions& actions) {
   const Json& app = observed.app;
@@ -60,8 +63,11 @@ void decide_snapshots(const Observed& observed, const Version* serving, Situatio
     facts.obstacle = "the app takes no snapshots; set its spec.snapshots";
   } else {
     situation.takes_snapshots = true;
+    facts.application_id = serving->app.application_id;
     actions.desired_snapshots = desired_snapshots(observed.snapshots, serving->app.recovery_target_ms);
     actions.desired_snapshots->ahead = awaited_request(observed.status.rollout);
+    if (facts.report)
+      actions.desired_snapshots->abandoned = abandoned_savepoints(*facts.report, observed.namespace_snapshots);
     if (situation.workers.empty()) facts.obstacle = "the app has no workers";
   }
   actions.snapshots = updated_snapshots(observed.snapshots, facts);
@@ -80,8 +86,16 @@ void reconcile_live_app(const Observed& observed, Situation& situation, Actions&
     awaits_claims = Volumes(observed, *asked_storage).await_replacements();
     if (awaits_claims) checked.version = fallback_to(observed, version_in_use(observed), *checked.version).version;
   }
+  std::optional<StateRequest> reprocess;
+  if (checked.version && !awaits_claims)
+    reprocess = pending_state_request(observed, *checked.version, situation.rollout);
+  if (reprocess && reprocess->obstacle) {
+    // The manifest is meant for the savepoint's state, so it must not meet the present one.
+    situation.obstacle = std::exchange(reprocess, std::nullopt)->obstacle;
+    checked.version.reset();
+    actions.recheck_within(kSavepointRecheckMs);
+  }
   const bool accepted = checked.version && !awaits_claims;
-  const auto reprocess = accepted ? pending_reprocess(*checked.version, situation.rollout) : std::nullopt;
   const std::optional<Choice> choice =
       choose_version(observed, std::move(checked.version), reprocess.has_value(), situation.rollout);
   if (choice) {

@@ -104,6 +104,22 @@ std::vector<Json> Watcher::objects(const ObjectName& group) const {
   return parsed;
 }
 
+std::vector<Json> Watcher::objects_in(const std::string& namespace_name) const {
+  std::vector<std::string> texts;
+  if (const Scope* scope = scope_of(namespace_name)) {
+    const std::scoped_lock lock(mutex_);
+    const auto& groups = scope->store.groups;
+    for (auto group = groups.lower_bound({namespace_name, ""});
+         group != groups.end() && group->first.namespace_name == namespace_name; ++group) {
+      for (const auto& [name, text] : group->second) texts.push_back(text);
+    }
+  }
+  std::vector<Json> parsed;
+  parsed.reserve(texts.size());
+  for (const std::string& text : texts) parsed.push_back(Json::parse(packer_.unpack(text)));
+  return parsed;
+}
+
 bool Watcher::has(const ObjectName& group) const {
   const Scope* scope = scope_of(group.namespace_name);
   const std::scoped_lock lock(mutex_);

@@ -48,6 +48,8 @@ class Watcher {
   [[nodiscard]] bool settled() const;
 
   [[nodiscard]] std::vector<Json> objects(const ObjectName& group) const;
+  // Of every group in the namespace, as of one moment.
+  [[nodiscard]] std::vector<Json> objects_in(const std::string& namespace_name) const;
   [[nodiscard]] bool has(const ObjectName& group) const;
 
  private:

@@ -24,6 +24,15 @@ Json without_status(Json object) {
   return object;
 }
 
+std::vector<StreamSnapshot> as_snapshots(std::vector<Json> objects) {
+  std::vector<StreamSnapshot> found;
+  for (Json& object : objects) {
+    StreamSnapshotStatus status = api::read_stream_snapshot_status(object);
+    found.push_back({without_status(std::move(object)), std::move(status)});
+  }
+  return found;
+}
+
 }  // namespace
 
 void ClusterCache::start(Api& api, const std::stop_token& stop, std::vector<std::jthread>& threads) {
@@ -66,12 +75,11 @@ void ClusterCache::read_children(const ObjectName& app, Observed& observed) cons
 }
 
 std::vector<StreamSnapshot> ClusterCache::snapshots(const ObjectName& app) const {
-  std::vector<StreamSnapshot> found;
-  for (Json& object : snapshots_.objects(app)) {
-    StreamSnapshotStatus status = api::read_stream_snapshot_status(object);
-    found.push_back({without_status(std::move(object)), std::move(status)});
-  }
-  return found;
+  return as_snapshots(snapshots_.objects(app));
+}
+
+std::vector<StreamSnapshot> ClusterCache::snapshots_in(const std::string& namespace_name) const {
+  return as_snapshots(snapshots_.objects_in(namespace_name));
 }
 
 bool ClusterCache::has_pods(const ObjectName& app) const { return !pods_.objects(app).empty(); }

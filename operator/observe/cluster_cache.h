@@ -51,6 +51,7 @@ class ClusterCache {
   void read_children(const ObjectName& app, Observed& observed) const;
 
   [[nodiscard]] std::vector<StreamSnapshot> snapshots(const ObjectName& app) const;
+  [[nodiscard]] std::vector<StreamSnapshot> snapshots_in(const std::string& namespace_name) const;
   [[nodiscard]] bool has_pods(const ObjectName& app) const;
   [[nodiscard]] int replicas(const ObjectName& app) const;  // Of its StatefulSet; 0 without one.
 

@@ -26,14 +26,18 @@ void add_task(SnapshotReport& report, const Json& task) {
 
 std::optional<SnapshotReport> parse_snapshot_report(std::string_view body) {
   const Json json = Json::parse(body, nullptr, false);
+  if (const std::string loading = text_at(json, "loading"); !loading.empty()) {
+    return SnapshotReport{.loading = loading.substr(0, kMaxErrorBytes)};
+  }
   const Json& requests = at(json, "requests");
   if (!at(json, "tasks").is_array() || !requests.is_array() || requests.size() > kMaxRequests) return std::nullopt;
   SnapshotReport report{.estimated_restore_ms = count_at(json, "estimatedRestoreMs").value_or(0),
                         .tail_replay_ms = count_at(json, "tailReplayMs").value_or(0)};
   for (const Json& task : at(json, "tasks")) add_task(report, task);
   for (const Json& request : requests) {
-    report.requests[text_at(request, "name")] = {at(request, "done") == true,
-                                                 text_at(request, "error").substr(0, kMaxErrorBytes)};
+    report.requests[text_at(request, "name")] = {
+        at(request, "done") == true, text_at(request, "error").substr(0, kMaxErrorBytes),
+        at(request, "consistent") == true, text_at(request, "progress").substr(0, kMaxErrorBytes)};
   }
   return report;
 }

@@ -53,7 +53,7 @@ kafka::Offsets starting_offsets(kafka::Admin& admin, const topology::Layout& lay
 
 // Offset checkpoints keep the offsets if the app starts so late that the broker has forgotten them.
 std::vector<ControlRecord> control_after_reset(const assignment::ControlState& control, const topology::Layout& layout,
-                                         const kafka::Offsets& offsets) {
+                                               const kafka::Offsets& offsets) {
   std::vector<ControlRecord> records = fresh_control(control);
   for (const topology::Subtopology& part : layout.subtopologies) {
     std::map<int, assignment::OffsetCheckpoint> checkpoints;

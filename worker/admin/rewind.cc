@@ -98,9 +98,10 @@ class Rewind {
     if (!is_clone()) return !order_.id.empty() && record.last_reset == order_.id && record.unfinished.empty();
     if (record.revision == 0 || record.unfinished == "clone") return false;
     if (record.cloned_from == origin()) return true;
-    throw Fatal("AppExists", fmt::format("the app {} has run before, and a clone would replace its state; choose another "
-                                         "applicationId, or remove that app with `millrace cleanup`",
-                                         options_.application_id));
+    throw Fatal("AppExists",
+                fmt::format("the app {} has run before, and a clone would replace its state; choose another "
+                            "applicationId, or remove that app with `millrace cleanup`",
+                            options_.application_id));
   }
 
   void read_savepoint() {
@@ -121,7 +122,8 @@ class Rewind {
     }
     for (const auto& [name, topic] : saved_.topics) {
       if (topic.role == Role::kInput) continue;
-      if (!has_own_name(name, options_.application_id)) throw backup::Error("the savepoint has another app's topic " + name);
+      if (!has_own_name(name, options_.application_id))
+        throw backup::Error("the savepoint has another app's topic " + name);
       own_[name] = topic;
     }
   }
@@ -237,7 +239,8 @@ class Rewind {
 
   AppRecord load_tasks(ControlEditor& editor, AppRecord record, std::size_t downloaded) {
     const std::size_t tasks = saved_.tasks.size();
-    const int count = std::clamp(static_cast<int>(std::min<std::size_t>(tasks, std::thread::hardware_concurrency())), 1, kMaxLoaders);
+    const int count =
+        std::clamp(static_cast<int>(std::min<std::size_t>(tasks, std::thread::hardware_concurrency())), 1, kMaxLoaders);
     const MemoryBudget memory = budget_memory(options_.memory_limit_bytes, count, /*has_stores=*/false);
     // The limit is there to spare running tasks, and none runs.
     spec::Snapshots unlimited = *options_.snapshots;
@@ -252,8 +255,9 @@ class Rewind {
       records += written;
       say_if_due(describe);
     };
-    const TaskLoader::Tools tools{options_,    topics_, generation_, *repository, state::make_resources(memory.stores / 4),
-                                  memory.produce_queue, on_written};
+    const TaskLoader::Tools tools{
+        options_,  topics_, generation_, *repository, state::make_resources(memory.stores / 4), memory.produce_queue,
+        on_written};
     std::deque<TaskLoader> loaders;
     for (int number = 0; number < count; ++number) loaders.emplace_back(tools, number);
     // It fails if a later run has begun, whose fence these loaders may have undone.

@@ -17,9 +17,9 @@ namespace millrace::runtime {
 
 struct RewindOrder {
   std::string savepoint;
-  std::string clone_of;  // The applicationId that the savepoint was taken of. Empty for a rewind.
-  std::string id;        // As in ResetOrder.
-  Millis wait_ms = 0;    // For workers to leave the group.
+  std::string clone_of;          // The applicationId that the savepoint was taken of. Empty for a rewind.
+  std::string id;                // As in ResetOrder.
+  Millis wait_ms = 0;            // For workers to leave the group.
   std::filesystem::path folder;  // Exists, and is this call's alone.
   std::uint64_t disk_bytes = 0;  // How much to download at a time. A larger task is downloaded alone.
   // Called with each stage as it begins, and about once a second while it lasts. Never by two threads at once.

@@ -89,9 +89,10 @@ void require_records_from(const Savepoint& saved, const kafka::Partition& partit
   const auto kept = inputs.tombstone_retention_ms.find(topic);
   if (kept == inputs.tombstone_retention_ms.end() || inputs.ends.at(partition) == offset) return;
   if (inputs.now - saved.taken_at_ms <= kept->second) return;
-  refuse_input(saved, fmt::format("it is older than the delete.retention.ms of topic {}, which is {}, so compaction may "
-                                  "have removed deletes that its table has not seen",
-                                  topic, spec::format_duration(kept->second)));
+  refuse_input(saved,
+               fmt::format("it is older than the delete.retention.ms of topic {}, which is {}, so compaction may "
+                           "have removed deletes that its table has not seen",
+                           topic, spec::format_duration(kept->second)));
 }
 
 }  // namespace
@@ -104,13 +105,13 @@ Savepoint renamed_for(Savepoint saved, const std::string& application_id) {
   }
   Names names;
   for (const std::string& name : own) {
-    if (name.starts_with(saved.application_id + "-")) names[name] = application_id + name.substr(saved.application_id.size());
+    if (name.starts_with(saved.application_id + "-"))
+      names[name] = application_id + name.substr(saved.application_id.size());
   }
   saved.application_id = application_id;
   saved.app_record = replace_quoted(saved.app_record, names);
-  saved.topics = with_keys(std::move(saved.topics), [&](const std::string& name) {
-    return names.contains(name) ? names.at(name) : name;
-  });
+  saved.topics = with_keys(std::move(saved.topics),
+                           [&](const std::string& name) { return names.contains(name) ? names.at(name) : name; });
   for (SavedTask& task : saved.tasks) rename_task(task, names);
   return saved;
 }
@@ -164,10 +165,11 @@ void require_whole_inputs(const Savepoint& saved, const topology::Layout& layout
       const kafka::Partition partition{topic, task.partition};
       offsets[partition] = input.offset;
       if (input.end < 0 || !writes_topic(layout, topic) || inputs.ends.at(partition) <= input.end) continue;
-      refuse_input(saved,
-                   fmt::format("the app reads topic {} and has written to it since, so it would take those records twice",
-                               topic),
-                   "Nothing has changed. To go back, an app must pass its own records on by `repartition` or `from`");
+      refuse_input(
+          saved,
+          fmt::format("the app reads topic {} and has written to it since, so it would take those records twice",
+                      topic),
+          "Nothing has changed. To go back, an app must pass its own records on by `repartition` or `from`");
     }
   }
   for (const auto& [partition, offset] : offsets) require_records_from(saved, partition, offset, inputs);
@@ -206,7 +208,8 @@ void require_own_outputs(const Savepoint& saved, const topology::Layout& layout)
         if (topic.starts_with(prefix) && !api::is_internal_topic(topic, saved.application_id)) refuse("topic " + topic);
       }
       for (const std::string& own : part.routed_prefixes) {
-        if (own.starts_with(prefix) || prefix.starts_with(own)) refuse("topics that start with " + std::max(own, prefix));
+        if (own.starts_with(prefix) || prefix.starts_with(own))
+          refuse("topics that start with " + std::max(own, prefix));
       }
     }
   }
@@ -230,7 +233,8 @@ std::string moved_progress(const SavedTask& task, const topology::Layout& layout
       }
     }
   }
-  progress.lanes = with_keys(std::move(progress.lanes), [&](std::uint32_t id) { return ids.contains(id) ? ids.at(id) : id; });
+  progress.lanes =
+      with_keys(std::move(progress.lanes), [&](std::uint32_t id) { return ids.contains(id) ? ids.at(id) : id; });
   return topology::encode_progress(progress);
 }
 

@@ -40,7 +40,8 @@ class TaskLoader::ChangelogSender final : public state::ChangelogWriter {
       : loader_(loader), topic_(loader.producer_.topic(topic)), end_(&loader.ends_[topic]) {}
 
   void write(std::size_t /*store*/, const state::ChangelogRecord& record) override {
-    loader_.send({topic_, loader_.task_->partition, record.key, record.value, std::max<Millis>(record.timestamp, 0), {}, end_});
+    loader_.send(
+        {topic_, loader_.task_->partition, record.key, record.value, std::max<Millis>(record.timestamp, 0), {}, end_});
   }
 
  private:
@@ -71,7 +72,8 @@ LoadedTask TaskLoader::load(const backup::SavedTask& task, const fs::path& folde
   std::vector<state::StoreDefinition> definitions;
   for (const backup::SavedStore* store : stores_in_database(task)) definitions.push_back(to_definition(*store));
   // RocksDB would take a folder that lacks its files for a new database.
-  if (!definitions.empty() && !fs::exists(folder / "CURRENT")) throw backup::Error("task " + task.id() + " lacks its database");
+  if (!definitions.empty() && !fs::exists(folder / "CURRENT"))
+    throw backup::Error("task " + task.id() + " lacks its database");
   const auto database = state::TaskState::open(tools_.resources, folder, definitions);
   std::size_t index = 0;
   for (const backup::SavedStore& store : task.stores) {
@@ -86,7 +88,8 @@ LoadedTask TaskLoader::load(const backup::SavedTask& task, const fs::path& folde
       continue;
     }
     backup::RecordFileReader rows(folder / store.rows);
-    while (const backup::FileRecord* row = rows.next()) changelog.write(0, {row->key.value_or(""), row->value, row->timestamp});
+    while (const backup::FileRecord* row = rows.next())
+      changelog.write(0, {row->key.value_or(""), row->value, row->timestamp});
   }
   for (const auto& [topic, input] : task.inputs) {
     if (tools_.topics.identities.contains(topic)) write_unread(topic, input);

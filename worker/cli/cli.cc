@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "worker/cli/commands/commands.h"
 #include "worker/cli/commands/query.h"
+#include "worker/cli/commands/rewind.h"
 #include "worker/cli/commands/skip.h"
 #include "worker/cli/commands/snapshot.h"
 #include "worker/cli/commands/status.h"
@@ -34,6 +35,7 @@ struct Flags {
   TestFlags test;
   WorkerFlags worker;
   MaintenanceFlags maintenance;
+  RewindFlags rewind;
   std::string address;  // Of a running worker.
   StatusFlags status;
   QueryFlags query;
@@ -140,8 +142,8 @@ void add_policy(CLI::App& command, ConnectionFlags& flags) {
   command.add_option("--policy", flags.policy, "Refuse topics that it does not allow")->type_name("FILE");
 }
 
-void add_start(CLI::App& command, std::string& from) {
-  command.add_option("--from", from, "earliest, the default, or a time such as 2025-03-01T12:00:00Z")
+CLI::Option* add_start(CLI::App& command, std::string& from) {
+  return command.add_option("--from", from, "earliest, the default, or a time such as 2025-03-01T12:00:00Z")
       ->type_name("TIME");
 }
 
@@ -149,25 +151,55 @@ void add_timeout(CLI::App& command, std::string& timeout) {
   command.add_option("--timeout", timeout, "How long to wait for it; by default 10m")->type_name("DURATION");
 }
 
+// An empty name must not pass for none, which would reset the app to its start.
+CLI::Option* add_savepoint(CLI::App& command, std::string& name, const char* help) {
+  const auto not_empty = [](const std::string& text) { return std::string(text.empty() ? "it is empty" : ""); };
+  return command.add_option("--from-snapshot", name, help)->type_name("NAME")->check(not_empty);
+}
+
+CLI::Option* add_loading(CLI::App& command, RewindFlags& flags, const char* help) {
+  CLI::Option* savepoint = add_savepoint(command, flags.savepoint, help);
+  const auto add = [&](const char* name, std::string& text, const char* type, const char* about) {
+    command.add_option(name, text, about)->type_name(type)->needs(savepoint);
+  };
+  add("--state-dir", flags.state_dir, "DIR", "Where the savepoint is downloaded to; by default millrace-state");
+  add("--disk-limit", flags.disk_limit, "SIZE", "How much of it to download at a time; by default 4Gi");
+  add("--listen", flags.listen, "H:P", "Also tell of the progress there, at /v1/snapshots");
+  return savepoint;
+}
+
 void add_maintenance(CLI::App& app, Flags& all, const Program& program) {
   MaintenanceFlags& flags = all.maintenance;
   CLI::App& resetting = *app.add_subcommand("reset", "Delete a stopped app's state, so that it reprocesses its input");
   CLI::App& cleaning = *app.add_subcommand("cleanup", "Delete a stopped app's own topics, offsets and snapshots");
-  add_start(resetting, flags.from);
+  CLI::App& cloning = *app.add_subcommand("clone", "Give a new app the state and offsets of another's savepoint");
+  CLI::Option* start = add_start(resetting, flags.from);
+  add_loading(resetting, all.rewind, "Go back to this savepoint of the app")->excludes(start);
+  cloning.add_option("--from-app", all.rewind.source, "The applicationId that it was taken of")
+      ->type_name("ID")
+      ->required();
+  add_loading(cloning, all.rewind, "The savepoint")->required();
+  add_policy(cloning, flags.connection);
   resetting.add_option("--id", flags.id, "Do nothing if the last finished reset had this id")->type_name("ID");
   add_policy(resetting, flags.connection);
-  for (CLI::App* command : {&resetting, &cleaning}) {
+  for (CLI::App* command : {&resetting, &cleaning, &cloning}) {
     add_manifest(*command, flags.manifest)->required();
     command->add_option("--wait", flags.wait, "For workers to leave; by default it refuses at once")
         ->type_name("DURATION");
     add_connection(*command, flags.connection, all.termination_log);
-    command->add_flag("--yes", flags.yes, "Do not ask first, as it does on a terminal");
+    if (command != &cloning) command->add_flag("--yes", flags.yes, "Do not ask first, as it does on a terminal");
   }
   const std::string notes = "Inputs and outputs are left as they are. If it is interrupted, run it again.";
   explain(resetting, notes + "\nFor an app that the operator runs, use `kubectl millrace reset`.",
-          {"millrace reset app.yaml", "millrace reset app.yaml --from 2025-03-01T12:00:00Z --wait 1m"});
+          {"millrace reset app.yaml", "millrace reset app.yaml --from 2025-03-01T12:00:00Z --wait 1m",
+           "millrace reset app.yaml --from-snapshot before-upgrade"});
+  explain(cloning,
+          "The new app needs outputs of its own, and the same spec.snapshots.url.\nIf it is interrupted, run it again.",
+          {"millrace clone trial.yaml --from-app shop.orders --from-snapshot before-upgrade"});
+  cloning.callback([&] { clone(flags, all.rewind, program); });
   explain(cleaning, notes, {"millrace cleanup app.yaml --bootstrap-servers localhost:9092"});
-  resetting.callback([&] { reset(flags, program); });
+  resetting.callback(
+      [&] { all.rewind.savepoint.empty() ? reset(flags, program) : rewind(flags, all.rewind, program); });
   cleaning.callback([&] { clean_up(flags); });
 }
 
@@ -211,13 +243,14 @@ void add_address(CLI::App& command, std::string& address) {
 
 void add_take_flags(CLI::App& command, TakeFlags& flags) {
   command.add_option("--keep", flags.name, "Spare it from retention, under this name")->type_name("NAME");
+  command.add_flag("--consistent", flags.consistent, "Take a savepoint: one cut through all state and input offsets");
   add_timeout(command, flags.timeout);
 }
 
 void add_snapshot(CLI::App& app, Flags& flags) {
   const char* const keys_note =
       "The store's keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AZURE_STORAGE_KEY.";
-  CLI::App& command = *app.add_subcommand("snapshot", "List, take and verify an app's snapshots");
+  CLI::App& command = *app.add_subcommand("snapshot", "List, take and verify an app's snapshots and savepoints");
   command.require_subcommand(1);
   explain(command, "", {"millrace snapshot list app.yaml", "millrace snapshot take --help"});
 
@@ -234,8 +267,18 @@ void add_snapshot(CLI::App& app, Flags& flags) {
   CLI::App& taking = *command.add_subcommand("take", "Have a running app take a snapshot, and wait for it");
   add_address(taking, flags.address);
   add_take_flags(taking, flags.take);
-  explain(taking, kTokenNote, {"millrace snapshot take --worker 127.0.0.1:8080 --keep before-upgrade"});
+  explain(taking, kTokenNote,
+          {"millrace snapshot take --worker 127.0.0.1:8080",
+           "millrace snapshot take --worker 127.0.0.1:8080 --consistent --keep before-upgrade"});
   taking.callback([&] { take_snapshot(flags.address, flags.take); });
+
+  CLI::App& deleting = *command.add_subcommand("delete", "Remove a savepoint from the object store");
+  add_manifest(deleting, flags.manifest)->required();
+  deleting.add_option("NAME", flags.take.name, "The savepoint's")->required();
+  deleting.add_option("--worker", flags.address, "If the app runs: any of its workers, so that it forgets the name")
+      ->type_name("H:P");
+  explain(deleting, keys_note, {"millrace snapshot delete app.yaml before-upgrade --worker 127.0.0.1:8080"});
+  deleting.callback([&] { delete_savepoint(flags.manifest, flags.take.name, flags.address); });
 }
 
 constexpr const char* kStatusSummary = "Show a running app's workers, tasks, lag, restores and steps";
@@ -392,12 +435,13 @@ void add_plugin_commands(CLI::App& app, Flags& flags) {
 
   CLI::App& taking = add("snapshot", "Have an app take a snapshot, and wait for it");
   add_take_flags(taking, flags.take);
-  explain(taking, "It creates a StreamSnapshot, and without --keep deletes that again.",
+  explain(taking, "It creates a StreamSnapshot, and without --keep or --consistent deletes that again.",
           {"kubectl millrace snapshot orders", "kubectl millrace snapshot orders --keep before-upgrade"});
   taking.callback([&] { kubectl::snapshot(flags.in_cluster, flags.take); });
 
   CLI::App& resetting = add("reset", "Delete an app's state, so that it reprocesses its input");
-  add_start(resetting, flags.reset_in_cluster.from);
+  CLI::Option* start = add_start(resetting, flags.reset_in_cluster.from);
+  add_savepoint(resetting, flags.reset_in_cluster.from_snapshot, "Go back to this StreamSnapshot")->excludes(start);
   add_timeout(resetting, flags.reset_in_cluster.timeout);
   resetting.add_flag("--yes", flags.reset_in_cluster.yes, "Do not ask first; needed where there is no terminal");
   explain(resetting,

@@ -121,7 +121,8 @@ void Supervisor::run_until_stopped() {
 void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
   Past past = read_past(admin, topology()->layout(), options_);
   if (options_.awaits_clone && past.record.revision == 0) {
-    throw TryAgain("Maintenance", "the manifest has spec.cloneFrom, but the app has no state yet; run `millrace clone`");
+    throw TryAgain("Maintenance",
+                   "the manifest has spec.cloneFrom, but the app has no state yet; run `millrace clone`");
   }
   const std::shared_ptr<const topology::Topology> planned = with_patterns_resolved(admin, continue_from(past.keys));
   const topology::Layout& layout = planned->layout();

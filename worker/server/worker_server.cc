@@ -14,6 +14,7 @@
 #include "worker/server/metrics_view.h"
 #include "worker/server/steps.h"
 #include "worker/server/tap.h"
+#include "worker/server/token.h"
 #include "worker/server/views.h"
 #include "worker/value/json.h"
 
@@ -39,18 +40,6 @@ http::Response too_busy() {
 
 http::Response probe(bool passes, std::string_view otherwise) {
   return {.status = passes ? 200 : 503, .body = fmt::format("{}\n", passes ? "ok" : otherwise)};
-}
-
-// Its time does not tell how much of the token was right.
-bool has_token(std::string_view authorization, const std::string& token) {
-  const std::string expected = "Bearer " + token;
-  if (authorization.size() != expected.size()) return false;
-  unsigned difference = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    difference |=
-        static_cast<unsigned>(static_cast<std::uint8_t>(authorization[i]) ^ static_cast<std::uint8_t>(expected[i]));
-  }
-  return difference == 0;
 }
 
 enum class Route : std::uint8_t {

@@ -21,6 +21,7 @@ std::string manifest_of(const Json& object) {
   Json spec = at(object, "spec");
   for (const char* field : kSizeFields) spec.erase(field);
   spec.erase("reprocess");
+  spec.erase("cloneFrom");
   spec.erase("deletionPolicy");
   return to_text(
       {{"apiVersion", spec::kApiVersion},

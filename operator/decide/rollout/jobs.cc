@@ -11,6 +11,7 @@
 #include "operator/decide/owned/workers.h"
 #include "operator/resources/children.h"
 #include "operator/resources/compare.h"
+#include "operator/resources/loading_job.h"
 
 namespace millrace::op {
 namespace {
@@ -18,6 +19,8 @@ namespace {
 using Verb = Write::Verb;
 
 constexpr std::string_view kReprocessId = "millrace.dev/reprocess-id";  // On a Job.
+constexpr std::string_view kSnapshot = "millrace.dev/from-snapshot";  // Likewise. Without an id, the Job is a clone's.
+constexpr int kLoadingSeconds = 86'400;
 constexpr const char* kGroupWait = "2m";  // A worker that was killed stays in the group for a session time-out.
 
 // A Job fails with "BackoffLimitExceeded", which helps nobody. Its pods know why.
@@ -29,7 +32,8 @@ std::string job_trouble(const Observed& observed, const Json& job) {
 }
 
 std::string describe_progress(const Observed& observed, const Json& job) {
-  const std::string trouble = job_trouble(observed, job);
+  std::string trouble = observed.job_progress;
+  if (trouble.empty()) trouble = job_trouble(observed, job);
   return fmt::format("the Job {} is running{}{}", text_at(job, "metadata.name"), trouble.empty() ? "" : ": ", trouble);
 }
 
@@ -49,26 +53,40 @@ bool has_workers(const Observed& observed) {
   return may_start_one || !find_workers(text_at(observed.app, "metadata.name"), observed.pods, {}).empty();
 }
 
-JobRequest reset_request(const spec::Reprocess& request, const Choice& choice) {
+JobRequest reset_request(const StateRequest& request, const Choice& choice) {
+  if (!request.snapshot.empty()) {
+    return {.command = request.is_clone() ? "clone" : "reset",
+            .flags = {request.is_clone() ? "--from-app=" + request.application_id : "--id=" + request.id,
+                      "--from-snapshot=" + request.savepoint, "--wait", kGroupWait},
+            .key = request.id + "/" + request.savepoint + "/" + choice.attempt,
+            .deadline_seconds = kLoadingSeconds};
+  }
   const std::string from = request.from_ms ? format_micro_time(*request.from_ms) : "earliest";
   return {.command = "reset",
           .flags = {"--id=" + request.id, "--from", from, "--wait", kGroupWait},
           .key = request.id + "/" + from + "/" + choice.attempt};
 }
 
-bool was_reprocessed(const RolloutStatus& rollout, const std::string& id) {
-  return std::find(rollout.reprocessed.begin(), rollout.reprocessed.end(), id) != rollout.reprocessed.end();
-}
-
 Maintenance record_reset(const Observed& observed, const Json& job, RolloutStatus& rollout, Actions& actions) {
   std::vector<std::string> ids = rollout.reprocessed;
   if (ids.size() >= RolloutStatus::kMaxReprocessed) ids.erase(ids.begin());
   ids.push_back(annotation(job, kReprocessId));
+  const std::string snapshot = annotation(job, kSnapshot);
   add_event(actions, observed,
             {text_at(job, "metadata.uid"), false, "Reset",
-             "state and offsets were reset for spec.reprocess.id " + ids.back()});
-  rollout = {.reprocessed = std::move(ids)};  // No earlier version has state to keep or to go back to.
+             fmt::format("state and offsets were reset{}{} for spec.reprocess.id {}",
+                         snapshot.empty() ? "" : " to savepoint ", snapshot, ids.back())});
+  // No earlier version has state to keep or to go back to.
+  rollout = {.reprocessed = std::move(ids), .cloned_from = rollout.cloned_from};
   return {{"Reprocessing", "the app has been reset"}};
+}
+
+Maintenance record_clone(const Observed& observed, const Json& job, RolloutStatus& rollout, Actions& actions) {
+  rollout.cloned_from = annotation(job, kSnapshot);
+  add_event(actions, observed,
+            {text_at(job, "metadata.uid"), false, "Cloned",
+             "the app has the state and offsets of savepoint " + rollout.cloned_from});
+  return {{"Reprocessing", "the app has been cloned"}};
 }
 
 // Deletes all Jobs but `own` and any that is still running, which it returns. Stopping one would leave the app half
@@ -145,19 +163,16 @@ bool orphans_its_workers(const Observed& observed) {
 
 }  // namespace
 
-std::optional<spec::Reprocess> pending_reprocess(const Version& version, const RolloutStatus& rollout) {
-  const std::optional<spec::Reprocess>& request = version.app.reprocess;
-  return request && !was_reprocessed(rollout, request->id) ? request : std::nullopt;
-}
-
-std::optional<Maintenance> decide_reprocessing(const Observed& observed, const std::optional<spec::Reprocess>& request,
+std::optional<Maintenance> decide_reprocessing(const Observed& observed, const std::optional<StateRequest>& request,
                                                const Choice* choice, RolloutStatus& rollout, Actions& actions) {
   const Json& app = observed.app;
   // The Job stays, and the workers stay stopped, until the stored status has the id.
   for (const Json& job : observed.jobs) {
     const std::string id = annotation(job, kReprocessId);
-    if (is_owned_by(job, app) && has_succeeded(observed, job) && !id.empty() && !was_reprocessed(rollout, id)) {
-      return record_reset(observed, job, rollout, actions);
+    if (!is_owned_by(job, app) || !has_succeeded(observed, job)) continue;
+    if (!id.empty() && !was_reprocessed(rollout, id)) return record_reset(observed, job, rollout, actions);
+    if (id.empty() && !annotation(job, kSnapshot).empty() && rollout.cloned_from.empty()) {
+      return record_clone(observed, job, rollout, actions);
     }
   }
   const JobRequest wanted = request ? reset_request(*request, *choice) : JobRequest{};
@@ -169,9 +184,15 @@ std::optional<Maintenance> decide_reprocessing(const Observed& observed, const s
   if (own != nullptr) return follow_reset(observed, *own, actions);
   if (has_workers(observed)) return Maintenance{{"Reprocessing", "the workers stop before the app is reset"}};
   Json job = command_job(app, choice->version, choice->inputs, wanted);
-  job["metadata"]["annotations"][kReprocessId] = request->id;
+  if (!request->is_clone()) job["metadata"]["annotations"][kReprocessId] = request->id;
+  if (!request->snapshot.empty()) {
+    job["metadata"]["annotations"][kSnapshot] = request->snapshot;
+    job = as_loading_job(std::move(job), app, choice->version);
+  }
   actions.writes.push_back({Verb::kCreate, kJobs, std::move(job)});
-  return Maintenance{{"Reprocessing", "starting a Job that resets the app"}};
+  return Maintenance{{"Reprocessing", request->snapshot.empty()
+                                          ? "starting a Job that resets the app"
+                                          : "starting a Job that loads savepoint " + request->snapshot}};
 }
 
 std::optional<std::vector<std::string>> changed_finalizers(const Json& app, bool runs) {

@@ -4,10 +4,11 @@
 #include <string>
 
 #include "operator/decide/rollout/choice.h"
+#include "operator/decide/rollout/state_request.h"
 #include "operator/model/actions.h"
 #include "operator/model/observed.h"
 
-// Resets and clean-ups. Each is a Job with the app's own credentials, which runs while the app has no workers.
+// Resets, clones and clean-ups. Each is a Job with the app's own credentials, which runs while the app has no workers.
 namespace millrace::op {
 
 inline constexpr std::string_view kCleanupFinalizer = "millrace.dev/cleanup";
@@ -20,12 +21,10 @@ struct Maintenance {
   std::optional<Fault> fault;
 };
 
-// The request in the manifest, unless it has been carried out.
-std::optional<spec::Reprocess> pending_reprocess(const Version& version, const RolloutStatus& rollout);
-
-// Runs `millrace reset` for `request` once the workers are gone, and removes the Jobs that are done with. Records in
-// `rollout` when it has succeeded. Returns nothing when workers may run. With a request there must be a `choice`.
-std::optional<Maintenance> decide_reprocessing(const Observed& observed, const std::optional<spec::Reprocess>& request,
+// Runs `millrace reset` or `clone` for `request` once the workers are gone, and removes the Jobs that are done with.
+// Records in `rollout` when it has succeeded. Returns nothing when workers may run. With a request there must be a
+// `choice`.
+std::optional<Maintenance> decide_reprocessing(const Observed& observed, const std::optional<StateRequest>& request,
                                                const Choice* choice, RolloutStatus& rollout, Actions& actions);
 
 // The app's finalizers, if they must change for its deletionPolicy. `runs` is whether any version of it may.

@@ -9,11 +9,12 @@ bool is_temporary(std::string_view request) { return request == kPacedRequest ||
 
 std::vector<std::string> requests_to_make(const DesiredSnapshots& desired, const SnapshotReport& report) {
   std::vector<std::string> names;
-  if (report.tasks == 0) return names;
   for (const auto& [name, completed] : desired.kept) {
+    if (report.tasks == 0 && !desired.consistent.contains(name)) continue;  // A savepoint has offsets too.
     // Asking again for one that was completed would pass off newer state as the old.
     if (!completed && !report.requests.contains(name) && names.size() < room_for_kept(report)) names.push_back(name);
   }
+  if (report.tasks == 0) return names;
   const bool has_room = report.requests.size() + names.size() < kMaxSnapshotRequests;
   if (!desired.ahead.empty() && !report.requests.contains(desired.ahead) && has_room) names.push_back(desired.ahead);
   // At half the target, since the changelog keeps growing while the snapshot waits for a slot and is uploaded.
@@ -27,11 +28,12 @@ std::vector<std::string> requests_to_make(const DesiredSnapshots& desired, const
 
 RequestChanges decide_requests(const DesiredSnapshots& desired, const SnapshotReport& report) {
   RequestChanges changes;
+  if (!report.loading.empty()) return changes;
   for (const auto& [name, request] : report.requests) {
     if (!is_temporary(name) && !name.starts_with(kKeptPrefix)) continue;
     const bool wanted = name == kPacedRequest ? desired.recovery_target_ms && !request.done
                                               : name == desired.ahead || desired.kept.contains(name);
-    if (!wanted) {
+    if (request.consistent ? desired.abandoned.contains(name) : !wanted) {
       changes.withdraw.push_back(name);
     } else if (!request.done && request.error.empty()) {
       changes.demand = SnapshotDemand::kUnderWay;

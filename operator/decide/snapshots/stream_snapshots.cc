@@ -19,10 +19,12 @@ std::string request_name(const StreamSnapshot& snapshot) {
                      short_hash(text_at(snapshot.object, "metadata.uid")));
 }
 
-std::string why_pending(const SnapshotFacts& facts) {
+bool is_savepoint(const StreamSnapshot& snapshot) { return at(snapshot.object, "spec.consistent") == true; }
+
+std::string why_pending(const SnapshotFacts& facts, bool needs_state) {
   if (!facts.obstacle.empty()) return facts.obstacle;
   if (!facts.report) return "waiting for a worker to answer the operator";
-  if (facts.report->tasks == 0) return "the app has no task with state";
+  if (needs_state && facts.report->tasks == 0) return "the app has no task with state";
   if (room_for_kept(*facts.report) == 0) return "the app has as many kept snapshots as it may; delete one";
   return "waiting for an upload slot";
 }
@@ -30,24 +32,31 @@ std::string why_pending(const SnapshotFacts& facts) {
 StreamSnapshotStatus next_status(const StreamSnapshot& snapshot, const SnapshotFacts& facts) {
   const StreamSnapshotStatus& before = snapshot.status;
   const bool was_completed = before.completed_at.has_value();
+  const bool consistent = is_savepoint(snapshot);
+  if (consistent && was_completed) return before;  // It needs neither the workers nor the app any more.
   const std::string name = request_name(snapshot);
   const auto status = [&](const char* phase, const std::string& message) {
     return StreamSnapshotStatus{phase, message, name, before.completed_at};
   };
-  if (!facts.obstacle.empty() || !facts.report || facts.report->tasks == 0) {
+  if (!facts.obstacle.empty() || !facts.report || (facts.report->tasks == 0 && !consistent)) {
     const bool was_asked = !before.phase.empty() && before.phase != "Pending";
     const bool unchanged = was_completed || (was_asked && facts.obstacle.empty());
-    return unchanged ? before : status("Pending", why_pending(facts));
+    return unchanged ? before : status("Pending", why_pending(facts, !consistent));
   }
   const auto request = facts.report->requests.find(name);
   if (request == facts.report->requests.end()) {
-    if (!was_completed) return status("Pending", why_pending(facts));
+    if (!was_completed) return status("Pending", why_pending(facts, !consistent));
     return status("Lost", "the workers no longer hold the request, so retention may remove the snapshot");
   }
-  if (request->second.done || was_completed) {
-    return {"Completed", "kept until this is deleted", name, before.completed_at.value_or(whole_seconds(facts.now))};
+  if (consistent && !request->second.consistent) {
+    return status("Failing", "the workers' version takes no savepoints; upgrade them, and create this anew");
   }
-  if (request->second.error.empty()) return status("InProgress", "the workers are uploading");
+  if (request->second.done || was_completed) {
+    return {"Completed", "kept until this is deleted", name, before.completed_at.value_or(whole_seconds(facts.now)),
+            consistent ? facts.application_id : ""};
+  }
+  if (request->second.error.empty())
+    return status("InProgress", consistent ? request->second.progress : "the workers are uploading");
   return status("Failing", stable_message(request->second.error, before.message));
 }
 
@@ -58,8 +67,18 @@ DesiredSnapshots desired_snapshots(const std::vector<StreamSnapshot>& snapshots,
   DesiredSnapshots desired{.recovery_target_ms = recovery_target_ms};
   for (const StreamSnapshot& snapshot : snapshots) {
     desired.kept[request_name(snapshot)] = snapshot.status.completed_at.has_value();
+    if (is_savepoint(snapshot)) desired.consistent.insert(request_name(snapshot));
   }
   return desired;
+}
+
+std::set<std::string> abandoned_savepoints(const SnapshotReport& report, const std::vector<StreamSnapshot>& snapshots) {
+  std::set<std::string> names;
+  for (const auto& [name, request] : report.requests) {
+    if (request.consistent && name.starts_with(kKeptPrefix)) names.insert(name);
+  }
+  for (const StreamSnapshot& snapshot : snapshots) names.erase(request_name(snapshot));
+  return names;
 }
 
 std::vector<StreamSnapshot> updated_snapshots(const std::vector<StreamSnapshot>& snapshots,

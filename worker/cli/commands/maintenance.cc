@@ -1,20 +1,16 @@
-#include "worker/admin/maintenance.h"
+#include "worker/cli/commands/maintenance.h"
 
 #include <fmt/format.h>
 
 #include "common/api/reader.h"
 #include "common/base/text.h"
+#include "worker/admin/maintenance.h"
 #include "worker/cli/commands/confirmation.h"
 #include "worker/cli/commands/connection.h"
 #include "worker/plan/graph.h"
-#include "worker/runtime/config/errors.h"
 
 namespace millrace::cli {
-namespace {
 
-constexpr std::size_t kMaxIdLength = 253;
-
-// Jobs and scripts are not asked. What guards an app from them is that no worker of it may be running.
 void ask_first(const MaintenanceFlags& flags, const runtime::WorkerOptions& options, std::string_view loss) {
   if (flags.yes || !can_confirm()) return;
   confirm(fmt::format("This deletes {} of {} on {}.", loss, options.application_id, options.bootstrap_servers),
@@ -27,24 +23,18 @@ runtime::WorkerOptions options_of(const MaintenanceFlags& flags, const spec::Str
   return options;
 }
 
-template <typename Work>
-auto naming_reasons(Work work) {
-  try {
-    return work();
-  } catch (const runtime::Interruption& error) {
-    throw Failure(error.problem().reason, error.what());
+void check_reset_id(const MaintenanceFlags& flags) {
+  constexpr std::size_t kMaxIdLength = 253;
+  if (flags.id.size() > kMaxIdLength || spec::valid_utf8_length(flags.id) != flags.id.size()) {
+    refuse_flag("--id", flags.id, fmt::format("is not text of at most {} bytes", kMaxIdLength));
   }
 }
-
-}  // namespace
 
 void reset(const MaintenanceFlags& flags, const Program& program) {
   const LoadedApp loaded = load_runnable_app(flags.manifest, program);
   runtime::ResetOrder order{.id = flags.id, .wait_ms = duration_flag("--wait", flags.wait)};
   order.from_ms = start_flag("--from", flags.from);
-  if (flags.id.size() > kMaxIdLength || spec::valid_utf8_length(flags.id) != flags.id.size()) {
-    refuse_flag("--id", flags.id, fmt::format("is not text of at most {} bytes", kMaxIdLength));
-  }
+  check_reset_id(flags);
   const runtime::WorkerOptions options = options_of(flags, loaded.app, "reset");
   ask_first(flags, options, "all state");
   const auto graph = naming_reasons([&] { return runtime::with_matching_topics(loaded.graph, options); });
@@ -74,6 +64,9 @@ void clean_up(const MaintenanceFlags& flags) {
   for (const std::string& task : outcome.snapshot_tasks) print_line("deleted the snapshots of task " + task);
   for (const std::string& topic : outcome.deleted_topics) print_line("deleted topic " + topic);
   print_line("deleted group " + options.application_id);
+  for (const std::string& name : outcome.savepoints) {
+    print_line(fmt::format("kept savepoint {}, which `millrace snapshot delete` removes", name));
+  }
   for (const std::string& url : outcome.other_snapshot_urls) {
     warn(
         fmt::format("snapshots under {}/{}/ are left, since the manifest does not name that place; remove them by hand",

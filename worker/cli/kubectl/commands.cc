@@ -126,13 +126,15 @@ RequestState follow(Millis timeout_ms, const std::function<RequestState()>& look
   }
 }
 
-std::string reset_warning(const Kubectl& kubectl, const App& app, const std::string& from) {
+std::string reset_warning(const Kubectl& kubectl, const App& app, const ResetFlags& flags) {
+  std::string from = flags.from == "earliest" ? "their start" : flags.from;
+  if (!flags.from_snapshot.empty()) from = "savepoint " + flags.from_snapshot + ", with the state that it had there";
   std::string context = kubectl.flags().context;
   if (context.empty()) context = kubectl.run({"config", "view", "--output=jsonpath={.current-context}"});
   return fmt::format(
       "This deletes all state of {}/{}{}. The app then reads its inputs again from {}, and repeats its outputs.",
       kube::text_at(app.object, "metadata.namespace"), kube::text_at(app.object, "metadata.name"),
-      context.empty() ? "" : " in context " + context, from == "earliest" ? "their start" : from);
+      context.empty() ? "" : " in context " + context, from);
 }
 
 }  // namespace
@@ -192,16 +194,17 @@ void skip(const AppFlags& app, const RecordFlags& flags, const std::string& time
 
 void snapshot(const AppFlags& app, const TakeFlags& flags) {
   const Millis timeout_ms = duration_flag("--timeout", flags.timeout);
-  const bool keep = !flags.name.empty();
-  if (keep) check_name("--keep", flags.name);
+  const bool keep = !flags.name.empty() || flags.consistent;
+  if (!flags.name.empty()) check_name("--keep", flags.name);
   const Kubectl kubectl(app.cluster);
   if (const auto why = why_no_snapshot(find_app(kubectl, app.name))) throw std::runtime_error(*why);
 
-  const std::string name = keep ? flags.name : fmt::format("{}-{}", app.name, wall_clock_ms());
-  const Json request = {{"apiVersion", spec::kApiVersion},
-                        {"kind", "StreamSnapshot"},
-                        {"metadata", {{"name", name}}},
-                        {"spec", {{"appName", app.name}}}};
+  const std::string name = flags.name.empty() ? fmt::format("{}-{}", app.name, wall_clock_ms()) : flags.name;
+  Json request = {{"apiVersion", spec::kApiVersion},
+                  {"kind", "StreamSnapshot"},
+                  {"metadata", {{"name", name}}},
+                  {"spec", {{"appName", app.name}}}};
+  if (flags.consistent) request["spec"]["consistent"] = true;
   kubectl.run({"create", "--filename=-"}, request.dump());
   print_line("created StreamSnapshot " + name);
   const RequestState outcome = follow(timeout_ms, [&]() -> RequestState {
@@ -215,6 +218,8 @@ void snapshot(const AppFlags& app, const TakeFlags& flags) {
                                          outcome.stage == Stage::kWaiting ? " within --timeout" : "", outcome.message,
                                          keep ? "; the request stands until you delete the StreamSnapshot" : ""));
   }
+  if (flags.consistent)
+    return print_line(fmt::format("savepoint {} is kept until you delete the StreamSnapshot", name));
   print_line(fmt::format(
       "every task of {} has a new snapshot, {}", app.name,
       keep ? "kept until you delete the StreamSnapshot" : "which is left to retention: the StreamSnapshot is deleted"));
@@ -223,17 +228,23 @@ void snapshot(const AppFlags& app, const TakeFlags& flags) {
 void reset(const AppFlags& app, const ResetFlags& flags) {
   const Millis timeout_ms = duration_flag("--timeout", flags.timeout);
   start_flag("--from", flags.from);
+  if (!flags.from_snapshot.empty()) check_name("--from-snapshot", flags.from_snapshot);
   const Kubectl kubectl(app.cluster);
   const App resource = find_app(kubectl, app.name);
   if (const auto why = why_no_reset(resource)) throw std::runtime_error(*why);
+  if (!flags.from_snapshot.empty()) {
+    const auto why = why_no_rewind(resource, flags.from_snapshot, get(kubectl, kSnapshots, flags.from_snapshot));
+    if (why) throw std::runtime_error(*why);
+  }
   if (!flags.yes) {
-    const std::string warning = reset_warning(kubectl, resource, flags.from);
+    const std::string warning = reset_warning(kubectl, resource, flags);
     if (!can_confirm()) throw UsageError(spec::printable(warning) + " With no terminal to confirm on, give --yes");
     confirm(warning, app.name);
   }
 
   const std::string id = fmt::format("reset-{}", wall_clock_ms());
-  kubectl.run({"patch", kApps, app.name, "--type=json", "--patch=" + reset_patch(resource, id, flags.from)});
+  kubectl.run({"patch", kApps, app.name, "--type=json",
+               "--patch=" + reset_patch(resource, id, flags.from, flags.from_snapshot)});
   print_line("set spec.reprocess.id to " + id);
   const RequestState outcome = follow(timeout_ms, [&] { return reset_state(find_app(kubectl, app.name), id); });
   if (outcome.stage == Stage::kFailed) throw std::runtime_error("the reset failed: " + outcome.message);

@@ -31,6 +31,7 @@ void snapshot(const AppFlags& app, const TakeFlags& flags);
 
 struct ResetFlags {
   std::string from = "earliest";
+  std::string from_snapshot;
   std::string timeout = "10m";
   bool yes = false;
 };

@@ -135,9 +135,18 @@ std::optional<std::string> why_no_reset(const App& app) {
   return std::nullopt;
 }
 
-std::string reset_patch(const App& app, const std::string& id, const std::string& from) {
+std::optional<std::string> why_no_rewind(const App& app, const std::string& name, const Json& snapshot) {
+  if (snapshot.is_null()) return fmt::format("there is no StreamSnapshot {}; see `kubectl get streamsnapshots`", name);
+  const api::StreamSnapshotStatus status = api::read_stream_snapshot_status(snapshot);
+  if (status.phase == "Completed" && status.application_id == app.status.application_id) return std::nullopt;
+  return fmt::format("{} is no completed savepoint of {}; take one with `kubectl millrace snapshot --consistent`", name,
+                     name_of(app.object));
+}
+
+std::string reset_patch(const App& app, const std::string& id, const std::string& from, const std::string& snapshot) {
   const Json same_app = {{"op", "test"}, {"path", "/metadata/uid"}, {"value", text_at(app.object, "metadata.uid")}};
-  const Json request = {{"op", "add"}, {"path", "/spec/reprocess"}, {"value", {{"id", id}, {"from", from}}}};
+  Json request = {{"op", "add"}, {"path", "/spec/reprocess"}, {"value", {{"id", id}}}};
+  request["value"][snapshot.empty() ? "from" : "fromSnapshot"] = snapshot.empty() ? from : snapshot;
   return Json::array({same_app, request}).dump();
 }
 
@@ -173,7 +182,8 @@ RequestState reset_state(const App& app, const std::string& id) {
     return {Stage::kFailed, "someone has changed spec.reprocess meanwhile"};
   const Verdict verdict = verdict_on(app);
   if (verdict.reason == "Pending") return {Stage::kWaiting, "waiting for the operator"};
-  return {verdict.reason == "ReprocessFailed" ? Stage::kFailed : Stage::kWaiting, verdict.message};
+  const bool failed = verdict.reason == "ReprocessFailed" || verdict.reason == "SavepointUnusable";
+  return {failed ? Stage::kFailed : Stage::kWaiting, verdict.message};
 }
 
 }  // namespace millrace::cli::kubectl

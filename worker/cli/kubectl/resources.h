@@ -37,9 +37,12 @@ std::optional<std::string> why_no_snapshot(const App& app);
 
 // A reset that is asked for and does not run now would strike when nobody expects it.
 std::optional<std::string> why_no_reset(const App& app);
+// `snapshot` is the StreamSnapshot of that name, or null.
+std::optional<std::string> why_no_rewind(const App& app, const std::string& name, const Json& snapshot);
 
 // A JSON patch that applies only to this very app, and not to a namesake in another cluster or a later one.
-std::string reset_patch(const App& app, const std::string& id, const std::string& from);
+std::string reset_patch(const App& app, const std::string& id, const std::string& from,
+                        const std::string& snapshot = "");
 
 // The annotation holds one request at a time.
 std::optional<std::string> why_no_skip(const App& app);

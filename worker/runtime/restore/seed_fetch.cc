@@ -89,8 +89,8 @@ std::optional<std::string> SeedFetch::plant(std::span<const state::StoreDefiniti
   try {
     download_.get();
   } catch (const backup::Error& error) {
-    failure = fmt::format("the stores without a changelog start empty, and not as the savepoint had them: {}",
-                          error.what());
+    failure =
+        fmt::format("the stores without a changelog start empty, and not as the savepoint had them: {}", error.what());
   }
   for (std::size_t store = 0; store < stores.size(); ++store) {
     if (!lacks_seed(stores[store], state.position(store), generation_)) continue;

@@ -41,7 +41,8 @@ class StreamThread {
   // Commits the task one last time, then posts Stopped.
   void stop(assignment::TaskId task) { commands_.post(std::move(task)); }
 
-  // Commits, gives where each task then stands, and does nothing more until `resume`. A failed commit breaks the promise.
+  // Commits, gives where each task then stands, and does nothing more until `resume`. A failed commit breaks the
+  // promise.
   [[nodiscard]] std::future<std::vector<TaskCut>> hold();
   void resume() { holds_.post(std::nullopt); }
 
