@@ -111,3 +111,18 @@ def test_standbys_follow_the_recovery_target_and_the_scale_subresource_drains(cl
         events(cluster, "spare")
     )
     assert fences(cluster, "spare") == 0
+
+
+def test_a_new_topic_that_matches_its_pattern_wakes_an_app(cluster):
+    create_topics(cluster, "wide")
+    cluster.kafka.produce("wide-in", [("a", {"n": 1})])
+    wide = counter(cluster, "wide", autoscaling=SLEEPY)
+    wide["spec"]["topology"][0]["stream"] = {"topicPattern": "wide-in.*"}
+    cluster.apply(wide)
+    wait_until_asleep(cluster, "wide")
+
+    cluster.kafka.create_topic("wide-in-2", 3)
+    cluster.kafka.produce("wide-in-2", [(key, {"n": 1}) for key in "ab"])
+    wait_for_counts(cluster, "wide", {"a": 2, "b": 1})
+    assert "a new topic that matches /wide-in.*/" in events(cluster, "wide")["Normal", "Woke"]
+    assert "wide-in-2" in wait_until_asleep(cluster, "wide")["scaling"]["asleep"]["offsets"]

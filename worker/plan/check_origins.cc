@@ -31,16 +31,13 @@ bool loses_origins(const Node& node) {
 // Those of its expressions that never see an input record.
 CelList without_record(const Node& node) {
   if (const auto* join = node.as<steps::StreamJoin>()) return join->cel();
-  if (const auto* stateful = node.as<steps::Stateful>(); stateful != nullptr && stateful->timeout) {
-    return stateful->timeout->emit.cel();
-  }
   const auto* aggregate = node.as<steps::Aggregate>();
   const auto* fold = aggregate != nullptr ? std::get_if<Fold>(&aggregate->function) : nullptr;
   return fold != nullptr ? fold->merge.cel() : CelList();
 }
 
 [[noreturn]] void refuse(const Node& node, std::string_view variable, const Node& lost_at) {
-  const std::string where = &node == &lost_at ? "here" : "after " + place_of(lost_at.at);
+  const std::string where = &node == &lost_at ? "here" : "after " + place_of(lost_at.at) + ",";
   const auto* read = lost_at.as<steps::ReadTopics>();
   throw BuildError(
       node.at,
