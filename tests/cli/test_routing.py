@@ -108,6 +108,7 @@ OTHER = "  - {name: other, stream: {topic: other}}\n"
         (flow("join: {with: other, within: 1s, value: left}", "to: {topicFrom: topic}") + OTHER, ["step join"]),
         (flow("stateful: {update: value, timeout: {after: 1s, emit: '[1]'}}", "peek: offset"), ["no single one"]),
         (flow("count: {}", "toStream: {}") + OTHER[:-2] + ", steps: [{merge: [main]}, {peek: topic}]}\n", ["count"]),
+        (flow("count: {}", "toStream: {}", "name: s\n      sort: {grace: 1s, late: {topicFrom: topic}}"), ["count"]),
         (flow("setHeaders: {millrace.change: value}"), ["Millrace's own"]),
         (flow("removeHeaders: [millrace.change]"), ["Millrace's own"]),
         (flow("setHeaders: {a: value}", source="table: {topic: in}"), ["toStream"]),
@@ -148,7 +149,9 @@ def test_a_likely_mistake_gets_a_warning(check, spec, words):
 
 
 def test_describe_shows_patterns_routes_and_why_a_pattern_is_repartitioned(check):
-    text = check(flow("remove: [a]", "count: {}", "to: {topicFrom: key, topicPrefix: out.}", source=PATTERN), "describe")
+    text = check(
+        flow("remove: [a]", "count: {}", "to: {topicFrom: key, topicPrefix: out.}", source=PATTERN), "describe"
+    )
     for words in ("read /in-.*/", 'remove: ["a"]', "write out.*", "topicFrom: key", "any number of partitions"):
         assert words in text.stdout
     for steps in ([OUT], ["groupBy: value.a", "count: {}"]):

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.e2e.apps import (
     counter,
     create_topics,
@@ -113,6 +115,7 @@ def test_standbys_follow_the_recovery_target_and_the_scale_subresource_drains(cl
     assert fences(cluster, "spare") == 0
 
 
+@pytest.mark.soak
 def test_a_new_topic_that_matches_its_pattern_wakes_an_app(cluster):
     create_topics(cluster, "wide")
     cluster.kafka.produce("wide-in", [("a", {"n": 1})])

@@ -155,3 +155,23 @@ def test_sleeping_apps_share_a_connection_and_ask_only_about_their_topics(start,
         wait_for("some rounds", lambda: min(map(times_asked, range(10))) >= 12, explain=operator.log_tail)
         assert network.connections <= 2, "one to the bootstrap address, and one to the broker"
     assert times_asked("stranger") == 0
+
+
+def test_records_in_a_new_topic_that_matches_its_pattern_wake_an_app(start, kafka, unique_name):
+    known = kafka.create_topic(f"{unique_name}-in")
+    kafka.create_topic(f"{unique_name}-empty")
+    kafka.produce(kafka.create_topic(f"{unique_name}-control"), [("k", 1)])
+    flow = {"name": "copy", "stream": {"topicPattern": f"{unique_name}-.*"}, "steps": [{"to": {"topic": "out"}}]}
+    spec = {"applicationId": unique_name, "kafka": {"bootstrapServers": kafka.bootstrap}, "topology": [flow]}
+    spec["autoscaling"] = {"minReplicas": 0, "maxReplicas": 1}
+    scaling = {"format": 1, "workers": 0, "asleep": {"offsets": {known: 0, f"/{unique_name}-.*/": 0}}}
+    status = {"applicationId": unique_name, "scaling": scaling}
+    api, operator = start()
+    api.events.put({"type": "ADDED", "object": app("sleeper", "11") | {"spec": spec, "status": status}})
+
+    def has_written(words):
+        return any(words in str(body) for _, body in list(api.written))
+
+    wait_for("the broker's answer", lambda: has_written("the next record wakes the app"), explain=operator.log_tail)
+    kafka.produce(f"{unique_name}-empty", [("k", 1)])
+    wait_for("it to wake", lambda: has_written("a new topic that matches"), explain=operator.log_tail)

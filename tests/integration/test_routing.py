@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+from tests.harness.feeder import Feeder
 from tests.harness.kafka import Row, final_table
 from tests.integration.registries import define
 
@@ -118,7 +119,7 @@ def test_a_pattern_goes_on_without_a_deleted_topic_and_reads_its_successor_from_
     app.wait_for("the log to say so", lambda: re.search(f"{app.topic('in-b')}, which .* was deleted", worker.log()))
     app.produce("in-a", [("k", "a1")])
     app.wait_until_consumed("in-a")
-    worker.kill()
+    assert worker.stop() == 0
 
     app.create_topics(2, "in-b")
     app.kafka.produce(app.topic("in-b"), [Row("k", f"b{n}", None, n % 2) for n in (2, 3, 4)], app.kafka.producer())
@@ -204,7 +205,9 @@ def test_a_start_before_the_first_start_does_not_move(app):
     assert worker.stop() == 0
 
     def first_reads():
-        return [record.value for record in app.kafka.read(f"{app.id}-control") if record.key == "app"][-1]["first_reads"]
+        return [record.value for record in app.kafka.read(f"{app.id}-control") if record.key == "app"][-1][
+            "first_reads"
+        ]
 
     first = first_reads()
     app.kafka.add_partitions(app.topic("in"), 3)
@@ -227,7 +230,15 @@ def test_origins_and_untouched_headers_cross_a_repartition_from_a_fixed_start(ap
       - removeHeaders: [gone]
       - to: {topic: $out}
     """)
-    headers = [("z", b"\xff\x00"), ("gone", b"1"), ("twice", b"1"), ("z", None), ("twice", b"2"), ("gone", b""), ("a", b"")]
+    headers = [
+        ("z", b"\xff\x00"),
+        ("gone", b"1"),
+        ("twice", b"1"),
+        ("z", None),
+        ("twice", b"2"),
+        ("gone", b""),
+        ("a", b""),
+    ]
     producer = app.kafka.producer()
     for timestamp in (START + 999, START + 1000):
         producer.produce(app.topic("in"), b"1", b"k", partition=1, timestamp=timestamp, headers=headers)
@@ -240,7 +251,31 @@ def test_origins_and_untouched_headers_cross_a_repartition_from_a_fixed_start(ap
     consumer.assign([TopicPartition(app.topic("out"), 0, 0)])
     (message,) = app.wait_for("the result", lambda: consumer.consume(1, 1))
     consumer.close()
-    assert message.headers() == [("z", b"\xff\x00"), ("twice", f"{app.topic('in')} 1 1".encode()), ("z", None), ("a", b"")]
+    assert message.headers() == [
+        ("z", b"\xff\x00"),
+        ("twice", f"{app.topic('in')} 1 1".encode()),
+        ("z", None),
+        ("a", b""),
+    ]
+
+
+@pytest.mark.soak
+def test_a_matching_topic_that_is_made_anew_under_a_running_app_is_read_once(app):
+    app.create_topics(1, "in-a", "in-b", "out")
+    app.define(copy(pattern(app), "value"))
+    app.wait_until_running(app.start())
+    expected = []
+    with Feeder(app.kafka, app.topic("in-a"), lambda n: Row("k", f"a{n}"), 100) as feeder, app.reader("out") as reader:
+        # The old offset is the new topic's start, lies within it, or lies beyond its end.
+        for turn, count in enumerate([3, 6, 2, 4]):
+            app.kafka.delete_topic(app.topic("in-b"))
+            app.create_topics(1, "in-b")
+            values = [f"b{turn}.{n}" for n in range(count)]
+            app.kafka.produce(app.topic("in-b"), [("k", value) for value in values], app.kafka.producer())
+            expected += values
+            app.wait_for("the new records", lambda: set(expected) <= {record.value for record in reader.poll()})
+    app.wait_until_consumed("in-a", "in-b")
+    wait_for_values(app, expected + [f"a{n}" for n in range(feeder.count)])
 
 
 @pytest.mark.soak

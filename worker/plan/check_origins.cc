@@ -67,6 +67,10 @@ LogicalPlan check_origins(LogicalPlan plan) {
     const auto variable = node.at.kind == kWithOriginKind ? "offset" : variable_in(expressions_of(node.step));
     if (variable && lost_at[id] != nullptr) refuse(node, *variable, *lost_at[id]);
     if (variable && !node.is_source()) plan.reads_origins = true;
+    // A sink for late records is no child, and may come before its step.
+    if (const auto of_late = node.late ? variable_in(expressions_of(plan.nodes[*node.late].step)) : std::nullopt) {
+      if (lost_at[id] != nullptr) refuse(plan.nodes[*node.late], *of_late, *lost_at[id]);
+    }
 
     const auto* read = node.as<steps::ReadTopics>();
     const bool loses = is_table[id] || loses_origins(node) || (read != nullptr && read->of_table);

@@ -88,7 +88,8 @@ TEST(Routing, RefusesContradictions) {
   const auto reading = [&](const Source<string, string>& source) {
     return [&, source] { topology.stream<string, string>("f", source); };
   };
-  EXPECT_THAT(reading({.topics = {"in"}, .topic_pattern = "in.*"}), ThrowsMessage<std::invalid_argument>(HasSubstr("both")));
+  EXPECT_THAT(reading({.topics = {"in"}, .topic_pattern = "in.*"}),
+              ThrowsMessage<std::invalid_argument>(HasSubstr("both")));
   EXPECT_THAT(reading({.topic_pattern = "(in"}), ThrowsMessage<std::invalid_argument>(HasSubstr("RE2")));
   EXPECT_THAT(reading({.topics = {"in"}, .start_latest = true, .start_before = Duration(1)}),
               ThrowsMessage<std::invalid_argument>(HasSubstr("two starts")));

@@ -5,17 +5,17 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <vector>
 #include <utility>
+#include <vector>
 
 #include "tests/unit/runtime/memory_app.h"
 #include "worker/ordering/watermarks.h"
+#include "worker/plan/builder.h"
 #include "worker/plan/topology_description.h"
 #include "worker/runtime/restore/restore_rules.h"
 #include "worker/runtime/tasks/routed_topics.h"
 #include "worker/runtime/topics/input_starts.h"
 #include "worker/runtime/topics/matching_topics.h"
-#include "worker/plan/builder.h"
 
 namespace millrace::runtime {
 namespace {
@@ -30,7 +30,8 @@ constexpr const char* kWindows =
     "{to: {topicFrom: key, topicPrefix: out.}}]}]";
 
 TEST(Matches, AreAllButInternalTopicsUpToTheLimit) {
-  const auto graph = fakes::compile_flows("[{name: f, stream: {topicPattern: '[a_].*'}}, {name: g, stream: {topicPattern: .*z}}]");
+  const auto graph =
+      fakes::compile_flows("[{name: f, stream: {topicPattern: '[a_].*'}}, {name: g, stream: {topicPattern: .*z}}]");
   const auto finding = [&](const std::set<std::string>& topics) {
     return [&, topics] { return find_matches(graph->layout(), "app", topics); };
   };

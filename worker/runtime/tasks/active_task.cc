@@ -176,6 +176,12 @@ bool ActiveTask::has_news_for_readers(const topology::EventTimeProgress& progres
          (progress.holding && progress.steps != progress_.steps);
 }
 
+void ActiveTask::list_matches_read(std::set<std::string>& topics) const {
+  for (const Input& input : inputs_) {
+    if (input.by_pattern && input.input->offset() != input.committed) topics.insert(input.input->partition().topic);
+  }
+}
+
 void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
   const auto moved = [this](const Input& input) { return order_->offset_to_commit(input.index) != input.committed; };
   in_transaction_ = output_.sent_bytes() > 0 || changelogs_.needs_commit() ||

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -76,6 +78,9 @@ class ActiveTask {
 
   void flush();
   void write_changelogs();
+
+  // Adds the topics of patterns that it has read from since its last commit.
+  void list_matches_read(std::set<std::string>& topics) const;
 
   // Also sends the changelog records that carry them. Adds nothing if the task has nothing to commit.
   void add_offsets(kafka::CommittedOffsets& offsets);

@@ -1,8 +1,10 @@
 #include "worker/runtime/tasks/stream_thread.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/base/log.h"
+#include "worker/runtime/topics/topic_setup.h"
 
 namespace millrace::runtime {
 namespace {
@@ -289,6 +291,7 @@ void StreamThread::commit() {
   for (const auto& task : tasks_) task->flush();
   const bool wrote = producers_.transactional->in_transaction();
   if (wrote) after(CommitStep::kFlushed);
+  require_same_matches_read();
   kafka::CommittedOffsets offsets;
   std::size_t bytes = 0;
   for (const auto& task : tasks_) {
@@ -320,6 +323,13 @@ void StreamThread::commit() {
   }
   timer_.committed(started, now);
   size_.committed(bytes, now);
+}
+
+// A fetcher goes on at its offset in a topic that has been made anew, which the next instance reads from its beginning.
+void StreamThread::require_same_matches_read() const {
+  std::set<std::string> topics;
+  for (const auto& task : tasks_) task->list_matches_read(topics);
+  if (!topics.empty()) require_same_topics(context_.admin, context_.topics, topics);
 }
 
 void StreamThread::count_commit(Millis duration, Millis waited) {

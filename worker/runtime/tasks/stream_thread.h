@@ -73,6 +73,7 @@ class StreamThread {
   void bound_waiting_records();
   void bound_fetched_records();
   void commit();
+  void require_same_matches_read() const;
   void count_commit(Millis duration, Millis waited);
   void note_throttling();
   // Whether this worker has met a quota, on this thread or in an earlier instance.
