@@ -56,6 +56,7 @@ millrace_part(plan HOT FOLDERS worker/plan USES millrace_api millrace_expr millr
 millrace_part(manifest HOT FOLDERS worker/frontend/manifest USES millrace_plan)
 millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_plan millrace_state HIDES OpenSSL::Crypto)
 millrace_part(engine HOT FOLDERS worker/engine USES millrace_processors HIDES ZLIB::ZLIB)
+millrace_part(calls HOT FOLDERS worker/calls USES millrace_engine millrace_identity HIDES PkgConfig::curl)
 millrace_part(testkit HOT FOLDERS worker/testkit USES millrace_engine)
 millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_engine)
 millrace_part(dsl FOLDERS worker/frontend/dsl include
@@ -78,7 +79,7 @@ millrace_part(runtime FOLDERS worker/runtime
   USES millrace_runtime_savepoint millrace_runtime_group millrace_runtime_metrics)
 millrace_part(admin FOLDERS worker/admin USES millrace_runtime_group millrace_runtime_restore)
 
-millrace_part(server FOLDERS worker/server USES millrace_runtime HIDES nlohmann_json::nlohmann_json)
+millrace_part(server FOLDERS worker/server USES millrace_runtime HIDES millrace_calls nlohmann_json::nlohmann_json)
 millrace_part(cli FOLDERS worker/cli
   USES millrace_server millrace_admin millrace_manifest millrace_testkit
   HIDES CLI11::CLI11 nlohmann_json::nlohmann_json)

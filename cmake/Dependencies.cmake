@@ -12,6 +12,7 @@ find_package(azure-identity-cpp CONFIG REQUIRED)
 # These come with librdkafka. SASL's plug-in is linked as a library, so that archives and images get it as they do others.
 pkg_check_modules(kerberos REQUIRED IMPORTED_TARGET mit-krb5>=1.22 mit-krb5-gssapi libsasl2)
 find_library(MILLRACE_SASL_GSSAPI gssapiv2 PATHS ${kerberos_libsasl2_LIBDIR}/sasl2 NO_DEFAULT_PATH REQUIRED)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl>=7.87)  # It comes with the object stores' SDKs.
 pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)

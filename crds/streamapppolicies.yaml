@@ -131,6 +131,9 @@ spec:
                   tokenUrls:
                     <<: *texts
                     description: For oauth.tokenUrl, which may be one of these or lie under one. By default none.
+                  callUrls:
+                    <<: *texts
+                    description: For the url of a call step, which may be one of these or lie under one. By default none.
                   tokenAudiences:
                     <<: *texts
                     description: For the oauth.audience of a service account's token. By default none.

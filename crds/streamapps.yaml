@@ -620,13 +620,13 @@ spec:
                             has(self.groupByKey), has(self.window), has(self.count), has(self.reduce),
                             has(self.aggregate), has(self.cogroup),
                             has(self.suppress), has(self.join), has(self.dedupe),
-                            has(self.process), has(self.to)].exists_one(given, given)
+                            has(self.call), has(self.process), has(self.to)].exists_one(given, given)
                           message: >-
                             a step is exactly one of filter, mapValues, selectKey, peek, set, remove, setHeaders,
                             removeHeaders, map, flatMapValues, flatMap,
                             branch, merge, repartition, toStream, toTable, groupBy, groupByKey, window, count, reduce,
                             aggregate, cogroup,
-                            suppress, join, dedupe, process and to; write {} for an empty argument
+                            suppress, join, dedupe, call, process and to; write {} for an empty argument
                         properties:
                           <<: &steps
                             name: {type: string, description: "Names the step in errors, and its stores and topics."}
@@ -855,6 +855,27 @@ spec:
                                 store: *store
                                 id: {<<: *expression, description: What makes two records the same.}
                                 within: {type: string, description: How long an id is remembered.}
+                            call:
+                              <<: *object
+                              description: Asks an HTTP service about each record, and keeps their order.
+                              properties:
+                                url: {type: string, description: "Fixed, but for {expression} parts in its path and query."}
+                                method:
+                                  type: string
+                                  enum: [GET, POST, PUT, PATCH, DELETE]
+                                  description: By default GET, or POST with a body.
+                                body: {<<: *expression, description: Sent as JSON.}
+                                headers:
+                                  description: The request's headers, each an expression.
+                                  type: object
+                                  additionalProperties: *expression
+                                secretName: {type: string, description: "Holds a token, a password or certificates."}
+                                value: {<<: *expression, description: "The new value; it also sees `response`."}
+                                cache: {type: string, description: How long an answer serves for equal requests.}
+                                timeout: {type: string, description: For one request. By default 10s.}
+                                concurrency:
+                                  description: The requests that each worker may have in flight. By default 256.
+                                  x-kubernetes-int-or-string: true
                             sort:
                               <<: *object
                               description: Gives a stream in event-time order.

@@ -30,7 +30,7 @@ target_link_libraries(millrace_fakes PUBLIC millrace_runtime_tasks millrace_mani
 file(GLOB sources CONFIGURE_DEPENDS chaos/data/*.cc)
 add_executable(millrace-simulate-data ${sources})
 target_link_libraries(millrace-simulate-data
-  PRIVATE millrace_allocator millrace_fakes millrace_testkit nlohmann_json::nlohmann_json)
+  PRIVATE millrace_allocator millrace_calls millrace_fakes millrace_testkit nlohmann_json::nlohmann_json)
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   target_compile_options(millrace_fakes PRIVATE -O1)
   target_compile_options(millrace-simulate-data PRIVATE -O1)

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "common/api/url_rule.h"
+
 namespace millrace::api {
 namespace {
 
@@ -31,7 +33,21 @@ std::optional<std::string> refusal(const std::string& policy, const std::set<std
                      fmt::join(forbidden, ", "), remedy);
 }
 
+std::optional<std::string> refused_call(const std::string& policy, const std::set<std::string>& urls,
+                                        const Prefixes& allowed) {
+  for (const std::string& url : urls) {
+    if (std::ranges::any_of(allowed, [&](const std::string& entry) { return is_under(url, entry); })) continue;
+    return fmt::format("policy {} does not allow calling {}; {}", policy, url,
+                       allowed.empty() ? "its allowed.callUrls has none"
+                                       : fmt::format("call a URL under one of: {}", fmt::join(allowed, ", ")));
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> check(const TopicUse& topics, const TopicPolicy& policy) {
+  if (policy.call_urls) {
+    if (auto why = refused_call(policy.name, topics.called, *policy.call_urls)) return why;
+  }
   if (policy.read_prefixes) {
     if (auto why = refusal(policy.name, topics.read, *policy.read_prefixes, "reading ", "read")) return why;
   }
@@ -49,7 +65,8 @@ TopicUse shortest_names(const TopicPolicy& policy) {
   const Prefixes any = policy.prefixes.empty() ? Prefixes{""} : policy.prefixes;
   const Prefixes read = policy.read_prefixes.value_or(any);
   const Prefixes written = policy.write_prefixes.value_or(any);
-  return {{read.begin(), read.end()}, {written.begin(), written.end()}};
+  const Prefixes called = policy.call_urls.value_or(Prefixes{""});
+  return {{read.begin(), read.end()}, {written.begin(), written.end()}, {called.begin(), called.end()}};
 }
 
 }  // namespace

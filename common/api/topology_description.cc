@@ -18,6 +18,7 @@ void to_json(json& out, const TopicPolicy& policy) {
   out = {{"name", policy.name}, {"prefixes", policy.prefixes}};
   if (policy.read_prefixes) out["read_prefixes"] = *policy.read_prefixes;
   if (policy.write_prefixes) out["write_prefixes"] = *policy.write_prefixes;
+  if (policy.call_urls) out["call_urls"] = *policy.call_urls;
 }
 
 void from_json(const json& in, TopicPolicy& policy) {
@@ -25,6 +26,7 @@ void from_json(const json& in, TopicPolicy& policy) {
   in.at("prefixes").get_to(policy.prefixes);
   if (in.contains("read_prefixes")) in.at("read_prefixes").get_to(policy.read_prefixes.emplace());
   if (in.contains("write_prefixes")) in.at("write_prefixes").get_to(policy.write_prefixes.emplace());
+  if (in.contains("call_urls")) in.at("call_urls").get_to(policy.call_urls.emplace());
 }
 
 namespace {

@@ -11,6 +11,7 @@
 
 #include "common/base/guarded.h"
 #include "common/base/host.h"
+#include "common/base/secrets.h"
 #include "common/base/text.h"
 
 namespace millrace::log {
@@ -54,7 +55,8 @@ void fill_in(Context& context, const Context& from) {
   }
 }
 
-void emit(Level level, std::string_view message) {
+void emit(Level level, std::string_view text) {
+  const std::string message = redact(text);
   Output& out = output();
   const Context process = *out.process.lock();
   Context context = Scope::current();
@@ -97,7 +99,7 @@ std::string json_body(const Context& context, std::string_view message) {
 
 void tell(Level level, std::string_view text) {
   if (output().json) return emit(level, text);
-  static_cast<void>(std::fputs((std::string(text) + "\n").c_str(), stderr));
+  static_cast<void>(std::fputs((redact(text) + "\n").c_str(), stderr));
 }
 
 void write(Level level, fmt::string_view format, fmt::format_args arguments) {

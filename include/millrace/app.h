@@ -58,6 +58,9 @@ struct Config {
   // Called when the worker has failed: by a record under ErrorAction::kFail, a disk, or anything else that nothing
   // caught. A restart comes a second later, and takes up from the last commit. Without a handler the app stops.
   std::function<Recovery(const std::string& message)> on_uncaught = {};
+
+  // The keys and values of each Secret that a Call names.
+  std::map<std::string, std::map<std::string, std::string>> secrets = {};
 };
 
 // One worker, on threads of its own inside any program. Those with the same application id share the work. Any thread
@@ -70,7 +73,8 @@ class App {
   App& operator=(const App&) = delete;
   ~App();  // Closes it.
 
-  // Returns at once. Throws std::runtime_error if it cannot listen, and std::logic_error the second time.
+  // Returns at once. Throws std::runtime_error if it cannot listen, std::invalid_argument for a Secret that will not
+  // do, and std::logic_error the second time.
   void start();
 
   // Hands its tasks to other workers if there are any, commits and leaves. Returns when that is done.

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "millrace/call.h"
 #include "millrace/options.h"
 #include "millrace/processor.h"
 
@@ -20,6 +21,8 @@ using Function = std::function<Datum(const RecordView&)>;
 using Predicate = std::function<bool(const RecordView&)>;
 using Folder = std::function<Datum(const RecordView&, const Datum& accumulated)>;
 using Joiner = std::function<Datum(const RecordView&, const Datum& left, const Datum& right)>;
+using MakeRequest = std::function<CallRequest(const RecordView&)>;
+using TakeResponse = std::function<Datum(const RecordView&, const CallResponse&)>;
 using AnyPartitioner = std::function<int(const RecordView&, int partitions)>;
 
 enum class JoinType : std::uint8_t { kInner, kLeft, kOuter };
@@ -142,6 +145,7 @@ class Flow {
   Flow dedupe(Function id, Duration within, const StoreOptions& store) const;
   Flow sort(Duration grace, const std::string& late_topic, Formats formats, const StoreOptions& store) const;
   Flow stateful(AnyStateful step, const Stored& store) const;
+  Flow ask(const Call& call, MakeRequest request, TakeResponse take) const;
   Flow process(MakeProcessor make, const ProcessorOptions& options, Format key_format) const;
   Flow to_table(const Stored& store) const;
   [[nodiscard]] Flow group_by_key() const;

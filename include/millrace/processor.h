@@ -29,6 +29,7 @@ class AnyContext {
   virtual void commit() = 0;
   [[nodiscard]] virtual std::optional<Timestamp> stream_time() const = 0;
   [[nodiscard]] virtual Timestamp wall_clock() const = 0;
+  [[nodiscard]] virtual std::string param(const std::string& name) const = 0;
   [[nodiscard]] virtual int partition() const = 0;
   [[nodiscard]] virtual std::optional<Position> position() const = 0;
 };
@@ -78,6 +79,8 @@ class Context {
   [[nodiscard]] std::optional<Timestamp> stream_time() const { return context_->stream_time(); }
   [[nodiscard]] Timestamp wall_clock() const { return context_->wall_clock(); }
   [[nodiscard]] int partition() const { return context_->partition(); }
+  // As Topology::param. Read it in the constructor, not for each record.
+  [[nodiscard]] std::string param(const std::string& name) const { return context_->param(name); }
   // Of the input that is being processed; empty in a timer.
   [[nodiscard]] std::optional<Position> position() const { return context_->position(); }
 

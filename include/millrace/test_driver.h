@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,6 +40,9 @@ class TestDriver {
   [[nodiscard]] std::vector<Record<K, V>> rows(const std::string& store) const {
     return all_typed<K, V>(rows_any(store));
   }
+
+  // Answers the requests of `call` steps from now on. None is ever made, and without this they throw.
+  void answer_calls(std::function<CallResponse(const HttpRequest&)> answer);
 
   void advance_wall_clock(Duration by);
 

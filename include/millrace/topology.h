@@ -345,6 +345,24 @@ class Stream {
     return Stream<K, V2>(flow_.stateful(std::move(step), detail::stored<S>(std::move(store))));
   }
 
+  // Asks an HTTP service about each record, many at a time, and keeps their order. A request may be made more than
+  // once, and so may the call of `request`.
+  //
+  // request(value) -> CallRequest; take(value, CallResponse) -> V2
+  template <typename Request, typename Take, typename V2 = Result<Take, V, CallResponse>>
+  Stream<K, V2> call(const Call& service, Request request, Take take) const {
+    return Stream<K, V2>(flow_.ask(
+        service,
+        [request = std::move(request)](const detail::RecordView& record) -> CallRequest {
+          return detail::call_on_value<K, V>(request, record);
+        },
+        [take = std::move(take)](const detail::RecordView& record, const CallResponse& response) {
+          return detail::with<V>(record.value(), [&](const V& value) {
+            return detail::to_datum(detail::call<K>(take, record, value, response));
+          });
+        }));
+  }
+
   // P is a Processor, which each task constructs from its Context and `arguments`. No repartition comes before it.
   template <typename P, typename... Arguments>
   auto process(const ProcessorOptions& options = {}, Arguments... arguments) const {
@@ -588,6 +606,13 @@ class Topology {
     any.keep_of_row = detail::function<K, V>(std::move(keep));
     return GlobalTable<K, V2>(add(detail::SourceKind::kGlobalTable, std::move(flow), std::move(any), store));
   }
+
+  // An entry of spec.params: a string or a Secret's key as it is, and any other value as JSON. A command that processes
+  // no records, such as `describe`, has an empty string for a Secret's key. Throws std::invalid_argument if there is
+  // none.
+  [[nodiscard]] std::string param(const std::string& name) const;
+  // For an App or a TestDriver, which have no manifest.
+  void set_param(const std::string& name, const std::string& value);
 
   // Decides record by record, in place of `onError`'s action. Threads call it at once.
   void on_error(std::function<ErrorAction(const Failure&)> handler);

@@ -10,6 +10,7 @@
 #include "operator/resources/children.h"
 #include "operator/resources/compare.h"
 #include "operator/resources/pods.h"
+#include "operator/resources/topology_secrets.h"
 
 namespace millrace::op {
 namespace {
@@ -45,6 +46,12 @@ bool is_read(const Json& manifest, const std::string& name, const std::string& k
   return authority || is_one_of({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"});
 }
 
+bool is_read(const SecretUse& use, const std::string& key) {
+  const spec::Words of_calls = {"token", "username", "password", "tls.crt", "tls.key"};
+  return use.keys.contains(key) ||
+         (use.by_call && (identity::is_authority_key(key) || std::ranges::count(of_calls, key) > 0));
+}
+
 // The app's own first, and then those of its earlier versions.
 void for_each_manifest(const Observed& observed, const std::function<void(const Json&)>& visit) {
   visit(observed.app);
@@ -60,15 +67,21 @@ SecretCopy copy_secret(const Json& secret) {
   for (const auto& [key, value] : at(secret, "data").items()) {
     if (identity::is_known_key(key) && value.is_string()) {
       copy.data[key] = from_base64(value.get<std::string>()).value_or("");
+    } else if (value.is_string()) {
+      copy.hashes[key] = short_hash(value.get<std::string>());
     }
   }
   return copy;
 }
 
 std::string secret_digest(const Json& manifest, const std::string& name, const SecretCopy& secret) {
+  const SecretUse use = topology_secrets(at(manifest, "spec"))[name];
   Json read;
   for (const auto& [key, value] : secret.data) {
-    if (is_read(manifest, name, key)) read[key] = to_base64(value);
+    if (is_read(manifest, name, key) || is_read(use, key)) read[key] = to_base64(value);
+  }
+  for (const auto& [key, hash] : secret.hashes) {
+    if (is_read(use, key)) read[key] = hash;
   }
   // Without the uid, whoever sees a pod could try passwords against its digest.
   return short_hash(secret.uid + to_text(read));

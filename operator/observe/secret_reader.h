@@ -20,7 +20,8 @@ namespace millrace::op {
 
 struct SecretCopy {
   std::string uid;
-  kafka::SecretData data;  // Only the keys that something reads.
+  kafka::SecretData data;                     // Only the keys that something reads.
+  std::map<std::string, std::string> hashes;  // Of the other keys' values, since a param may name any.
 
   bool operator==(const SecretCopy&) const = default;
 };

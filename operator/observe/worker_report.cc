@@ -28,6 +28,16 @@ std::string restore_note(const Json& task) {
       .substr(0, kMaxMessageBytes);
 }
 
+std::string call_outage(const Json& task) {
+  for (const Json& call : at(task, "calls")) {
+    const std::string outage = text_at(call, "outage");
+    if (outage.empty()) continue;
+    return clip(fmt::format("flow {}, step {}: {}", text_at(call, "flow"), text_at(call, "step"), outage),
+                kMaxMessageBytes);
+  }
+  return "";
+}
+
 std::int64_t restore_backlog(const Json& task) {
   if (text_at(task, "state") != "restoring") return 0;
   const auto amount = [&](const char* field) { return std::min(count_at(task, field).value_or(0), kMaxBacklog); };
@@ -44,11 +54,11 @@ void add_task_drops(DropCounts& counts, const Json& task) {
   }
 }
 
-std::set<std::string> topics_in(const Json& list) {
+std::set<std::string> topics_in(const Json& list, std::string_view field = "topic") {
   constexpr std::size_t kMaxTopics = 256;
   std::set<std::string> topics;
   for (const Json& entry : list) {
-    if (topics.size() < kMaxTopics) topics.insert(text_at(entry, "topic").substr(0, kMaxNameBytes));
+    if (topics.size() < kMaxTopics) topics.insert(text_at(entry, field).substr(0, kMaxNameBytes));
   }
   return topics;
 }
@@ -63,7 +73,8 @@ std::optional<WorkerReport> parse_worker_report(std::string_view body) {
                       .lag = count_at(status, "lag"),
                       .total_tasks = count_at(status, "totalTasks").value_or(0)};
   report.throttled = at(status, "throttled") == true;
-  report.topics = {topics_in(at(status, "reads")), topics_in(at(status, "writes"))};
+  report.topics = {topics_in(at(status, "reads")), topics_in(at(status, "writes")),
+                   topics_in(at(status, "calls"), "url")};
   if (const Json& problem = at(status, "problem"); problem.is_object()) {
     report.problem = {as_reason(text_at(problem, "reason")), text_at(problem, "message").substr(0, kMaxMessageBytes)};
   }
@@ -74,6 +85,7 @@ std::optional<WorkerReport> parse_worker_report(std::string_view body) {
     if (role == "active") ++report.owned_tasks;
     if (role == "standby") ++report.standby_tasks;
     if (report.restore_note.empty()) report.restore_note = restore_note(task);
+    if (report.call_outage.empty()) report.call_outage = call_outage(task);
     add_task_drops(report.dropped, task);
     report.restore_backlog = std::min(report.restore_backlog + restore_backlog(task), kMaxBacklog);
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/api/login_rules.h"
+#include "operator/resources/topology_secrets.h"
 
 namespace millrace::op {
 namespace {
@@ -77,6 +78,17 @@ void add_credentials(Json& pod_spec, const spec::StreamApp& app) {
 void add_registry_credentials(Json& pod_spec, const spec::SchemaRegistry& registry) {
   add_secret_folder(pod_spec, "schema-registry", registry.secret_name);
   if (registry.oauth) add_account_token(pod_spec, "schema-registry", spec::account_token_audience(*registry.oauth));
+}
+
+void add_topology_secrets(Json& pod_spec, const Json& app_spec) {
+  const std::string folder = "/etc/millrace-secrets";
+  int number = 0;
+  for (const auto& [secret, use] : topology_secrets(app_spec)) {
+    // A Secret's name may be too long for a volume, and have dots.
+    mount_secret(pod_spec, "secret-" + std::to_string(++number), secret);
+    pod_spec["containers"][0]["volumeMounts"].back()["mountPath"] = folder + "/" + secret;
+  }
+  if (number > 0) add_flag(pod_spec, "--secrets-dir", folder);
 }
 
 }  // namespace millrace::op

@@ -18,4 +18,7 @@ void add_credentials(Json& pod_spec, const spec::StreamApp& app);
 
 void add_registry_credentials(Json& pod_spec, const spec::SchemaRegistry& registry);
 
+// Those of params and `call` steps, for workers alone.
+void add_topology_secrets(Json& pod_spec, const Json& app_spec);
+
 }  // namespace millrace::op

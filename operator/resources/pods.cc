@@ -9,6 +9,7 @@
 #include "operator/resources/credentials.h"
 #include "operator/resources/labels.h"
 #include "operator/resources/placement.h"
+#include "operator/resources/topology_secrets.h"
 
 namespace millrace::op {
 namespace {
@@ -153,12 +154,14 @@ std::set<std::string> secrets_named_by(const Json& manifest) {
   std::set<std::string> names;
   for (const char* field : {"spec.kafka.tls.secretName", "spec.kafka.tls.caSecretName", "spec.kafka.sasl.secretName",
                             "spec.snapshots.secretName", "spec.schemaRegistry.secretName"}) {
-    // The manifest may be invalid, and this goes into a URL's path.
-    const std::string name = text_at(manifest, field);
-    const bool is_name = !name.empty() && name.size() <= kMaxObjectName && name.front() != '.' &&
-                         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") == std::string::npos;
-    if (is_name) names.insert(name);
+    names.insert(text_at(manifest, field));
   }
+  for (const auto& [name, use] : topology_secrets(at(manifest, "spec"))) names.insert(name);
+  // The manifest may be invalid, and these go into a URL's path.
+  std::erase_if(names, [](const std::string& name) {
+    return name.empty() || name.size() > kMaxObjectName || name.front() == '.' ||
+           name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos;
+  });
   return names;
 }
 
@@ -167,6 +170,8 @@ Json pod_template(const Json& app, const Version& version, const PodInputs& inpu
   add_drain_timeout(pod["spec"]);
   add_policy(pod, inputs.worker_policy);
   if (version.app.schema_registry) add_registry_credentials(pod["spec"], *version.app.schema_registry);
+  const Json manifest = Json::parse(version.manifest, nullptr, false);
+  add_topology_secrets(pod["spec"], at(manifest, "spec"));
   if (const spec::Storage& storage = version.app.storage; !storage.persistent) {
     pod["spec"]["volumes"].push_back({{"name", "state"}, {"emptyDir", {{"sizeLimit", storage.size}}}});
   }
@@ -175,7 +180,7 @@ Json pod_template(const Json& app, const Version& version, const PodInputs& inpu
   // Workers read the token and their Secrets only when they start.
   annotations["millrace.dev/token-hash"] = short_hash(inputs.token);
   Json digests;
-  for (const std::string& name : secrets_named_by(Json::parse(version.manifest, nullptr, false))) {
+  for (const std::string& name : secrets_named_by(manifest)) {
     const auto digest = inputs.secret_digests.find(name);
     if (digest != inputs.secret_digests.end()) digests[name] = digest->second;
   }

@@ -36,6 +36,11 @@ bool is_global(const topology::Layout& layout, const std::string& topic) {
   return std::ranges::count(layout.global_tables, topic, &topology::GlobalTable::topic) > 0;
 }
 
+bool may_lead_to_call(const topology::Layout& layout, const std::string& topic) {
+  return !is_global(layout, topic) &&
+         std::ranges::any_of(layout.subtopologies, [](const auto& part) { return !part.calls.empty(); });
+}
+
 // The next offset that the app reads, if it has started on the partition.
 std::optional<std::int64_t> position_in(kafka::Admin& admin, const WorkerOptions& options, const ControlState& control,
                                         const kafka::Partition& partition) {
@@ -136,7 +141,9 @@ SkipOutcome ask_to_skip(const topology::Layout& layout, const WorkerOptions& opt
   if (has(control.skips, skip)) return SkipOutcome::kAskedBefore;
   const bool failed_later = has(control.failures, skip);
   const bool is_past = position && offset < *position;
-  if (!failed_later) {
+  // A record may wait in a call, for a service that fails on it, long after its offset was committed.
+  const bool may_wait = is_past && may_lead_to_call(layout, partition.topic);
+  if (!failed_later && !may_wait) {
     if (!is_past) require_record(admin, options, partition, offset);
     // Workers that have taken a global table's record would keep it, and differ from those that start later.
     if (is_past || is_global(layout, partition.topic)) {

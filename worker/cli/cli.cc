@@ -8,6 +8,7 @@
 #include <span>
 
 #include "common/base/log.h"
+#include "common/base/secrets.h"
 #include "common/base/text.h"
 #include "worker/cli/commands/commands.h"
 #include "worker/cli/commands/query.h"
@@ -31,6 +32,7 @@ constexpr const char* kTokenNote = "It sends MILLRACE_TOKEN, if that is set.";
 struct Flags {
   std::string manifest;
   std::string format = "text";
+  ParamFlags params;
   RunFlags run;
   TestFlags test;
   WorkerFlags worker;
@@ -59,12 +61,31 @@ CLI::Option* add_manifest(CLI::App& command, std::string& path) {
   return command.add_option("APP.yaml", path, "The StreamApp manifest; - is standard input")->type_name("FILE");
 }
 
+void add_param(CLI::App& command, ParamFlags& flags) {
+  // Bound to a vector, CLI11 would take the manifest for one more value.
+  command
+      .add_option_function<std::string>(
+          "--param", [&flags](const std::string& assignment) { flags.values.push_back(assignment); },
+          "In place of an entry of spec.params; it may be repeated")
+      ->type_name("NAME=VALUE")
+      ->trigger_on_parse();
+}
+
+void add_params_and_secrets(CLI::App& command, ParamFlags& flags) {
+  add_param(command, flags);
+  command
+      .add_option("--secrets-dir", flags.secrets_dir,
+                  "Has a folder for each Secret of a param or a call; MILLRACE_PARAM_<name> also gives a secret param")
+      ->type_name("DIR");
+}
+
 void add_offline_commands(CLI::App& app, Flags& flags, const Program& program) {
   CLI::App& checking = *app.add_subcommand("validate", "Check a manifest, offline");
   add_manifest(checking, flags.manifest)->required();
+  add_param(checking, flags.params);
   explain(checking, "Each problem is a line with the file, line, field and remedy.",
           {"millrace validate app.yaml", "kubectl get streamapp orders -o yaml | millrace validate -"});
-  checking.callback([&] { validate(flags.manifest, program); });
+  checking.callback([&] { validate(flags.manifest, flags.params, program); });
 
   CLI::App& describing = *app.add_subcommand("describe", "Show an app's sub-topologies, stores and internal topics");
   CLI::Option* const described = add_manifest(describing, flags.manifest);
@@ -85,8 +106,10 @@ void add_offline_commands(CLI::App& app, Flags& flags, const Program& program) {
   CLI::App& evaluating = *app.add_subcommand("eval", "Print a CEL expression's result as JSON");
   evaluating.add_option("EXPR", "The expression; put -- before one that starts with --")->required();
   evaluating.add_option("--value", "What `value` stands for")->type_name("JSON");
+  evaluating.add_option("--param", "What params.NAME stands for: JSON, or else a string")->type_name("NAME=VALUE");
   explain(evaluating, "", {R"(millrace eval --value '{"amount": 12}' 'value.amount * 2')"});
-  evaluating.callback([] { throw UsageError("write: millrace eval [--value JSON] [--] EXPR"); });
+  evaluating.callback(
+      [] { throw UsageError("write: millrace eval [--value JSON] [--param NAME=VALUE]... [--] EXPR"); });
 }
 
 void add_run(CLI::App& app, RunFlags& flags, const Program& program) {
@@ -101,6 +124,8 @@ void add_run(CLI::App& app, RunFlags& flags, const Program& program) {
           "Whole records, bare values or the output of kcat -J; by default as the first line shows")
       ->check(CLI::IsMember({"records", "values", "kcat"}));
   command.add_option("--topic", flags.topic, "The topic of every input record")->type_name("NAME");
+  command.add_option("--answers", flags.answers, "Canned answers for call steps, as JSON Lines")->type_name("FILE");
+  add_params_and_secrets(command, flags.params);
   command.add_flag("--drain", flags.drain, "Close every window at the end of the input");
   CLI::Option* seed = command.add_option("--commit-seed", flags.commit_seed,
                                          "Merge updates as workers do, committing at random points");
@@ -212,6 +237,7 @@ void add_worker(CLI::App& app, Flags& all, const Program& program) {
   add_manifest(command, flags.manifest)->required();
   add_connection(command, flags.connection, all.termination_log);
   add_policy(command, flags.connection);
+  add_params_and_secrets(command, flags.params);
   add("--schema-registry-dir", flags.registry.dir, "DIR",
       "Has the files of schemaRegistry.secretName; by default "
       "MILLRACE_SCHEMA_REGISTRY_USERNAME and MILLRACE_SCHEMA_REGISTRY_PASSWORD are used");
@@ -467,6 +493,7 @@ std::vector<std::string> for_parser(std::span<const char* const> arguments) {
 bool try_eval(std::span<const char* const> arguments) {
   if (arguments.empty() || std::string_view(arguments.front()) != "eval") return false;
   std::optional<std::string> value;
+  ParamFlags params;
   std::vector<std::string> expressions;
   bool flags_ended = false;
   for (std::size_t i = 1; i < arguments.size(); ++i) {
@@ -479,13 +506,17 @@ bool try_eval(std::span<const char* const> arguments) {
       value = argument.substr(argument.find('=') + 1);
     } else if (argument == "--value" && i + 1 < arguments.size()) {
       value = arguments[++i];
+    } else if (argument.starts_with("--param=")) {
+      params.values.push_back(argument.substr(argument.find('=') + 1));
+    } else if (argument == "--param" && i + 1 < arguments.size()) {
+      params.values.emplace_back(arguments[++i]);
     } else {
       return false;
     }
   }
   if (expressions.size() > 1) throw UsageError("eval takes one expression; put it in single quotes");
   if (expressions.empty()) return false;
-  eval(expressions.front(), value);
+  eval(expressions.front(), value, params);
   return true;
 }
 
@@ -527,7 +558,7 @@ void dispatch(std::span<const char* const> argv, Flags& flags, const Program& pr
 int fail(const std::string& message, const std::string& termination_log, int status) {
   static_cast<void>(std::fflush(stdout));
   log::tell(log::Level::kError, message);
-  if (!termination_log.empty()) std::ofstream(termination_log) << message << '\n';
+  if (!termination_log.empty()) std::ofstream(termination_log) << redact(message) << '\n';
   return status;
 }
 

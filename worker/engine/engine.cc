@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/base/log.h"
+#include "common/base/secrets.h"
 #include "worker/engine/combiner.h"
 #include "worker/engine/failures.h"
 #include "worker/engine/payload.h"
@@ -57,7 +58,7 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
   for (const InputTopic& input : task.subtopology.inputs) topic_ids_.push_back(progress_id(input.topic));
   start_key_checks(setup.input_partitions, progress);
   if (watermarks_) start_lanes(progress);
-  make_processors(plan);
+  make_processors(plan, setup);
   find_followers();
   follow_probes();
   starting_ = false;
@@ -96,7 +97,7 @@ void Engine::start_key_checks(std::span<const int> input_partitions, EventTimePr
   }
 }
 
-void Engine::make_processors(const LoweredPlan& plan) {
+void Engine::make_processors(const LoweredPlan& plan, const TaskSetup& setup) {
   for (const NodeId id : task_.nodes) {
     ProcessorNode& node = *node_of(id);
     const Node& planned = node.planned;
@@ -108,6 +109,8 @@ void Engine::make_processors(const LoweredPlan& plan) {
       if (merge_updates_ && repartition != nullptr && repartition->combines) {
         node.processor = make_combiner(*repartition->key_format, node, std::move(node.processor));
       }
+    } else if (planned.is<steps::Call>()) {
+      make_caller(node, setup);
     } else {
       node.processor = plan.make_processor[id](node);
     }
@@ -167,7 +170,8 @@ bool Engine::read(Reader& reader, const InputRecord& input, Record& record) {
 }
 
 void Engine::on_failure(ProcessorNode& node, Stage stage, const Record& record, std::string_view message) {
-  Failure failure{.stage = stage, .at = &node.planned.at, .message = message, .position = position()};
+  const std::string shown = redact(message);
+  Failure failure{.stage = stage, .at = &node.planned.at, .message = shown, .position = position()};
   const Record& nearest = in_hand_ ? *in_hand_->decoded : record;
   if (in_hand_ && original_source() == nullptr) {
     failure.repartition_topic = failure.position->topic;
@@ -201,7 +205,7 @@ void Engine::on_failure(ProcessorNode& node, Stage stage, const Record& record, 
     node.drops.count(action);
   }
   // However many steps fail on one input, whoever replays the letters must meet it once.
-  if (action == ErrorAction::kSkip || (in_hand_ && std::exchange(in_hand_->dead_lettered, true))) return;
+  if (action == ErrorAction::kSkip || (in_hand_ && !is_first_letter_of_input())) return;
   const Millis time = in_hand_ ? in_hand_->raw->timestamp : record.timestamp;
   send_dead_letter(output_, *task_.dead_letter_output, failure, nearest.header_list(),
                    time >= 0 && time <= wall_clock_ ? time : wall_clock_);

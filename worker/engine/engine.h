@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -20,6 +22,8 @@
 
 namespace millrace::topology {
 
+class Caller;
+
 // Runs the nodes of one task. The plan and the wiring must outlive it.
 class Engine final : public TaskEngine {
  public:
@@ -36,6 +40,9 @@ class Engine final : public TaskEngine {
   void share_clocks(const EventTimeProgress& furthest) override;
   [[nodiscard]] bool busy() const override { return resumes_asked_ > 0 || advancing_.has_value(); }
   void resume() override;
+  void take_answers() override;
+  [[nodiscard]] bool full() const override;
+  void for_each_call(const std::function<void(const Origin&, const CallStatistics&)>& visit) const override;
   [[nodiscard]] bool has_pending_timer() const override;
   void flush() override;
   [[nodiscard]] std::size_t held_bytes() const override { return held_bytes_; }
@@ -86,7 +93,13 @@ class Engine final : public TaskEngine {
 
   void start_lanes(const EventTimeProgress& progress);
   void start_key_checks(std::span<const int> input_partitions, EventTimeProgress& progress);
-  void make_processors(const LoweredPlan& plan);
+  void make_processors(const LoweredPlan& plan, const TaskSetup& setup);
+  void make_caller(ProcessorNode& node, const TaskSetup& setup);
+  [[nodiscard]] Value keep_input() const;
+  void with_input(const Value& kept, const std::function<void()>& send);
+  bool is_first_letter_of_input();
+  [[nodiscard]] std::optional<Millis> time_held_by_calls() const;
+  [[nodiscard]] bool is_in_slices() const;
   [[nodiscard]] OrderTimeOf order_time_at(const Node& sink);
   [[nodiscard]] ProcessorNode* node_of(NodeId id) const;
   void place_in_time(std::size_t input, const InputRecord& raw, const Record& decoded);
@@ -131,6 +144,10 @@ class Engine final : public TaskEngine {
   std::vector<SinkClocks> sink_clocks_;
   std::vector<std::size_t> followers_;  // The processor nodes that have `followed_sources`.
   std::optional<InHand> in_hand_;
+
+  std::vector<Caller*> callers_;
+  bool sends_answer_ = false;                                    // What is being sent on has waited in a call.
+  std::deque<std::pair<std::int64_t, std::uint32_t>> lettered_;  // The last inputs' offsets and topics, with calls.
 
   Millis wall_clock_;
   Millis stream_time_ = processors::kNoTime;

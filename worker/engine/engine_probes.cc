@@ -81,7 +81,7 @@ ErrorAction Engine::apply_policy(const Failure& failure) const {
   try {
     return decide(plan_.options.on_error, failure, to_skip);
   } catch (const RecordFailure&) {
-    if (to_skip && original_source() == nullptr) probes_->note_failure(*to_skip);
+    if (to_skip && (original_source() == nullptr || sends_answer_)) probes_->note_failure(*to_skip);
     throw;
   }
 }

@@ -40,12 +40,13 @@ OrderTimeOf Engine::order_time_at(const Node& sink) {
       if (std::ranges::count(task_.sources[input], id) > 0) times.push_back(&lane_times_[lane_of_[input]]);
     }
   }
-  sink_clocks_.push_back({progress_id(sink.topic_written()), times});
+  if (sink.is_sink()) sink_clocks_.push_back({progress_id(sink.topic_written()), times});
   if (!sink.ordering.after_table_join) return [this](const Record& /*record*/) { return order_time_; };
   // A row's changes must keep their order, whichever side each comes from. A window's fall due together.
   return [this, times](const Record& record) {
-    return record.window ? order_time_
-                         : **std::ranges::max_element(times, {}, [](const Millis* time) { return *time; });
+    return record.window || sends_answer_
+               ? order_time_
+               : **std::ranges::max_element(times, {}, [](const Millis* time) { return *time; });
   };
 }
 
@@ -135,7 +136,7 @@ Millis Engine::within_delays(const Node& node, Millis time) const {
 }
 
 bool Engine::has_pending_timer() const {
-  if (resumes_asked_ > 0 || !wall_timers_.empty()) return true;
+  if (resumes_asked_ > 0 || !wall_timers_.empty() || time_held_by_calls()) return true;
   // Otherwise only a record moves stream time.
   if (!plan_.options.idle_advance || stream_time_ == kNoTime) return false;
   return !stream_timers_.empty() ||
@@ -156,14 +157,16 @@ EventTimeProgress Engine::progress() const {
     if (saved != processors::SavedTimes{}) progress.steps[progress_id(checker->name())] = saved;
   }
   if (!watermarks_) return progress;
-  progress.busy = busy();
+  const std::optional<Millis> held = time_held_by_calls();
+  progress.busy = busy() || held;
   progress.holding = holds_results();
   for (std::size_t lane = 0; lane < lane_times_.size(); ++lane)
     progress.lanes[task_.subtopology.lanes[lane].id] = lane_times_[lane];
   for (const auto& [topic, times] : sink_clocks_) {
     Millis& promise = progress.promises.try_emplace(topic, processors::kEndOfTime).first->second;
     // What is left of sliced work may be due at any time up to a step's own.
-    for (const Millis* time : times) promise = std::min(promise, progress.busy ? kNoTime : *time);
+    for (const Millis* time : times) promise = std::min(promise, is_in_slices() ? kNoTime : *time);
+    promise = std::min(promise, held.value_or(promise));
   }
   return progress;
 }

@@ -74,6 +74,7 @@ runtime::WorkerOptions worker_options(const Config& config) {
   options.session_timeout_ms = config.session_timeout.count();
   options.threads = config.threads;
   options.standbys = config.standbys;
+  options.call_secrets = config.secrets;
   options.state_dir = config.state_dir;
   options.name = config.name;
   options.endpoint = config.endpoint;

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "worker/cli/cli.h"
+#include "worker/expr/params.h"
 #include "worker/frontend/dsl/access.h"
 #include "worker/frontend/dsl/schemas.h"
 
@@ -31,6 +32,7 @@ int main(int argc, const char* const* argv, const std::function<void(Topology&)>
     if (without_schemas) return without_schemas;
     Topology topology;
     detail::Access::schemas(topology) = {std::move(registry), on_broker};
+    detail::Access::params(topology) = *options.params;
     define(topology);
     std::shared_ptr<const topology::Graph> graph = detail::Access::build(topology, std::move(options));
     if (!detail::Access::schemas(topology).is_used) without_schemas = graph;

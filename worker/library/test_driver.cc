@@ -45,10 +45,20 @@ struct TestDriver::Impl {
   Impl(std::shared_ptr<const topology::Graph> built, Millis now)
       : graph(std::move(built)),
         wall_clock(now),
-        driver(graph, {.wall_clock = now}, [this](const topology::DriverOutput& output) {
-          outputs[std::string(output.topic)].push_back(copy_of(output));
-        }) {}
+        driver(graph, {.wall_clock = now, .answer_call = std::bind_front(&Impl::answer, this)},
+               [this](const topology::DriverOutput& output) {
+                 outputs[std::string(output.topic)].push_back(copy_of(output));
+               }) {}
 
+  [[nodiscard]] topology::CallAnswer answer(const topology::CallDefinition& call,
+                                            const topology::CallRequest& request) const {
+    if (!answer_call) throw std::runtime_error("a TestDriver makes no request; give it answer_calls");
+    CallResponse response =
+        answer_call({call.method, request.url, {request.headers.begin(), request.headers.end()}, request.body});
+    return {.status = response.status, .body = std::move(response.body)};
+  }
+
+  std::function<CallResponse(const HttpRequest&)> answer_call;
   std::shared_ptr<const topology::Graph> graph;
   Millis wall_clock;
   std::map<std::string, std::vector<Written>> outputs;
@@ -105,6 +115,10 @@ std::vector<detail::AnyRecord> TestDriver::rows_any(const std::string& store) co
     }
     if (!page.more) return records;
   }
+}
+
+void TestDriver::answer_calls(std::function<CallResponse(const HttpRequest&)> answer) {
+  impl_->answer_call = std::move(answer);
 }
 
 void TestDriver::advance_wall_clock(Duration by) {

@@ -1,13 +1,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "worker/plan/definitions.h"
 #include "worker/plan/user_function.h"
 
+// What a `call` step asks, of whom, and what it makes of the answer.
 namespace millrace::topology {
 
 inline constexpr int kDefaultCallConcurrency = 256;
@@ -19,10 +23,26 @@ inline constexpr std::size_t kMaxAnswerBytes = std::size_t{1} << 20U;
 struct CallRequest {
   std::string url;
   std::vector<std::pair<std::string, std::string>> headers;
-  std::string body;
+  std::optional<std::string> body;
+
+  [[nodiscard]] std::size_t bytes() const;
 };
 
-// What a `call` step asks, of whom, and what it makes of the answer.
+struct CallAnswer {
+  int status = 0;
+  std::string content_type;
+  std::string body;
+  bool too_large = false;  // The body is then empty.
+};
+
+enum class AnswerKind : std::uint8_t {
+  kResult,   // 2xx.
+  kMissing,  // 404 to a GET: the service has nothing on this record.
+  kOutage,   // The service's fault, or the credentials'. The request is made again.
+  kRefusal,  // The record's fault.
+};
+AnswerKind kind_of_answer(std::string_view method, int status);
+
 struct CallDefinition {
   std::string name;  // That of its store, and so unique in the app. Set by the builder.
   Origin at;         // Likewise.
@@ -34,7 +54,10 @@ struct CallDefinition {
   int concurrency = kDefaultCallConcurrency;  // For each worker.
 
   UserFunction<CallRequest(const Record&)> request;
-  Folder value;  // Gets the response. Without it, that is the new value.
+  UserFunction<Value(const Record&, const CallAnswer&)> value;  // Gets results, and word that there is none.
+
+  // The scheme, host and port.
+  [[nodiscard]] std::string_view server() const;
 };
 
 }  // namespace millrace::topology

@@ -64,6 +64,10 @@ std::vector<std::vector<NodeId>> connected_nodes(const LogicalPlan& plan) {
     }
     for (const std::string& topic : node.topics_read()) unite(id, topic_readers.try_emplace(topic, id).first->second);
   }
+  // So a call changes neither the task of a later store, nor which sources' keys are checked against each other.
+  for (const PlacedRepartition& repartition : plan.repartitions) {
+    if (repartition.reason == PlacedRepartition::Reason::kAfterCall) unite(repartition.sink, repartition.source);
+  }
   std::map<NodeId, std::size_t> set_of_leader;
   std::vector<std::vector<NodeId>> sets;
   for (NodeId id = 0; id < plan.nodes.size(); ++id) {

@@ -11,6 +11,7 @@
 #include "common/api/topic_pattern.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "worker/plan/call.h"
 #include "worker/plan/graph.h"
 #include "worker/plan/names.h"
 #include "worker/plan/traits.h"
@@ -83,6 +84,9 @@ std::string describe_task(const LogicalPlan& plan, const TaskWiring& task, const
     for (std::size_t& child : next) child = numbers[child];
     if (!next.empty()) text += fmt::format(" -> {}", fmt::join(next, ", "));
     text += '\n';
+    if (const auto* call = node.as<steps::Call>()) {
+      text += fmt::format("        {} {}\n", call->definition->method, call->definition->url);
+    }
     for (const Cel& cel : expressions_of(node.step)) {
       text += fmt::format("        {}: {}\n", on_one_line(cel.name), on_one_line(cel.expression.source()));
     }
@@ -107,6 +111,10 @@ std::string explain(const LogicalPlan& plan, const PlacedRepartition& repartitio
   };
   if (repartition.reason == Reason::kRequested) {
     add(repartition.sink, "asks for it");
+    return text;
+  }
+  if (repartition.reason == Reason::kAfterCall) {
+    add(repartition.sink, "holds records back, and a later step needs them in time order");
     return text;
   }
   if (repartition.reason == Reason::kSource) {

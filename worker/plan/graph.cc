@@ -81,8 +81,9 @@ Layout layout_of(const LogicalPlan& plan) {
 }  // namespace
 
 Graph::Graph(LogicalPlan written) : written_(std::move(written)), plan_(settle_tasks(settle_nodes(written_))) {
-  if (!plan_.wanted_detours.empty()) {
-    with_detours_ = settle_tasks(add_detours(plan_));
+  if (std::ranges::any_of(plan_.nodes, &Node::is<steps::Call>)) with_detours_ = settle_tasks(detour_after_calls(plan_));
+  if (!for_workers().wanted_detours.empty()) with_detours_ = settle_tasks(add_detours(for_workers()));
+  if (with_detours_) {
     for (const TaskWiring& task : with_detours_->tasks) check_progress_fits(*with_detours_, task);
   }
   for (const TaskWiring& task : plan_.tasks) check_progress_fits(plan_, task);

@@ -230,15 +230,21 @@ class TimePlanner {
       for (std::size_t sink = 0; sink < nodes_.size(); ++sink) {
         Node& node = nodes_[sink];
         if (node.topic_written() != input.topic().topic) continue;
-        node.ordering.clocks = closure(unheld_parents, {sink});
-        node.ordering.after_table_join =
-            any_node(node.ordering.clocks, [](const Node& at) { return traits_of(at.step).joins_tables; });
-        std::erase_if(node.ordering.clocks, [&](std::size_t at) { return !unheld_parents[at].empty(); });
+        settle_clocks(sink, unheld_parents);
         for (const std::size_t above : closure(parents, {sink})) {
+          if (nodes_[above].is<steps::Call>()) settle_clocks(above, unheld_parents);
           if (traits_of(nodes_[above].step).holds_results) add_holder(above, parents);
         }
       }
     }
+  }
+
+  void settle_clocks(std::size_t id, const Links& unheld_parents) {
+    Node::Ordering& ordering = nodes_[id].ordering;
+    ordering.clocks = closure(unheld_parents, {id});
+    ordering.after_table_join =
+        any_node(ordering.clocks, [](const Node& at) { return traits_of(at.step).joins_tables; });
+    std::erase_if(ordering.clocks, [&](std::size_t at) { return !unheld_parents[at].empty(); });
   }
 
   // A later task waits for its results, so a quiet partition must not keep them, nor open their windows again.

@@ -69,6 +69,10 @@ inline constexpr Millis kLeadMs = 30'000;
 // Where a repartition's records are only counted by key, lets its sink send one record for many.
 [[nodiscard]] LogicalPlan combine_counts(LogicalPlan plan);
 
+// Sends a call's results through a repartition topic where a step that depends on time takes them, so that this step's
+// other inputs and its clock wait for them. The four passes above must then run again. Throws BuildError.
+[[nodiscard]] LogicalPlan detour_after_calls(LogicalPlan plan);
+
 // Adds the detours that `order_by_time` asked for. The four passes above must then run again. Throws BuildError.
 [[nodiscard]] LogicalPlan add_detours(LogicalPlan plan);
 

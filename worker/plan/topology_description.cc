@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/api/topic_pattern.h"
+#include "worker/plan/call.h"
 #include "worker/plan/names.h"
 
 namespace millrace::topology {
@@ -61,6 +62,7 @@ api::TopicUse topic_use(const Layout& layout) {
     }
     for (const std::string& prefix : part.routed_prefixes) topics.written.insert(api::any_topic_with(prefix));
     topics.written.insert(part.outputs.begin(), part.outputs.end());
+    for (const auto& call : part.calls) topics.called.insert(call->url);
   }
   for (const std::string& name : patterns) topics.read.insert(api::any_topic_with(api::TopicPattern(name).prefix()));
   for (const GlobalTable& table : layout.global_tables) topics.read.insert(table.topic);

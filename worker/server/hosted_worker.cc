@@ -11,7 +11,9 @@
 
 #include "common/base/host.h"
 #include "common/base/text.h"
+#include "worker/calls/http_calls.h"
 #include "worker/engine/executable.h"
+#include "worker/plan/graph.h"
 #include "worker/server/address.h"
 
 namespace millrace::server {
@@ -66,12 +68,18 @@ runtime::WorkerOptions with_endpoint(runtime::WorkerOptions options, const std::
   return options;
 }
 
+runtime::WorkerOptions with_calls(runtime::WorkerOptions options, const topology::Layout& layout) {
+  options = runtime::with_defaults(std::move(options));
+  if (!options.calls) options.calls = calls::make_http_calls(layout, options.call_secrets, options.memory_limit_bytes);
+  return options;
+}
+
 }  // namespace
 
 HostedWorker::HostedWorker(const std::shared_ptr<const topology::Graph>& graph, runtime::WorkerOptions options,
                            const std::string& listen, std::string token)
     : address_(concrete(listen, options.endpoint)),
-      worker_(topology::executable(graph), with_endpoint(std::move(options), address_)),
+      worker_(topology::executable(graph), with_calls(with_endpoint(std::move(options), address_), graph->layout())),
       server_(worker_, graph, address_, std::move(token)) {}
 
 }  // namespace millrace::server

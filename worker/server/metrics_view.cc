@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <set>
 
 #include "common/base/metrics.h"
@@ -153,6 +154,30 @@ void add_watermarks(Families& out, const std::vector<TaskStatus>& tasks) {
       std::move(waiting);
 }
 
+void add_calls(Families& out, const std::vector<TaskStatus>& tasks) {
+  using runtime::CallStatus;
+  const auto per_call = [&](const char* name, metrics::Type type, const char* help, auto measure) {
+    auto& samples = out.add(name, type, help);
+    for (const TaskStatus& task : tasks) {
+      for (const CallStatus& call : task.calls) {
+        samples.push_back({{{"task", task.id}, {"flow", call.flow}, {"step", call.step}},
+                           static_cast<double>(std::invoke(measure, call))});
+      }
+    }
+  };
+  per_call("millrace_call_requests_total", kCounter, "Requests that a call step made, retries included.",
+           &CallStatus::requests);
+  per_call("millrace_call_failures_total", kCounter, "Those that met an outage, and are made again.",
+           &CallStatus::failures);
+  per_call("millrace_call_request_seconds_total", kCounter, "The time that its requests took.",
+           [](const CallStatus& call) { return to_seconds(call.request_ms); });
+  per_call("millrace_call_cache_hits_total", kCounter, "Records that needed no request of their own.",
+           &CallStatus::cache_hits);
+  per_call("millrace_call_waiting_records", kGauge, "Records that wait in the step.", &CallStatus::waiting_records);
+  per_call("millrace_call_outage", kGauge, "1 while they wait for the service to recover, else 0.",
+           [](const CallStatus& call) { return !call.outage.empty(); });
+}
+
 void add_statistics(Families& out, const runtime::Statistics& done, const WorkerStatus& status) {
   out.single("millrace_commits_total", kCounter, status.commits, "Transactions committed.");
   out.histogram("millrace_commit_duration_seconds", done.commits, "From flushing a commit to applying it locally.");
@@ -214,6 +239,7 @@ std::string metrics_text(const runtime::Worker& worker, const std::string& appli
   add_tasks(out, status.tasks, steps);
   add_step_figures(out, steps);
   add_watermarks(out, status.tasks);
+  add_calls(out, status.tasks);
   add_statistics(out, worker.statistics(), status);
   add_newest_snapshots(out, snapshots.value_or(assignment::SnapshotSummary()), status);
   add_rocksdb(out, worker.state_usage());

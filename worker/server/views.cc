@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "common/api/stream_app.h"
+#include "common/base/secrets.h"
 #include "worker/server/drops.h"
 #include "worker/value/json.h"
 
@@ -55,6 +56,14 @@ JsonObject watermark_object(const runtime::WatermarkStatus& watermark) {
       .number("waitingRecords", watermark.waiting_records);
 }
 
+JsonObject call_object(const runtime::CallStatus& call) {
+  return JsonObject()
+      .text("flow", call.flow)
+      .text("step", call.step)
+      .number("waitingRecords", call.waiting_records)
+      .text_if_any("outage", call.outage);
+}
+
 JsonObject task_object(const runtime::TaskStatus& task) {
   JsonObject object;
   object.text("id", task.id)
@@ -73,6 +82,7 @@ JsonObject task_object(const runtime::TaskStatus& task) {
   }
   if (!task.dropped.empty()) object.json("dropped", drops_json(task.dropped));
   if (task.watermark) object.json("watermark", watermark_object(*task.watermark).str());
+  if (!task.calls.empty()) object.list("calls", task.calls, call_object);
   return object;
 }
 
@@ -186,7 +196,8 @@ std::string status_json(const runtime::WorkerStatus& status, std::string_view de
   JsonObject object;
   object.text("name", status.name).text("incarnation", status.instance).text("state", to_string(status.state));
   if (const auto& problem = status.problem) {
-    object.json("problem", JsonObject().text("reason", problem->reason).text("message", problem->message).str());
+    object.json("problem",
+                JsonObject().text("reason", problem->reason).text("message", redact(problem->message)).str());
   }
   object.flag("throttled", status.throttled)
       .flag("leader", status.leader)
@@ -202,6 +213,8 @@ std::string status_json(const runtime::WorkerStatus& status, std::string_view de
   if (status.measured) object.json("measured", measured_object(*status.measured).str());
   const auto topic_object = [](const std::string& topic) { return JsonObject().text("topic", topic); };
   object.list("reads", topics.read, topic_object).list("writes", topics.written, topic_object);
+  const auto url_object = [](const std::string& url) { return JsonObject().text("url", url); };
+  if (!topics.called.empty()) object.list("calls", topics.called, url_object);
   return object.json("outline", description).str();
 }
 

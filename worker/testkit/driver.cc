@@ -214,7 +214,8 @@ class Driver::Run {
     MemoryTask::Settings settings{.merge_updates = random.has_value(),
                                   .keeps_changelogs = random && random->restarts,
                                   .slice_size = random ? 1 + (random_() % 4) : std::numeric_limits<std::size_t>::max(),
-                                  .send = std::bind_front(&Run::send, this)};
+                                  .send = std::bind_front(&Run::send, this),
+                                  .calls = calls_.get()};
     for (const Global& global : globals_) settings.globals.push_back(global.state.get());
     commit_one_in_ = 2 + (random_() % 15);
     for (const TaskWiring& wiring : random ? plan_.logical.tasks : std::vector{as_one_task(plan_.logical)}) {
@@ -330,6 +331,7 @@ class Driver::Run {
   std::mt19937_64 random_;
   std::uint64_t commit_one_in_ = 1;
 
+  std::unique_ptr<CallService> calls_ = make_canned_calls(options_.answer_call);
   std::vector<Global> globals_;
   std::vector<std::unique_ptr<MemoryTask>> tasks_;
   std::map<std::string, std::size_t, std::less<>> topic_numbers_;

@@ -9,6 +9,7 @@
 
 #include "worker/engine/task_engine.h"
 #include "worker/plan/graph.h"
+#include "worker/testkit/canned_calls.h"
 
 namespace millrace::topology {
 
@@ -42,6 +43,7 @@ struct RandomCommits {
 struct DriverOptions {
   Millis wall_clock = 0;
   std::optional<RandomCommits> random_commits;
+  AnswerCall answer_call;  // For `call` steps, which make no request here.
 };
 
 // Runs a graph in memory, with one partition per topic and no broker. Unless commits are random, it commits after

@@ -22,7 +22,8 @@ void MemoryTask::start_engine(std::string_view progress, Millis wall_clock) {
                         .output = this,
                         .progress = progress,
                         .merge_updates = settings_.merge_updates,
-                        .wall_clock = wall_clock};
+                        .wall_clock = wall_clock,
+                        .calls = settings_.calls};
   engine_ = std::make_unique<Engine>(plan_, wiring_, setup, settings_.slice_size);
 }
 

@@ -22,6 +22,7 @@ class MemoryTask final : private Output, private state::ChangelogWriter {
     bool keeps_changelogs = false;  // So that it can `restart`.
     std::size_t slice_size = 0;
     Send send;
+    CallService* calls = nullptr;
   };
 
   MemoryTask(const LoweredPlan& plan, TaskWiring wiring, Settings settings, Millis wall_clock);

@@ -31,6 +31,7 @@ Survey survey(const ScalingFacts& facts) {
   for (const Worker& worker : facts.workers) {
     if (worker.report && worker.report->problem)
       return {{}, worker.name + " reports " + worker.report->problem->reason};
+    if (worker.report && !worker.report->call_outage.empty()) return {{}, worker.name + " reports CallFailing"};
     const auto load = facts.loads.find(worker.uid);
     if (load == facts.loads.end() || facts.now - load->second.seen_at > kLoadLastsMs) continue;
     if (load->second.moving || load->second.draining) return {{}, "tasks are moving between workers"};

@@ -75,6 +75,11 @@ Verdict readiness(const Situation& situation, const Totals& totals, const Verdic
   }
   if (fault) return {false, fault->reason, fault->message};
   if (progressing.holds) return {false, progressing.reason, progressing.message};
+  // It is no fault of the worker's, so it neither holds a rollout up nor undoes one.
+  for (const Worker& worker : situation.workers) {
+    if (!worker.report || worker.report->call_outage.empty()) continue;
+    return {false, "CallFailing", worker.name + ": " + worker.report->call_outage};
+  }
   if (situation.suspended) return {false, "Suspended", "spec.suspend is true"};
   if (situation.idle) return {situation.idle->reason == "Asleep", situation.idle->reason, situation.idle->message};
   if (situation.replicas == 0) return {false, "ScaledToZero", "spec.replicas is 0"};

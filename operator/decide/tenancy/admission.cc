@@ -148,9 +148,11 @@ void add_workers_findings(Screening& screening, const std::vector<Worker>& worke
     if (!worker.report) continue;
     topics.read.insert(worker.report->topics.read.begin(), worker.report->topics.read.end());
     topics.written.insert(worker.report->topics.written.begin(), worker.report->topics.written.end());
+    topics.called.insert(worker.report->topics.called.begin(), worker.report->topics.called.end());
   }
   for (const Policy* policy : policies_of(screening)) {
-    const std::string why = api::why_forbidden(topics, topic_policies(*policy)).value_or(policy->audits ? "" : refusal);
+    const std::string why = api::why_forbidden(topics, topic_policies(*policy, /*with_calls=*/true))
+                                .value_or(policy->audits ? "" : refusal);
     const auto known = screening.breaches.find(policy->name);
     const bool is_new = known == screening.breaches.end() || known->second.find(why) == std::string::npos;
     if (!why.empty() && is_new) note(screening.breaches, *policy, "spec.image: " + why);
@@ -169,7 +171,7 @@ Admission admit(const Screening& screening, const Standing& standing) {
   for (const Policy* policy : policies_of(screening)) apply_quota(admission, *policy, standing);
   admission.status.audit = findings(screening, admission.breaches);
   if (const std::optional<Policy>& policy = screening.policy) {
-    admission.worker_policy = worker_policy(*policy);
+    admission.worker_policy = worker_policy(*policy, !screening.app || !screening.app->image.empty());
     admission.status.policy = policy->name;
   }
   return admission;

@@ -6,16 +6,21 @@
 #include <algorithm>
 #include <cctype>
 #include <limits>
+#include <set>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
 #include "common/api/login_rules.h"
+#include "common/api/url_rule.h"
 #include "operator/decide/tenancy/placement.h"
-#include "operator/decide/tenancy/url_rule.h"
+#include "operator/resources/pods.h"
+#include "operator/resources/topology_secrets.h"
 
 namespace millrace::op {
 namespace {
+
+using api::is_under;
 
 bool meets(const Json& labels, const Json& requirement) {
   const std::string operation = text_at(requirement, "operator");
@@ -75,6 +80,7 @@ Policy read_policy(const Json& object, const std::string& namespace_name) {
                 .schema_registries = allowed(spec, "schemaRegistries"),
                 .token_urls = allowed(spec, "tokenUrls").value_or(std::vector<std::string>()),
                 .token_audiences = allowed(spec, "tokenAudiences").value_or(std::vector<std::string>()),
+                .call_urls = allowed(spec, "callUrls").value_or(std::vector<std::string>()),
                 .instance_metadata = at(spec, "allowed.instanceMetadata") == true,
                 .network_policy = at(spec, "networkPolicy"),
                 .placement = at(spec, "placement")};
@@ -150,9 +156,23 @@ class Inspection {
   }
 
   void check_topics(const spec::StreamApp& app, InspectTopology inspect) {
-    const api::Policies policies = topic_policies(policy_);
-    if (policies.empty() || !app.topology) return;
+    if (!app.topology) return;
+    // Planning a topology takes time, and most have no call.
+    const bool may_call = spec::to_json(*app.topology).find("\"call\":") != std::string::npos;
+    const api::Policies policies = topic_policies(policy_, may_call);
+    if (policies.empty()) return;
     if (const auto why = api::why_forbidden(inspect(app).topics, policies)) lines_.push_back("spec.topology: " + *why);
+  }
+
+  // An expression could write such a Secret to a topic, though the tenant may have no right to read it.
+  void check_secrets(const spec::StreamApp& app) {
+    const std::set<std::string> platforms = secrets_named_by({{"spec", policy_.defaults}});
+    if (platforms.empty()) return;
+    for (const auto& [name, use] : topology_secrets(Json::parse(spec::to_json(app.source), nullptr, false))) {
+      if (!platforms.contains(name)) continue;
+      forbid(use.keys.empty() ? "spec.topology" : "spec.params", "params or calls to read the Secret " + name,
+             "its defaults name that one, so use another");
+    }
   }
 
   [[nodiscard]] std::string findings() const { return fmt::format("{}", fmt::join(lines_, "\n")); }
@@ -212,20 +232,23 @@ std::string violations(const Policy& policy, const spec::StreamApp& app, Inspect
     if (app.schema_registry->oauth) inspection.check_oauth("spec.schemaRegistry.oauth", *app.schema_registry->oauth);
   }
   inspection.check_topics(app, inspect);
+  inspection.check_secrets(app);
   return inspection.findings();
 }
 
-api::Policies topic_policies(const Policy& policy) {
-  if (!policy.read_prefixes && !policy.write_prefixes) {
-    return policy.topic_prefixes ? api::Policies{{policy.name, *policy.topic_prefixes}} : api::Policies();
+api::Policies topic_policies(const Policy& policy, bool with_calls) {
+  api::TopicPolicy limits{policy.name, policy.topic_prefixes.value_or(std::vector<std::string>())};
+  if (policy.read_prefixes || policy.write_prefixes) {
+    limits.read_prefixes = joined(policy.topic_prefixes, policy.read_prefixes);
+    limits.write_prefixes = joined(policy.topic_prefixes, policy.write_prefixes);
+    limits.prefixes = joined(limits.read_prefixes, policy.write_prefixes);
   }
-  const std::vector<std::string> read = joined(policy.topic_prefixes, policy.read_prefixes);
-  return {
-      {policy.name, joined(read, policy.write_prefixes), read, joined(policy.topic_prefixes, policy.write_prefixes)}};
+  if (with_calls) limits.call_urls = policy.call_urls;
+  return policy.topic_prefixes || limits.read_prefixes || limits.call_urls ? api::Policies{limits} : api::Policies();
 }
 
-std::string worker_policy(const Policy& policy) {
-  const api::Policies policies = topic_policies(policy);
+std::string worker_policy(const Policy& policy, bool has_image) {
+  const api::Policies policies = topic_policies(policy, has_image);
   return policy.audits || policies.empty() ? "" : api::to_text(policies);
 }
 

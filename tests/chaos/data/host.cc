@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "tests/chaos/data/service.h"
 #include "worker/runtime/config/errors.h"
 
 namespace millrace::chaos {
@@ -25,6 +26,7 @@ constexpr std::pair<Fault, Delivery::Kind> kRequestFaults[] = {
 
 Host::Host(World& world, std::string name)
     : world_(world), name_(std::move(name)), memory_(runtime::budget_memory(std::size_t{512} << 20U, 1, true)) {
+  options_.calls = simulated_calls(world.time, world.random());
   options_.exactly_once = world.exactly_once;
   options_.commit_interval_ms = world.commit_interval_ms;
   options_.threads = world.one_in(4) ? 2 : 1;

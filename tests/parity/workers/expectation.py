@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.harness.paths import MILLRACE
 from tests.harness.wait import DEADLINE_SECONDS
 from tests.parity.case import Json, from_lines, to_lines
+from tests.parity.workers import service
 from tests.parity.workers.inputs import Input
 from tests.parity.workers.scenario import Scenario
 from tests.parity.workers.topology import Sink
@@ -69,7 +70,9 @@ def input_lines(inputs: Iterable[Input]) -> str:
 
 
 def run(manifest: Path, inputs: Iterable[Input], *flags: str) -> list[Json]:
-    command = [str(MILLRACE), "run", str(manifest), "--input", "-", *flags]
+    answers = manifest.with_name("answers.jsonl")
+    answers.write_text(to_lines(service.ANSWERS))
+    command = [str(MILLRACE), "run", str(manifest), "--input", "-", "--answers", str(answers), *flags]
     done = subprocess.run(command, input=input_lines(inputs), capture_output=True, text=True, timeout=DEADLINE_SECONDS)
     if done.returncode != 0:
         raise RuntimeError(f"millrace run failed on {manifest}: {done.stderr}")

@@ -15,6 +15,7 @@ from tests.parity.case import Json, to_lines
 from tests.parity.workers.expectation import Expectation, expect, in_timestamp_order, input_lines
 from tests.parity.workers.inputs import Input
 from tests.parity.workers.scenario import KILL, NOTHING, RESTART, SCALE_IN, SCALE_OUT, Scenario
+from tests.parity.workers.service import STAND_IN, Service
 from tests.parity.workers.topics import Topics
 
 # A drained app may still close windows, and nothing shows that it will not. So right results count once it has written
@@ -56,7 +57,8 @@ def run_trial(scenario: Scenario, build: Build, bootstrap: str, folder: Path) ->
     (folder / "expected.jsonl").write_text(to_lines(expectation.records))
     (folder / "scenario.txt").write_text(f"{scenario.shape}\n{scenario.schedule}\n")
 
-    with Topics(bootstrap, scenario) as topics:
+    with Topics(bootstrap, scenario) as topics, Service(scenario.seed) as service:
+        manifest.write_text(scenario.manifest().replace(STAND_IN, service.url))
         trial = _Trial(scenario, build, bootstrap, manifest, topics)
         try:
             trial.play()

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 
+#include "common/api/url_rule.h"
 #include "operator/admission/rotation.h"
 #include "operator/controller/app_metrics.h"
 #include "operator/controller/policy_reporter.h"
@@ -13,7 +14,6 @@
 #include "operator/decide/tenancy/admission.h"
 #include "operator/decide/tenancy/defaults.h"
 #include "operator/decide/tenancy/placement.h"
-#include "operator/decide/tenancy/url_rule.h"
 #include "operator/model/encoding.h"
 #include "operator/observe/account_tokens.h"
 #include "operator/resources/placement.h"
@@ -21,6 +21,8 @@
 
 namespace millrace::op {
 namespace {
+
+using api::is_under;
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -178,7 +180,7 @@ TEST(PodTemplate, KeepsTheRevisionThatTheFirstReleaseGaveIt) {
       pod_template(app, version,
                    {.token = "t",
                     .default_image = "millrace:1",
-                    .worker_policy = worker_policy(policy_with(R"({"allowed": {"topicPrefixes": ["i", "o"]}})")),
+                    .worker_policy = worker_policy(policy_with(R"({"allowed": {"topicPrefixes": ["i", "o"]}})"), false),
                     .zone_label = "zone",
                     .platform_picks_user = true});
   EXPECT_EQ(annotation(pod, kRevision), "e719d2e8fd") << "an upgrade of the operator would replace every worker";

@@ -7,6 +7,7 @@
 #include "common/api/reader.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "worker/cli/commands/params.h"
 #include "worker/expr/expression.h"
 #include "worker/frontend/manifest/compile.h"
 
@@ -36,13 +37,14 @@ void use_own_topology(LoadedApp& loaded, const Program& program) {
 
 }  // namespace
 
-LoadedApp load_app(const std::string& file, const Program& program) {
+LoadedApp load_app(const std::string& file, const Program& program, const ParamFlags& params) {
   spec::Parsed parsed{.app = {.name = "app", .application_id = "default.app"}};
   if (!file.empty()) {
     parsed = spec::load_manifest(file, {.needs_kafka = false, .needs_topology = !program.build});
   } else if (!program.build) {
     throw UsageError("give the path of a StreamApp manifest");
   }
+  if (parsed.problems.empty()) give_params(parsed.app, params, /*declares=*/file.empty());
   topology::CompiledManifest compiled = topology::compile_manifest(parsed.app, program.processors);
   spec::Problems& problems = parsed.problems;
   problems.insert(problems.end(), compiled.problems.begin(), compiled.problems.end());
@@ -58,8 +60,8 @@ LoadedApp load_app(const std::string& file, const Program& program) {
   return loaded;
 }
 
-LoadedApp load_runnable_app(const std::string& file, const Program& program) {
-  LoadedApp loaded = load_app(file, program);
+LoadedApp load_runnable_app(const std::string& file, const Program& program, const ParamFlags& params) {
+  LoadedApp loaded = load_app(file, program, params);
   if (loaded.needs_image) throw InvalidManifest({*loaded.needs_image});
   return loaded;
 }
@@ -72,8 +74,8 @@ void flush_output() { check_output(std::fflush(stdout) == 0); }
 
 void warn(std::string_view text) { log::tell(log::Level::kWarn, "warning: " + spec::printable(text)); }
 
-void validate(const std::string& file, const Program& program) {
-  const LoadedApp loaded = load_app(file, program);
+void validate(const std::string& file, const ParamFlags& params, const Program& program) {
+  const LoadedApp loaded = load_app(file, program, params);
   for (const spec::Problem& problem : loaded.kubectl_warnings) warn(spec::to_string(problem));
   if (loaded.needs_image) warn(spec::to_string(*loaded.needs_image) + " to check it fully");
   if (loaded.app.kafka.bootstrap_servers.empty()) {
@@ -93,7 +95,9 @@ void describe(const std::string& file, bool as_mermaid, const Program& program) 
   print(as_mermaid ? topology::describe_mermaid(*loaded.graph) : topology::describe_text(*loaded.graph));
 }
 
-void eval(const std::string& expression, const std::optional<std::string>& value_json) {
+void eval(const std::string& expression, const std::optional<std::string>& value_json, const ParamFlags& params) {
+  spec::StreamApp app;
+  give_params(app, params, /*declares=*/true);
   try {
     if (value_json) expr::Value::json(*value_json).validate();
   } catch (const expr::ValueError& error) {
@@ -101,7 +105,9 @@ void eval(const std::string& expression, const std::optional<std::string>& value
                      "; a JSON string needs double quotes of its own");
   }
   try {
-    print(expr::evaluate_to_json(expression, value_json ? &*value_json : nullptr) + "\n");
+    print(expr::evaluate_to_json(expression, value_json ? &*value_json : nullptr,
+                                 topology::app_options(app).params.get()) +
+          "\n");
   } catch (const expr::CompileError& error) {
     throw UsageError(spec::printable(error.what()));
   }

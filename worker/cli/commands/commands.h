@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/api/stream_app.h"
 #include "worker/cli/commands/program.h"
@@ -30,6 +31,11 @@ class Failure : public std::runtime_error {
   Failure(const std::string& reason, const std::string& message) : std::runtime_error(reason + ": " + message) {}
 };
 
+struct ParamFlags {
+  std::vector<std::string> values;  // NAME=VALUE.
+  std::string secrets_dir;          // Has a folder for each Secret.
+};
+
 struct LoadedApp {
   spec::StreamApp app;
   std::shared_ptr<const topology::Graph> graph;  // Null when only spec.image has the topology.
@@ -39,10 +45,10 @@ struct LoadedApp {
 
 // Reads and compiles a manifest, which need not name its brokers. An empty `file` stands for the program's own topology
 // with the default settings.
-LoadedApp load_app(const std::string& file, const Program& program);
+LoadedApp load_app(const std::string& file, const Program& program, const ParamFlags& params = {});
 
 // The same, for a command that must have the topology.
-LoadedApp load_runnable_app(const std::string& file, const Program& program);
+LoadedApp load_runnable_app(const std::string& file, const Program& program, const ParamFlags& params = {});
 
 // Standard output, buffered. Both throw std::system_error if it cannot be written.
 void print(std::string_view text);
@@ -54,9 +60,9 @@ void print_line(std::string_view line);
 // A line on standard error.
 void warn(std::string_view text);
 
-void validate(const std::string& file, const Program& program);
+void validate(const std::string& file, const ParamFlags& params, const Program& program);
 void describe(const std::string& file, bool as_mermaid, const Program& program);
-void eval(const std::string& expression, const std::optional<std::string>& value_json);
+void eval(const std::string& expression, const std::optional<std::string>& value_json, const ParamFlags& params);
 
 enum class InputFormat : std::uint8_t { kRecords, kValues, kKcat };
 
@@ -68,6 +74,8 @@ struct RunFlags {
   bool drain = false;
   std::optional<std::uint64_t> commit_seed;
   bool restarts = false;
+  ParamFlags params;
+  std::string answers;  // A file of canned answers for `call` steps.
 };
 void run(const RunFlags& flags, const Program& program);
 
@@ -92,6 +100,7 @@ struct WorkerFlags {
   std::string manifest;
   ConnectionFlags connection;
   RegistryFlags registry;
+  ParamFlags params;
   std::string drain_timeout;
   std::string state_dir;
   std::string listen = "127.0.0.1:0";

@@ -2,15 +2,17 @@
 
 #include <fmt/format.h>
 
+#include "worker/cli/commands/canned_answers.h"
 #include "worker/cli/commands/input_lines.h"
 #include "worker/cli/commands/json_lines.h"
+#include "worker/cli/commands/params.h"
 #include "worker/expr/expression.h"
 
 namespace millrace::cli {
 namespace {
 
 topology::DriverOptions driver_options(const RunFlags& flags) {
-  topology::DriverOptions options{.wall_clock = wall_clock_ms()};
+  topology::DriverOptions options{.wall_clock = wall_clock_ms(), .answer_call = read_canned_answers(flags.answers)};
   if (flags.commit_seed) options.random_commits = {.seed = *flags.commit_seed, .restarts = flags.restarts};
   return options;
 }
@@ -40,7 +42,8 @@ void run(const RunFlags& flags, const Program& program) { run_records(flags, pro
 void run_records(const RunFlags& flags, const Program& program, const RunOutput& output) {
   if (flags.manifest == "-" && flags.input == "-")
     throw UsageError("the manifest and --input cannot both be standard input");
-  const LoadedApp loaded = load_runnable_app(flags.manifest, program);
+  const LoadedApp loaded = load_runnable_app(flags.manifest, program, flags.params);
+  require_secret_params(loaded.app);
 
   RecordParser parser(loaded.graph->source_topics(), flags.input_format, flags.topic);
   InputLines lines(flags.input, parser, output.flush);

@@ -215,6 +215,13 @@ std::string notes(const json& app, const std::vector<Copy>& copies) {
     add(fmt::format("{}: {}: {}", worker.value("name", ""), problem.value("reason", ""), problem.value("message", "")));
   }
   for (const Copy& copy : copies) {
+    for (const json& call : copy.status->value("calls", json::array())) {
+      if (!call.contains("outage")) continue;
+      add(fmt::format("{} on {}: CallFailing: flow {}, step {}: {}", copy.task, copy.worker, call.value("flow", ""),
+                      call.value("step", ""), call.value("outage", "")));
+    }
+  }
+  for (const Copy& copy : copies) {
     if (copy.status->value("state", "") != "restoring" || !copy.status->contains("restoreNote")) continue;
     add(fmt::format("{} on {}: {}", copy.task, copy.worker, copy.status->value("restoreNote", "")));
   }

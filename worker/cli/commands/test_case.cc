@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 constexpr const char* kManifestFile = "app.yaml";
 constexpr const char* kInputFile = "input.jsonl";
 constexpr const char* kSettingsFile = "test.yaml";
+constexpr const char* kAnswersFile = "answers.jsonl";
 
 // With either file, so that a case whose other one is misnamed fails, and is not passed over.
 bool is_case(const fs::path& folder) { return fs::exists(folder / kInputFile) || fs::exists(folder / kExpectedFile); }
@@ -47,12 +48,16 @@ void read_settings(const fs::path& folder, TestCase& test) {
   for (spec::Problem& problem : problems) problem.file = file;
   spec::Reader reader(file, problems);
   const spec::Node& map = reader.object(documents.empty() ? nullptr : documents.data(),
-                                        {"app", "inputFormat", "topic", "drain", "failsWith"});
+                                        {"app", "inputFormat", "topic", "drain", "failsWith", "params"});
   if (const auto app = reader.text(map.find("app"))) test.run.manifest = (folder / *app).lexically_normal();
   test.run.input_format = reader.choice<InputFormat>(map.find("inputFormat"), {"records", "values", "kcat"});
   test.run.topic = reader.topic(map.find("topic")).value_or("");
   test.run.drain = reader.boolean(map.find("drain")).value_or(false);
   test.fails_with = reader.text(map.find("failsWith")).value_or("");
+  for (const spec::Node& param : reader.entries(map.find("params"))) {
+    const bool is_scalar = param.kind == spec::Node::Kind::kScalar;
+    test.run.params.values.push_back(param.name + "=" + (is_scalar ? param.text : spec::to_json(param)));
+  }
   if (!problems.empty()) throw InvalidManifest(problems);
 }
 
@@ -80,6 +85,7 @@ std::vector<fs::path> find_cases(const fs::path& folder) {
 
 TestCase read_case(const fs::path& folder) {
   TestCase test{.run = {.manifest = nearest_manifest(folder), .input = folder / kInputFile}};
+  if (fs::exists(folder / kAnswersFile)) test.run.answers = folder / kAnswersFile;
   if (fs::exists(folder / kSettingsFile)) read_settings(folder, test);
   return test;
 }

@@ -15,7 +15,9 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "worker/cli/commands/connection.h"
+#include "worker/cli/commands/params.h"
 #include "worker/cli/commands/schema_registry.h"
+#include "worker/plan/graph.h"
 #include "worker/server/hosted_worker.h"
 
 namespace millrace::cli {
@@ -94,8 +96,10 @@ std::optional<runtime::WorkerProblem> run_until_stopped(runtime::Worker& worker,
 }  // namespace
 
 void worker(const WorkerFlags& flags, const Program& program) {
-  const LoadedApp loaded = load_runnable_app(flags.manifest, program);
+  const LoadedApp loaded = load_runnable_app(flags.manifest, program, flags.params);
+  require_secret_params(loaded.app);
   runtime::WorkerOptions options = worker_options(flags, loaded.app);
+  options.call_secrets = call_secrets(loaded.graph->layout(), flags.params);
   if (program.adjust) program.adjust(options);
   log::set_process_context({.app = options.application_id, .worker = options.name});
   const std::string token = environment_variable("MILLRACE_TOKEN");

@@ -41,6 +41,7 @@ struct Access {
   }
   static std::shared_ptr<const topology::Graph> build(const Topology& topology, topology::AppOptions options);
   static SchemaAccess& schemas(const Topology& topology);
+  static expr::Params& params(Topology& topology);
   static Hosted hosted(const App& app);
 };
 

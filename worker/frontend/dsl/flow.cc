@@ -3,11 +3,13 @@
 #include "common/api/topic_pattern.h"
 #include "common/base/duration.h"
 #include "worker/frontend/dsl/access.h"
+#include "worker/frontend/dsl/call.h"
 #include "worker/frontend/dsl/schemas.h"
 #include "worker/plan/graph.h"
 #include "worker/plan/origin_variables.h"
 #include "worker/plan/routed_formats.h"
 #include "worker/plan/without_fields.h"
+#include "worker/value/json.h"
 
 namespace millrace::detail {
 
@@ -335,6 +337,11 @@ Flow Flow::stateful(AnyStateful step, const Stored& store) const {
   return impl_->then(impl_->stream().stateful(impl_->at("stateful"), std::move(adapted), adapt(store)));
 }
 
+Flow Flow::ask(const Call& call, MakeRequest request, TakeResponse take) const {
+  return impl_->then(
+      impl_->stream().call(impl_->at("call"), definition_of(call, std::move(request), std::move(take)), {}));
+}
+
 Flow Flow::process(MakeProcessor make, const ProcessorOptions& options, Format key_format) const {
   const topology::Origin at = impl_->at("process");
   return impl_->then(
@@ -457,6 +464,7 @@ struct Topology::Impl {
   topology::Builder builder;
   std::function<ErrorAction(const Failure&)> on_error;
   detail::SchemaAccess schemas;
+  expr::Params params;
 };
 
 Topology::Topology() : impl_(std::make_unique<Impl>()) {}
@@ -487,6 +495,16 @@ detail::Flow Topology::add(detail::SourceKind kind, std::string flow, detail::An
 
 void Topology::on_error(std::function<ErrorAction(const Failure&)> handler) { impl_->on_error = std::move(handler); }
 
+std::string Topology::param(const std::string& name) const { return detail::param_in(&impl_->params, name); }
+
+void Topology::set_param(const std::string& name, const std::string& value) {
+  std::string json;
+  expr::append_json_string(json, value);
+  impl_->params.by_name[name] = {std::move(json)};
+}
+
+expr::Params& detail::Access::params(Topology& topology) { return topology.impl_->params; }
+
 std::string Topology::describe(const std::string& application_id) const {
   return topology::describe_text(*detail::Access::build(*this, {application_id}));
 }
@@ -499,6 +517,7 @@ std::shared_ptr<const topology::Graph> detail::Access::build(const Topology& top
       return adapt(handler(shown_to_users(failure)));
     };
   }
+  options.params = std::make_shared<const expr::Params>(topology.impl_->params);
   return topology.impl_->builder.build(std::move(options));
 }
 

@@ -6,6 +6,7 @@
 
 #include "common/base/duration.h"
 #include "worker/engine/task_engine.h"
+#include "worker/frontend/dsl/call.h"
 #include "worker/frontend/dsl/user_store.h"
 #include "worker/plan/names.h"
 
@@ -100,6 +101,7 @@ class UserProcessor final : public processors::Processor, public AnyContext {
     return time == processors::kNoTime ? std::nullopt : std::optional(time);
   }
   [[nodiscard]] Timestamp wall_clock() const override { return context_.wall_clock(); }
+  [[nodiscard]] std::string param(const std::string& name) const override { return param_in(context_.params(), name); }
   [[nodiscard]] int partition() const override { return context_.partition(); }
   [[nodiscard]] std::optional<Position> position() const override {
     const std::optional<topology::Position> at = context_.position();

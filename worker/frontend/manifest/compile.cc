@@ -51,6 +51,7 @@ class Compiler final : public Compilation {
   Compiler(const spec::StreamApp& app, const ProcessorRegistry& processors, CompiledManifest& result)
       : Compilation(app, processors, result) {
     for (const StepKind& kind : stateful_step_kinds()) step_kinds_.push_back(kind);
+    step_kinds_.push_back({"call", compile_call});
   }
 
   void compile(const Node& topology) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "worker/engine/call_service.h"
+
 namespace millrace::runtime {
 namespace {
 
@@ -46,7 +48,8 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
       measured_at_(context_.clock.steady_ms()) {
   const std::vector<topology::InputTopic>& topics = context.subtopology(id_).inputs;
   // A lone input never waits for another, so it can share a queue, and then costs no memory of its own.
-  kafka::FetchQueue* queue = restored.start.inputs.size() == 1 ? clients.shared_queue : nullptr;
+  // One that waits for a service would hold up the others on that queue.
+  kafka::FetchQueue* queue = restored.start.inputs.size() == 1 && !has_calls_ ? clients.shared_queue : nullptr;
   std::vector<ordering::Feed*> feeds(topics.size());
   for (std::size_t index = 0; index < topics.size(); ++index) {
     const auto start = restored.start.inputs.find(topics[index].topic);
@@ -71,7 +74,9 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
                                           .watermarks = watermarks,
                                           .logs_drops = true,
                                           .input_partitions = partitions,
-                                          .probes = context.probes});
+                                          .probes = context.probes,
+                                          .calls = context.options.calls.get(),
+                                          .on_answer = [&wakeup = clients.wakeup] { wakeup.signal(); }});
   order_.emplace(ordering::TaskOrder::Setup{&context.subtopology(id_), id_.partition, engine_.get(), std::move(feeds),
                                             progress_, watermarks, clients.scratch_folder});
   writes_sorted_topic_ = !engine_->progress().promises.empty();
@@ -111,6 +116,7 @@ void ActiveTask::observe(const ordering::View& view) {
 
 bool ActiveTask::work(Millis deadline, std::size_t room) {
   order_->begin_turn();
+  if (has_calls_) engine_->take_answers();
   if (!engine_->busy() && !find_work()) {
     unload_inputs();
     return false;
@@ -261,6 +267,11 @@ void ActiveTask::publish() {
   }
   engine_->for_each_drop_count([&](const topology::DropCount& count) {
     status.dropped[{std::string(count.flow), std::string(count.step), std::string(count.reason)}] += count.records;
+  });
+  engine_->for_each_call([&](const topology::Origin& at, const topology::CallStatistics& call) {
+    status.calls.push_back({at.flow, at.name.empty() ? at.kind : at.name, call.waiting_records, call.requests,
+                            call.failures, call.cache_hits, call.request_ms, call.outage});
+    *status.lag += static_cast<std::int64_t>(call.waiting_records);
   });
   report_->update([&](TaskReport& report) {
     const RestoreProgress& restore = report.status.restore;

@@ -112,7 +112,10 @@ class ActiveTask {
   };
   class BusyTime;
 
-  bool find_work() { return !seat_.paused && (seat_.fetching || !seat_.own_queue) && order_->find_work(); }
+  bool find_work() {
+    return !seat_.paused && (seat_.fetching || !seat_.own_queue) && !(has_calls_ && engine_->full()) &&
+           order_->find_work();
+  }
   bool do_work();
   void unload_inputs();
   [[nodiscard]] bool has_news_for_readers(const topology::EventTimeProgress& progress) const;
@@ -122,6 +125,7 @@ class ActiveTask {
   const Context& context_;
   assignment::TaskId id_;
   log::Context log_context_{.task = to_string(id_)};
+  bool has_calls_ = !context_.subtopology(id_).calls.empty();
   assignment::AssignmentEpoch epoch_;
   ReplicaLease replica_;
   std::shared_ptr<Published<TaskReport>> report_;

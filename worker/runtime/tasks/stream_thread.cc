@@ -18,13 +18,13 @@ constexpr Millis kThrottledAllowanceMs = 30'000;
 // Each queue holds a batch, so only this many tasks get their own. The rest take turns on one.
 constexpr int kTasksWithOwnQueues = 8;
 
-// If this worker should get every task. Those with several inputs always have a queue for each.
+// If this worker should get every task. Those with several inputs, or with a call, always have a queue for each.
 int most_queues(const Context& context) {
   int lone = 0;
   int joined = 0;
   for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
     for (const topology::InputTopic& input : part.inputs)
-      (part.inputs.size() == 1 ? lone : joined) += context.partitions(input.topic);
+      (part.inputs.size() == 1 && part.calls.empty() ? lone : joined) += context.partitions(input.topic);
   }
   return std::min(lone, kTasksWithOwnQueues + 1) + (joined / context.options.threads);
 }

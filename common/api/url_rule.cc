@@ -1,6 +1,6 @@
-#include "operator/decide/tenancy/url_rule.h"
+#include "common/api/url_rule.h"
 
-namespace millrace::op {
+namespace millrace::api {
 
 bool is_under(std::string_view url, std::string_view entry) {
   while (entry.ends_with('/')) entry.remove_suffix(1);
@@ -12,4 +12,4 @@ bool is_under(std::string_view url, std::string_view entry) {
                           path.find_first_of("%\\") == std::string_view::npos);
 }
 
-}  // namespace millrace::op
+}  // namespace millrace::api
