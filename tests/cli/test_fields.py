@@ -18,7 +18,9 @@ FIELDS = """aggregate: {store: bids, fields: {
 
 
 def last_result(folder: Path, spec: str, records: list[Record]) -> object:
-    return output_of(millrace("run", save(folder, manifest(spec)), stdin=to_lines(records)))[-1]["value"]
+    return output_of(millrace("run", save(folder, manifest(spec)), "--input", "-", stdin=to_lines(records)))[-1][
+        "value"
+    ]
 
 
 def bid(key: str, by: str, price: float, timestamp: int) -> Record:
@@ -91,5 +93,5 @@ def test_a_mistake_is_reported_with_its_place(tmp_path: Path, field: str, place:
     result = millrace(
         "validate", save(tmp_path, manifest(flow(f"aggregate: {{fields: {{f: {field}}}}}", "to: {topic: out}")))
     )
-    assert result.returncode == 1
+    assert result.returncode == 2
     assert place in result.stderr and message in result.stderr, result.stderr

@@ -326,6 +326,82 @@ TEST(Collectors, LeaveNoRowsOnceATableIsEmpty) {
   EXPECT_EQ(rig.live_changelog_keys("values"), 1U);  // The counter.
 }
 
+TEST(Collectors, GroupsShareNoRowsAfterTheStoreOfValuesWasReplaced) {
+  const StoreSpec groups = store_for("groups", {}, exact_format());
+  const StoreSpec stores[] = {topology::values_store("old", Input::kStream, {}),
+                              topology::values_store("new", Input::kStream, {})};
+  std::size_t version = 0;
+  const Factory aggregate = [&](Context& context) {
+    return aggregate_stream({by_fields({{"n", kCountDistinct, part("n")}}), groups, {}, false, stores[version]})(
+        context);
+  };
+  Rig rig({aggregate}, {groups, stores[0], stores[1]});
+  rig.send("a", text_of({.n = 1}), 0);
+  version = 1;
+  rig.restart();
+  rig.send("a", text_of({.n = 2}), 1000);
+  rig.send("b", text_of({.n = 2}), 1000);
+  EXPECT_EQ(last_value(rig), R"({"n":1})");
+}
+
+TEST(Collectors, FieldsMayBeAddedAndListsResized) {
+  const StoreSpec groups = store_for("groups", {}, exact_format());
+  const StoreSpec rows = store_for("rows", {}, exact_format());
+  const StoreSpec values = topology::values_store("values", Input::kGroupedTable, {});
+  std::vector<Field> fields = {{"rows", kCount}};
+  const Factory aggregate = [&](Context& context) {
+    return aggregate_table({by_fields_of_table(fields), groups, {}, false, values})(context);
+  };
+  Rig rig({table_source({rows, true}), table_group_by(part("g"), {}, string_format(), string_format()), aggregate},
+          {rows, groups, values});
+  const auto put = [&](int n) { rig.send(fmt::format("k{}", n), text_of({.n = n}, R"(,"g":"x")"), 0); };
+  put(100);
+  fields.push_back({"top", kTopN, part("n"), part("n"), {}, 1});
+  rig.restart();
+  for (int n = 20; n > 0; --n) put(n);
+  EXPECT_EQ(last_value(rig), R"({"rows":21,"top":[20]})");
+  fields.back().limit = 10;
+  rig.restart();
+  put(100);
+  EXPECT_EQ(last_value(rig), R"({"rows":21,"top":[100,20,19,18,17,16,15,14,13,12]})");
+  fields.back().limit = 2;
+  rig.restart();
+  put(0);
+  EXPECT_EQ(last_value(rig), R"({"rows":22,"top":[100,20]})");
+}
+
+TEST(Collectors, ForgetAGroupInSlices) {
+  class Forgetting final : public Processor {
+   public:
+    Forgetting(std::unique_ptr<Processor> aggregator, int& slices)
+        : aggregator_(std::move(aggregator)), slices_(slices) {}
+    void process(const Record& record) override { aggregator_->process(record); }
+    void advance_time(Millis time) override {
+      while (!aggregator_->forget("gone", time)) ++slices_;
+    }
+
+   private:
+    std::unique_ptr<Processor> aggregator_;
+    int& slices_;
+  };
+  const Aggregate aggregate{by_fields({{"n", kCountDistinct, part("n")}}),
+                            store_for("groups", {}, exact_format()),
+                            {},
+                            false,
+                            topology::values_store("values", Input::kStream, {})};
+  int slices = 0;
+  const Factory step = [&](Context& context) {
+    return std::make_unique<Forgetting>(aggregate_stream(aggregate)(context), slices);
+  };
+  Rig rig({step}, {aggregate.store, *aggregate.values}, {.slice_size = 4});
+  for (int n = 0; n < 20; ++n) rig.send("gone", text_of({.n = n}), 0);
+  rig.send("kept", text_of({}), 0);
+  rig.advance_time(1);
+  rig.commit();
+  EXPECT_EQ(slices, 4);
+  EXPECT_EQ(rig.live_changelog_keys("values"), 2U);  // With the counter.
+}
+
 TEST(Collectors, RowsExpireWithTheirWindows) {
   for (const Windows& windows :
        {Windows{.size = 100, .advance = 100}, Windows{.kind = WindowKind::kSliding, .size = 100},

@@ -49,7 +49,8 @@ std::optional<RowSet> Collecting::set_of(const State& state, const std::optional
 
 RowSet Collecting::new_set(State& state, const std::optional<Window>& window) {
   const Millis time = rows->time_of(window);
-  const RowSet set{time, rows->next_number(time)};
+  // If the store was removed and has come back empty, old entries still name their sets. Those numbers are not reused.
+  const RowSet set{time, rows->next_number(time, arrival)};
   if (opens == WindowKind::kSession) rows->put_lease(set, group, window->end);
   state.working = Value::integer(set.number);
   return set;

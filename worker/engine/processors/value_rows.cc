@@ -38,10 +38,10 @@ Millis ValueRows::time_of(const std::optional<Window>& window) const {
   return groups_.definition().schema().id_of({}, {window->start, window->end}).time;
 }
 
-std::int64_t ValueRows::next_number(Millis time) {
+std::int64_t ValueRows::next_number(Millis time, std::int64_t first) {
   const EntrySlot counter = slot_at(kCounter, time);
   const Value& last = counter.value().value;
-  const std::int64_t number = last.is_null() ? 1 : unpack(last, 1)[0].as_int() + 1;
+  const std::int64_t number = last.is_null() ? first : unpack(last, 1)[0].as_int() + 1;
   stage(counter, pack({Value::integer(number)}));
   return number;
 }

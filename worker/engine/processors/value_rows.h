@@ -30,8 +30,8 @@ class ValueRows {
 
   // That of the sets of a group with this window.
   [[nodiscard]] Millis time_of(const std::optional<Window>& window) const;
-  // It is greater than all earlier ones for that time.
-  std::int64_t next_number(Millis time);
+  // It is greater than all earlier ones for that time. If there were none, it is `first`.
+  std::int64_t next_number(Millis time, std::int64_t first = 1);
 
   // Null if there is none.
   [[nodiscard]] Value get(const RowSet& set, std::string_view row) { return slot(set, row).value().value; }
