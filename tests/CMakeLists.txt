@@ -82,5 +82,6 @@ add_executable(bench-tool bench/tool/main.cc bench/tool/datasets.cc bench/tool/n
 target_link_libraries(bench-tool PRIVATE millrace_allocator millrace_kafka PkgConfig::rdkafka absl::flat_hash_map)
 add_executable(bench-dsl bench/dsl_app.cc)
 target_link_libraries(bench-dsl PRIVATE millrace::allocator millrace::millrace simdjson::simdjson)
+millrace_program(bench-groups bench/large_groups.cc millrace_allocator millrace_processors)
 target_compile_options(bench-tool PRIVATE -O2)
 target_compile_options(bench-dsl PRIVATE -O2)
