@@ -9,7 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from tests.bench import autoscale, event_time, fleet, footprint, handover, latency, paired, report, restore
+from tests.bench import (
+    autoscale,
+    event_time,
+    fleet,
+    footprint,
+    handover,
+    instructions,
+    latency,
+    paired,
+    report,
+    restore,
+)
 from tests.bench.engines import ENGINES
 from tests.bench.throughput import Comparison, Run
 from tests.bench.workloads import WORKLOADS
@@ -103,17 +114,25 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiplies the input")
     parser.add_argument("--alone", action="store_true", help="leaves Kafka Streams out of a scenario")
     parser.add_argument("--against", type=Path, help="compares the workloads with this other build of millrace")
+    parser.add_argument("--instructions", action="store_true", help="with --against, counts them with valgrind")
     parts = [*AUTOSCALE_PARTS, *event_time.PARTS]
     parser.add_argument("--part", action="append", choices=parts, help="runs only this of autoscale or event-time")
     options = parser.parse_args()
     if options.runs < 1 or options.scale <= 0:
         parser.error("--runs and --scale must be above 0")
+    if options.instructions and not options.against:
+        parser.error("--instructions needs --against")
     if options.against and not set(options.names) <= set(WORKLOADS):
         parser.error(f"--against compares only these: {', '.join(WORKLOADS)}")
 
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # The client logs each retry.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the broker is stopped.
     shutil.rmtree(FOLDER / "runs", ignore_errors=True)
+    if options.instructions:
+        with start_broker() as broker:
+            chosen, other = options.names or instructions.DEFAULT_WORKLOADS, options.against.resolve()
+            write_results("instructions", instructions.measure(broker, FOLDER / "runs", chosen, other, options.scale))
+        return
     if options.against:
         with start_broker() as broker:
             chosen, other = options.names or list(WORKLOADS), options.against.resolve()

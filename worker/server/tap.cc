@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/secrets.h"
 #include "common/base/text.h"
 #include "worker/expr/expression.h"
 #include "worker/plan/change_header.h"
@@ -128,7 +129,7 @@ TapRequest parse_tap_request(std::string_view body) {
 topology::Taps::Render tap_renderer(const std::string& filter) {
   const std::optional<expr::Expression> wanted = filter.empty() ? std::nullopt : std::optional(compile_filter(filter));
   return [wanted](const Record& record) {
-    return !wanted || holds(*wanted, record) ? std::optional(line_of(record)) : std::nullopt;
+    return !wanted || holds(*wanted, record) ? std::optional(redact(line_of(record))) : std::nullopt;
   };
 }
 
@@ -137,7 +138,7 @@ std::string catch_json(const topology::Taps::Catch& caught) {
   return text_of({{"records", caught.lines},
                   {"seen", caught.seen},
                   {"failed", caught.failed},
-                  {"failure", caught.failure},
+                  {"failure", redact(caught.failure)},
                   {"sampled", caught.sampled}});
 }
 

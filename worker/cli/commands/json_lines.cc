@@ -240,8 +240,8 @@ const RecordParser::Topic& RecordParser::topic_of(const Value& written) {
   }
   for (const Topic& topic : topics_) known.push_back(topic.first);
   if (name.is_null())
-    throw std::runtime_error("the record has no \"topic\"; give --topic, or add one of: " +
-                             spec::comma_separated(known));
+    throw std::runtime_error("the record has no \"topic\"; add one of: " + spec::comma_separated(known) +
+                             "; or give --topic");
   throw std::runtime_error(
       "no flow reads the topic " + spec::excerpt(text) + "; " + spec::offer(text, known, "topics") +
       (format_ == InputFormat::kKcat && topic_.empty() ? ". --topic names the one to use in its place" : ""));

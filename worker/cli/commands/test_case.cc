@@ -86,6 +86,10 @@ std::vector<fs::path> find_cases(const fs::path& folder) {
 TestCase read_case(const fs::path& folder) {
   TestCase test{.run = {.manifest = nearest_manifest(folder), .input = folder / kInputFile}};
   if (fs::exists(folder / kAnswersFile)) test.run.answers = folder / kAnswersFile;
+  // It would pass whatever the app does.
+  if (fs::is_regular_file(test.run.input) && fs::is_empty(test.run.input)) {
+    throw UsageError(test.run.input + " is empty; a test needs at least one record");
+  }
   if (fs::exists(folder / kSettingsFile)) read_settings(folder, test);
   return test;
 }

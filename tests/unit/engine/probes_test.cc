@@ -1,0 +1,148 @@
+// Taps and samples, on a clock that the test moves.
+#include "worker/engine/probes.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "common/base/cpu_time.h"
+#include "worker/engine/executable.h"
+#include "worker/engine/step_probe.h"
+#include "worker/plan/builder.h"
+#include "worker/plan/graph.h"
+
+namespace millrace::topology {
+namespace {
+
+using std::chrono::milliseconds;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+class TapsTest : public testing::Test, public TimeSource {
+ protected:
+  [[nodiscard]] Millis wall_ms() const override { return now_; }
+  [[nodiscard]] Millis steady_ms() const override { return now_; }
+  [[nodiscard]] ThreadTimes thread_times() const override { return {milliseconds(now_), cpu_}; }
+
+  std::optional<Taps::Catch> poll(std::size_t wanted, const std::string& id = "a") {
+    return taps_.poll(id, 1, wanted, [this](const Record& /*record*/) {
+      cpu_ += cost_;
+      if (line_.empty()) throw std::runtime_error("no line");
+      return std::optional(line_);
+    });
+  }
+
+  // Returns how many it took before it asked for no more.
+  int offer(int records) {
+    int taken = 0;
+    while (taken < records && taps_.offer(1, {})) ++taken;
+    return taken;
+  }
+
+  Millis now_ = 1000;
+  std::chrono::nanoseconds cpu_{0};
+  std::chrono::nanoseconds cost_{0};
+  std::string line_ = "line";
+  Taps taps_{*this};
+};
+
+TEST_F(TapsTest, CatchesNoMoreThanIsWantedOfItsOwnStep) {
+  EXPECT_FALSE(taps_.any());
+  poll(3);
+  EXPECT_FALSE(taps_.offer(2, {}));
+  EXPECT_EQ(offer(2), 2);
+  EXPECT_THAT(poll(3)->lines, SizeIs(2));
+  EXPECT_EQ(offer(10), 1);
+  EXPECT_FALSE(poll(0)->sampled);
+  EXPECT_FALSE(taps_.any());
+}
+
+TEST_F(TapsTest, IsBoundedInLinesAndBytes) {
+  poll(1'000'000);
+  EXPECT_EQ(offer(5000), Taps::kMaxLines);
+  EXPECT_TRUE(poll(1'000'000)->sampled);
+  line_.assign(Taps::kMaxBytes / 4, 'x');
+  EXPECT_EQ(offer(5000), 4);
+}
+
+TEST_F(TapsTest, GetsItsShareOfTheCpuHoweverOftenItIsOpened) {
+  cost_ = milliseconds(1);
+  int taken = 0;
+  for (int second = 0; second < 100; ++second, now_ += 1000) {
+    poll(1000, std::to_string(second));
+    taken += offer(1000);
+    poll(0, std::to_string(second));
+  }
+  EXPECT_EQ(taken, Taps::kMostSavedCpu.count() + (99 * Taps::kCpuPercent * 10));
+}
+
+TEST_F(TapsTest, ClosesOnceItsClientHasGone) {
+  for (std::size_t tap = 0; tap < Taps::kMaxTaps; ++tap) EXPECT_TRUE(poll(1, std::to_string(tap)));
+  EXPECT_FALSE(poll(1));
+  now_ += Taps::kLeaseMs;
+  EXPECT_THAT(taps_.tapped_steps(), IsEmpty());
+  EXPECT_FALSE(taps_.any());
+}
+
+TEST_F(TapsTest, KeepsAFailureToItself) {
+  line_.clear();
+  poll(1);
+  EXPECT_EQ(offer(3), 3);
+  const Taps::Catch caught = *poll(1);
+  EXPECT_EQ(caught.failed, 3);
+  EXPECT_EQ(caught.failure, "no line");
+}
+
+TEST(Stride, CountsEveryCallAndItsFewSamplesStandForThemAll) {
+  constexpr std::uint64_t kCalls = 1'000'000;
+  Stride stride(512);
+  std::uint64_t samples = 0;
+  std::uint64_t weights = 0;
+  for (std::uint64_t call = 0; call < kCalls; ++call) {
+    if (!stride.due()) continue;
+    ++samples;
+    weights += stride.next();
+  }
+  EXPECT_EQ(stride.calls(), kCalls);
+  EXPECT_LT(samples, kCalls / 400);
+  EXPECT_LE(kCalls - weights, 1024);
+}
+
+struct Nowhere final : Output {
+  void send(std::size_t /*output*/, const OutputRecord& /*record*/) override {}
+  [[nodiscard]] int partitions(std::size_t /*output*/) const override { return 1; }
+};
+
+TEST(Probes, ChargeAStepWithItsOwnWorkAndNotWithThatOfTheStepsAfterIt) {
+  Builder builder;
+  const auto spin = [](const Record& /*record*/) {
+    for (const auto end = thread_cpu_time() + milliseconds(1); thread_cpu_time() < end;) {
+    }
+    return true;
+  };
+  builder.stream({"f", "stream"}, {.topics = {"in"}})
+      .then({"f", "filter", "cheap"}, steps::Filter{[](const Record& /*record*/) { return true; }})
+      .then({"f", "filter", "heavy"}, steps::Filter{spin});
+  const auto topology = executable(builder.build({"app"}));
+  Probes probes(topology->graph(), system_time());
+  Nowhere output;
+  const auto engine = topology->make_engine({.output = &output, .probes = &probes});
+  for (int record = 0; record < 200; ++record) engine->process(0, {"k", "1", 1000, record});
+  engine->report_steps();
+  engine->report_steps();
+
+  const std::vector<StepReport> found = probes.report();
+  ASSERT_EQ(found.at(2).name.text(), "f/heavy");
+  EXPECT_EQ(found[2].counts.in, 200);
+  EXPECT_GT(found[2].counts.cpu, milliseconds(150));
+  EXPECT_LT(found[0].counts.cpu + found[1].counts.cpu, found[2].counts.cpu / 4);
+}
+
+}  // namespace
+}  // namespace millrace::topology
