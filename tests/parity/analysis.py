@@ -35,12 +35,22 @@ class _Shape:
     sources: frozenset[object] = frozenset()
     # Whether a look-up in this table goes through a suppression.
     suppressed: bool = False
+    # Whether it has the versions of a table with history.
+    versioned: bool = False
 
     def at_most(self, fixed: Fixed) -> "_Shape":
         return replace(self, fixed=min(self.fixed, fixed))
 
     def partitioned(self) -> "_Shape":
         return replace(self.at_most(Fixed.SEQUENCE), rekeyed=False, sources=_new_topic()) if self.rekeyed else self
+
+
+_KEEPING_VERSIONS = ("filter", "mapValues", "set", "to")
+
+
+def _has_history(argument: Any) -> bool:
+    store = argument.get("store") if isinstance(argument, dict) else None
+    return isinstance(store, dict) and "history" in store
 
 
 def _new_topic() -> frozenset[object]:
@@ -63,6 +73,8 @@ class Analysis:
     steps: list[tuple[Json, Json | None]] = field(default_factory=list)
     # The steps whose input is a stream.
     on_streams: list[Json] = field(default_factory=list)
+    # The cogroups in windows, each with the name of its flow and with its window step.
+    windowed_cogroups: list[tuple[Json, str, Json]] = field(default_factory=list)
 
 
 def analyse(flows: list[Json]) -> Analysis:
@@ -87,12 +99,15 @@ class _Walk:
             spec = self._specs[name]
             kind = next(kind for kind in ("from", *SOURCES) if kind in spec)
             self.found.step_kinds.add(f"start: {kind}")
-            self._steps(self.flow(spec["from"]) if kind == "from" else _Shape(kind, sources=_new_topic()), spec)
+            source = _Shape(kind, sources=_new_topic(), versioned=_has_history(spec[kind]))
+            self._steps(self.flow(spec["from"]) if kind == "from" else source, spec)
         return self._shapes[name]
 
     def _steps(self, shape: _Shape, spec: Json) -> None:
-        for step in spec.get("steps", []):
+        for number, step in enumerate(spec.get("steps", [])):
             kind, argument = step_parts(step)
+            if kind == "cogroup" and shape.last_step == "window":
+                self.found.windowed_cogroups.append((step, spec["name"], spec["steps"][number - 1]))
             self.found.step_kinds.add(self._label(shape, kind, argument))
             if kind in AGGREGATIONS and shape.window and shape.last_step != "window":
                 self.found.second_aggregations.append((step, shape.window))
@@ -101,8 +116,21 @@ class _Walk:
                 self.found.on_streams.append(step)
             origins = self._origins(shape, step)
             suppressed = self._is_suppressed(shape, kind, argument)
-            shape = replace(self._step(shape, kind, argument), last_step=kind, origins=origins, suppressed=suppressed)
+            versioned = _has_history(argument) or (shape.versioned and kind in _KEEPING_VERSIONS)
+            shape = (
+                self._cogroup(shape, argument, spec["name"]) if kind == "cogroup" else self._step(shape, kind, argument)
+            )
+            # Which changes its history drops, or takes for the latest, depends on when each side's come.
+            if kind == "join" and versioned:
+                shape = shape.at_most(Fixed.NOTHING)
+            shape = replace(shape, last_step=kind, origins=origins, suppressed=suppressed, versioned=versioned)
         self._shapes[spec["name"]] = shape
+
+    def _cogroup(self, shape: _Shape, argument: Json, own: str) -> _Shape:
+        inputs = [(shape if name == own else self.flow(name)).partitioned() for name in argument["add"]]
+        fixed = _only_if(all(each.fixed is Fixed.INTERLEAVING for each in inputs), Fixed.FINAL)
+        sources = frozenset[object]().union(*(each.sources for each in inputs))
+        return replace(shape, kind="table", fixed=fixed, rekeyed=False, sources=sources)
 
     def _origins(self, shape: _Shape, step: Json) -> tuple[Json, ...]:
         kind, argument = step_parts(step)
@@ -127,9 +155,11 @@ class _Walk:
         return kind == "suppress" or (shape.suppressed and kind in ("filter", "mapValues", "set", "to"))
 
     def _label(self, shape: _Shape, kind: str, argument: Any) -> str:
-        subject = f"{'windowed ' if shape.window else ''}{shape.kind}"
+        subject = f"{'windowed ' if shape.window else 'versioned ' if shape.versioned else ''}{shape.kind}"
         if kind == "join":
             other = "foreign key" if "foreignKey" in argument else self.flow(argument["with"]).kind
+            if self.flow(argument["with"]).versioned:
+                other = f"versioned {other}{', with grace' if 'grace' in argument else ''}"
             return f"{subject}: {argument.get('type', 'inner')} join, {other}"
         if kind == "aggregate" and "fields" in argument:
             kind = "fields"
@@ -170,6 +200,8 @@ class _Walk:
                 other = self.flow(argument["with"])
                 added = _new_topic() if "foreignKey" in argument else other.partitioned().sources
                 joined = _after_join(shape, other)
+                if other.kind == "table" and "grace" in argument:  # It sends what has waited in slices.
+                    joined = joined.at_most(Fixed.SEQUENCE)
                 return joined if other.kind == "globalTable" else replace(joined, sources=joined.sources | added)
             case "branch":
                 for arm in argument:

@@ -9,7 +9,7 @@ import yaml
 
 Json = dict[str, Any]
 SOURCES = ("stream", "table", "globalTable")
-AGGREGATIONS = ("count", "reduce", "aggregate")
+AGGREGATIONS = ("count", "reduce", "aggregate", "cogroup")
 
 
 @dataclass(frozen=True)

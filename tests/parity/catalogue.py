@@ -22,6 +22,7 @@ def _trace(text: str) -> str:
 
 
 NOT_NULL = "value != null"
+HAS_KEY = "key != null"
 NOT_ZERO = "string(value) != '0'"
 PREDICATES = {
     SCALAR: [
@@ -70,21 +71,21 @@ TIMESTAMPS = ["timestamp + 3", "timestamp / 4 * 4"]
 ROW_TIMESTAMP = "value == null ? timestamp : timestamp + value.n"
 
 _ADD, _SUBTRACT = (_trace(f"string(acc) + '{sign}' + (value == null ? '_' : string(value))") for sign in "+-")
-_TRACE = {"init": "'0'", "add": _ADD, "subtract": _SUBTRACT, "merge": _trace("string(left) + '|' + string(right)")}
+TRACE = {"init": "'0'", "add": _ADD, "subtract": _SUBTRACT, "merge": _trace("string(left) + '|' + string(right)")}
 SUM = {
     "init": "0",
     "add": "acc + (value == null ? 100 : value.n)",
     "subtract": "acc - value.n",
     "merge": "left + right",
 }
-_DELETING = {
+DELETING = {
     "init": "0",
     "add": "acc >= 2 ? null : acc + 1",
     "subtract": "acc <= 1 ? null : acc - 1",
     "merge": "left + right",
 }
 # All give a scalar.
-AGGREGATORS = {SCALAR: [_TRACE, _TRACE, _TRACE, _DELETING], ROW: [SUM, SUM, SUM, _DELETING]}
+AGGREGATORS = {SCALAR: [TRACE, TRACE, TRACE, DELETING], ROW: [SUM, SUM, SUM, DELETING]}
 # All keep the type.
 _LATEST = {"add": "value", "subtract": "acc"}
 REDUCERS = {SCALAR: [_LATEST, *3 * [{"add": _ADD, "subtract": _SUBTRACT}]], ROW: [_LATEST]}

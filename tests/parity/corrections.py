@@ -3,8 +3,8 @@ can be. docs/parity.md shows them, and cases/ holds both answers."""
 
 from dataclasses import replace
 
-from tests.parity.analysis import analyse
-from tests.parity.case import Case, Json, step_parts
+from tests.parity.analysis import Analysis, analyse
+from tests.parity.case import AGGREGATIONS, Case, Json, step_parts
 from tests.parity.engines import Answer, Oracle, Subject
 
 
@@ -16,7 +16,11 @@ def corrected(case: Case) -> Case:
     # sent, which a later `groupBy` subtracts (TrueOldValues.java).
     for step in analysis.regrouped:
         options[id(step)]["trueOldValues"] = True
-    # So can a join that one change reaches through both sides, and it loses tombstones (Diamond.java).
+    # A session that is one moment long names none, so a later `filter` keeps a row that no longer passes.
+    for step, window in analysis.steps:
+        if step_parts(step)[0] in AGGREGATIONS and "session" in (window or {}) and _opens_windows(step, analysis):
+            options[id(step)]["trueOldValues"] = True
+    # A join that one change reaches through both sides names wrong ones too, and loses tombstones (Diamond.java).
     for step, left, right in analysis.diamonds:
         options[id(step)]["diamond"] = {"left": left, "right": right}
     for number, (step, _) in enumerate(analysis.steps):
@@ -28,6 +32,10 @@ def corrected(case: Case) -> Case:
             options[id(step)]["exactSums"] = True
     wanted = [(step, options[id(step)]) for step, _ in analysis.steps]
     return _with_replaced(case, {id(step): [_with_options(step, added)] for step, added in wanted if added})
+
+
+def _opens_windows(step: Json, analysis: Analysis) -> bool:
+    return all(step is not second for second, _ in analysis.second_aggregations)
 
 
 def _closing_options(step: Json, window: Json | None) -> Json:
@@ -91,7 +99,42 @@ def _filter_before(step: Json, has_table: bool) -> str | None:
 def comparable(case: Case, oracle: Oracle) -> Case:
     """The case, with its input cut just before the first record for which Kafka Streams cannot be corrected."""
     ends = [_first_closed_window(case, oracle), *(_first_overtaken(case, join, oracle) for join in _inner_joins(case))]
+    ends += [_first_late_for_others(case, *cogroup, oracle) for cogroup in analyse(case.flows).windowed_cogroups]
     return replace(case, records=case.records[: min(ends)])
+
+
+def _first_late_for_others(case: Case, cogroup: Json, own: str, window_step: Json, oracle: Oracle) -> int:
+    """The input that first brings a record to a cogroup's window which only its other inputs have closed.
+
+    Kafka Streams keeps a stream time for each input, and so changes that window again, or starts it anew.
+    """
+    window = window_step["window"]
+    watched = _with_replaced(case, {id(window_step): [{"to": {"topic": f"watched-{own}"}}, window_step]})
+    others = [name for name in cogroup["cogroup"]["add"] if name != own]
+    readers = [
+        {"name": f"watched-{name}", "from": name, "steps": [{"to": {"topic": f"watched-{name}"}}]} for name in others
+    ]
+    answer = oracle(corrected(replace(watched, flows=[*watched.flows, *readers])))
+    times = {f"watched-{name}": 0 for name in [own, *others]}
+    for cause in sorted(set(answer.causes)):
+        records = [record for each, record in zip(answer.causes, answer.records) if each == cause]
+        records = [record for record in records if record["topic"] in times and record["key"] is not None]
+        records = [record for record in records if record["value"] is not None or "sliding" not in window]
+        shared = max([*times.values(), *(record["timestamp"] for record in records)])
+        for record in records:
+            own_time = times[record["topic"]] = max(times[record["topic"]], record["timestamp"])
+            if own_time < shared and _earliest_closing(record["timestamp"], window) <= shared:
+                return cause
+    return len(case.records)
+
+
+def _earliest_closing(timestamp: int, window: Json) -> int:
+    """Of the windows that may hold a record."""
+    if _holds_its_end(window):
+        return _closing_time(timestamp, window)
+    hopping = window.get("hopping") or {"size": window["tumbling"], "advance": window["tumbling"]}
+    size, advance = _ms(hopping, "size"), _ms(hopping, "advance")
+    return _closing_time(max(0, timestamp - size + advance) // advance * advance + size, window)
 
 
 def _first_closed_window(case: Case, oracle: Oracle) -> int:

@@ -12,6 +12,8 @@ from tests.parity.inputs import Topic, random_records
 STREAM, TABLE, GLOBAL_TABLE = "stream", "table", "globalTable"
 # Once a topology has this many steps, flows stop growing, since joins and windows multiply the records.
 _STEP_BUDGET = 12
+# Longer than any input lasts.
+_LONG_HISTORY_MS = 10_000
 
 
 @dataclass
@@ -24,6 +26,10 @@ class _Flow:
     window: Json | None = None
     # Whether every record comes from windows of one grace period, so that they can be held until those close.
     closes: bool = False
+    # The `history` of the table whose versions it has.
+    history_ms: int | None = None
+    # Kafka Streams throws on a look-up in the windows of a cogroup.
+    can_be_read: bool = True
     used: bool = False
     steps: list[Json] = field(default_factory=list)
 
@@ -65,6 +71,17 @@ class _Generator:
     def _store(self, probability: float) -> Json:
         return {"store": self._name("store")} if self._chance(probability) else {}
 
+    def _table_store(self, flow: _Flow, probability: float, *, may_drop: bool = True) -> Json:
+        """For the step that makes `flow` a table. With `may_drop`, changes may be too late for its history."""
+        flow.history_ms = None
+        if flow.window or not self._chance(0.25):
+            return self._store(probability)
+        return self._versioned_store(flow, self.rng.choice([0, 2, 6, 15, _LONG_HISTORY_MS]) if may_drop else None)
+
+    def _versioned_store(self, flow: _Flow, history_ms: int | None) -> Json:
+        flow.history_ms = _LONG_HISTORY_MS if history_ms is None else history_ms
+        return {"store": {"name": self._name("store"), "history": f"{flow.history_ms}ms"}}
+
     def _duration(self, *choices: int) -> str:
         return f"{self.rng.choice(choices)}ms"
 
@@ -93,9 +110,10 @@ class _Generator:
             source["value"] = value_format
         if value_type is ROW and kind != GLOBAL_TABLE and self._chance(0.15):
             source["timestamp"] = catalogue.ROW_TIMESTAMP
+        flow = _Flow({"name": self._name("flow"), kind: source}, kind, value_type)
         if kind != STREAM:
-            source |= self._store(0.3)
-        return _Flow({"name": self._name("flow"), kind: source}, kind, value_type)
+            source |= self._table_store(flow, 0.3) if kind == TABLE else self._store(0.3)
+        return flow
 
     def _grow(self, flow: _Flow, steps: int) -> None:
         """Adds random steps, perhaps ending with a branch, and then puts the flow in the topology."""
@@ -149,7 +167,10 @@ class _Generator:
             self._to_table: 2,
             self._aggregate_stream: 3,
             self._aggregate_windows: 10 * plain,
+            self._cogroup: 2 * plain,
+            self._cogroup_windows: 3 * plain,
             self._join_stream: 5 * plain,
+            self._join_as_of: 3 * plain,
             self._join_stream_to_table: 3,
             self._join_global_table: 2,
         }
@@ -161,9 +182,9 @@ class _Generator:
             self._set: flow.type is ROW,
             self._to_stream: 3,
             self._aggregate_table: 3,
-            self._suppress_by_time: 1.5,
+            self._suppress_by_time: 1.5 * (flow.history_ms is None),
             self._suppress_until_closed: 5 * flow.closes,
-            self._join_table: 4,
+            self._join_table: 4 * flow.can_be_read,
             self._join_by_foreign_key: 4 * (flow.window is None),
         }
 
@@ -227,10 +248,10 @@ class _Generator:
 
     def _to_stream(self, flow: _Flow) -> None:
         self._add(flow, "toStream", {})
-        flow.kind, flow.closes = STREAM, False
+        flow.kind, flow.closes, flow.history_ms, flow.can_be_read = STREAM, False, None, True
 
     def _to_table(self, flow: _Flow) -> None:
-        self._add(flow, "toTable", self._store(0.4))
+        self._add(flow, "toTable", self._table_store(flow, 0.4))
         flow.kind = TABLE
 
     def _branch(self, flow: _Flow) -> None:
@@ -246,7 +267,7 @@ class _Generator:
 
     def _other(self, kind: str, window: Json | None = None) -> _Flow:
         """A finished flow for a merge or a join: an earlier one, or a new one of that kind and in those windows."""
-        earlier = [flow for flow in self._finished if (flow.kind, flow.window) == (kind, window)]
+        earlier = [flow for flow in self._finished if (flow.kind, flow.window) == (kind, window) and flow.can_be_read]
         other = self.rng.choice(earlier) if earlier and self._chance(0.4) else self._finish(self._new(kind, window))
         other.used = True
         return other
@@ -256,7 +277,7 @@ class _Generator:
             return self._source(kind)
         flow = self._start(STREAM if window else kind)
         self._extend(flow, self.rng.choice([0, 0, 0, 1, 1, 2]))
-        if flow.kind == TABLE and (kind == STREAM or flow.window != window):
+        if flow.kind == TABLE and (kind == STREAM or flow.window != window or not flow.can_be_read):
             self._to_stream(flow)
         if flow.window and flow.window != window:
             self._select_key(flow)
@@ -267,16 +288,17 @@ class _Generator:
         return flow
 
     def _merge(self, flow: _Flow) -> None:
-        names = []
-        for _ in range(self.rng.choice([1, 1, 2])):
-            other = self._other(STREAM)
-            # A flow of its own, since Kafka Streams cannot merge one stream object twice.
-            reader = replace(other, spec={"name": self._name("flow"), "from": other.name}, steps=[])
-            self._convert(reader, flow.type)
-            if not reader.steps:
-                self._peek(reader)
-            names.append(self._finish(reader).name)
+        names = [self._reader_of(self._other(STREAM), flow.type) for _ in range(self.rng.choice([1, 1, 2]))]
         self._add(flow, "merge", names)
+
+    def _reader_of(self, other: _Flow, wanted: Type) -> str:
+        """A flow of its own, since Kafka Streams cannot merge one stream object twice."""
+        other.used = True
+        reader = replace(other, spec={"name": self._name("flow"), "from": other.name}, steps=[])
+        self._convert(reader, wanted)
+        if not reader.steps:
+            self._peek(reader)
+        return self._finish(reader).name
 
     def _group(self, flow: _Flow) -> None:
         how = self.rng.choice(["groupBy", "groupByKey", "implied"])
@@ -297,7 +319,12 @@ class _Generator:
             aggregator = self.rng.choice(catalogue.AGGREGATORS[flow.type])
             functions = {part: aggregator[part] for part in ["init", *parts]} if kind == "aggregate" else {}
             flow.type = SCALAR
-        self._add(flow, kind, self._store(0.6) | functions)
+        # With history, Kafka Streams loses records behind an aggregate's deletion, and a table's late changes.
+        if functions.get("add") == catalogue.DELETING["add"]:
+            store, flow.history_ms = self._store(0.6), None
+        else:
+            store = self._table_store(flow, 0.6, may_drop=flow.kind == STREAM)
+        self._add(flow, kind, store | functions)
         flow.kind = TABLE
 
     def _stream_aggregation_kind(self, flow: _Flow) -> str:
@@ -318,8 +345,31 @@ class _Generator:
         kind = self._stream_aggregation_kind(flow)
         self._group(flow)
         self._add(flow, "window", window)
-        self._aggregation(flow, kind, ["add", "merge"] if "session" in window else ["add"])
         flow.window, flow.closes = window, True
+        self._aggregation(flow, kind, ["add", "merge"] if "session" in window else ["add"])
+
+    def _cogroup_windows(self, flow: _Flow) -> None:
+        window = self._window()
+        self._cogroup(flow, window | {"grace": "50ms"} if self._chance(0.4) else window)
+
+    def _cogroup(self, flow: _Flow, window: Json | None = None) -> None:
+        self._convert(flow, SCALAR)
+        others = [self._reader_of(self._other(STREAM), SCALAR) for _ in range(self.rng.choice([0, 1, 1, 2]))]
+        # Kafka Streams takes windows for versioned if all their inputs come from such tables.
+        if window or not others:
+            others.append(self._reader_of(self._finish(self._source(STREAM)), SCALAR))
+        inputs = [flow.name, *others]
+        self.rng.shuffle(inputs)
+        functions: Json = {"init": catalogue.TRACE["init"]}
+        functions["add"] = {name: catalogue.TRACE[self.rng.choice(["add", "subtract"])] for name in inputs}
+        if window:
+            self._add(flow, "window", window)
+            functions |= {"merge": catalogue.TRACE["merge"]} if "session" in window else {}
+        else:
+            self._group(flow)
+        flow.kind, flow.window, flow.closes = TABLE, window, window is not None
+        flow.can_be_read = window is None
+        self._add(flow, "cogroup", self._table_store(flow, 0.6) | functions)
 
     def _window(self) -> Json:
         size = self.rng.choice([1, 2, 4, 5, 10, 20])
@@ -360,16 +410,31 @@ class _Generator:
         self._join(flow, self._other(STREAM), ["inner", "left", "outer"], options | self._store(0.2))
 
     def _join_stream_to_table(self, flow: _Flow) -> None:
-        self._join(flow, self._other(TABLE, flow.window), ["inner", "left"], {})
+        self._join_with_table(flow, self._other(TABLE, flow.window))
+
+    def _join_as_of(self, flow: _Flow) -> None:
+        table = self._source(TABLE)
+        table.spec[TABLE] |= self._versioned_store(table, self.rng.choice([3, 10, 30, None, None, None]))
+        for _ in range(self.rng.choice([0, 0, 1, 2])):
+            self.rng.choice([self._filter, self._map_values])(table)
+        table.used = True
+        self._join_with_table(flow, self._finish(table))
+
+    def _join_with_table(self, flow: _Flow, table: _Flow) -> None:
+        # With a shorter history, Kafka Streams may forget a version while its record waits.
+        waits = table.history_ms == _LONG_HISTORY_MS and self._chance(0.7)
+        if waits:  # Its buffer throws on a null key.
+            self._add(flow, "filter", catalogue.HAS_KEY)
+        self._join(flow, table, ["inner", "left"], {"grace": self._duration(0, 1, 4, 10, 30)} if waits else {})
 
     def _join_global_table(self, flow: _Flow) -> None:
         self._join(flow, self._other(GLOBAL_TABLE), ["inner", "left"], {"key": self._key(flow)})
 
     def _join_table(self, flow: _Flow) -> None:
         other = self._other(TABLE, flow.window)
-        self._join(flow, other, ["inner", "left", "outer"], self._store(0.3))
+        self._join(flow, other, ["inner", "left", "outer"], self._table_store(flow, 0.3))
         flow.closes = flow.closes and other.closes
 
     def _join_by_foreign_key(self, flow: _Flow) -> None:
-        options = {"foreignKey": self._key(flow)} | self._store(0.3)
+        options = {"foreignKey": self._key(flow)} | self._table_store(flow, 0.3)
         self._join(flow, self._other(TABLE), ["inner", "left"], options)

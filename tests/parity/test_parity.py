@@ -65,6 +65,12 @@ def test_the_generator_reaches_every_window_and_join():
     wanted |= {f"stream: {step}" for step in steps.split()}
     wanted |= {f"table: {step}" for step in ("filter", "mapValues", "toStream", "count", "reduce", "aggregate")}
     wanted |= {"table: suppress timeLimit", "windowed table: suppress untilWindowCloses", "windowed table: groupBy"}
+    wanted |= {"stream: cogroup", *(f"{window} window: cogroup" for window in windows)}
+    joins = [("stream", "versioned table"), ("stream", "versioned table, with grace")]
+    joins += [("versioned table", right) for right in ("table", "foreign key")]
+    joins += [("table", f"versioned {right}") for right in ("table", "foreign key")]
+    wanted |= {f"{left}: {how} join, {right}" for left, right in joins for how in ("inner", "left")}
+    wanted |= {f"versioned table: {step}" for step in ("filter", "mapValues", "toStream", "groupBy")}
     assert wanted - kinds == set()
 
 

@@ -43,7 +43,8 @@ def test_the_default_seeds_reach_every_step_behind_repartitions():
     anywhere = [f"{kind} window" for kind in ("tumbling", "hopping", "sliding", "session", "cumulating", "offset")]
     anywhere += [f"{how} join of streams" for how in ("inner", "left", "outer")]
     anywhere += ["untilWindowCloses", "timeLimit", "dedupe", "toTable", "join of tables", "foreign-key join"]
-    anywhere += ["stateful", "time-out", "sort"]
+    anywhere += ["stateful", "time-out", "sort", "cogroup", "ttl"]
+    anywhere += [f"join with a table that has {what}" for what in ("ttl", "history")]
     behind = [f"join with a table, {side} re-keyed" for side in ("stream", "table", "both sides")]
     behind += ["grouped table", "grouped windows"]
     wanted = {f"{kind}, {count} repartitions" for kind in anywhere for count in (0, 1, 2)}

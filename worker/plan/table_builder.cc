@@ -189,7 +189,9 @@ Table Table::join_by_foreign_key(const Origin& at, const Table& other, JoinType 
   state_->add_keyed_input(respond, {.at = at, .name = name + "-subscription", .partitioner = std::move(partitioner)},
                           right.keying);
   state_->connect(right.node, respond, 1);
-  state_->add_store(respond, join.subscriptions, store, right.keying, buffer_store);
+  StoreOptions of_subscriptions = store;
+  of_subscriptions.lifetime = {};  // That is the result's.
+  state_->add_store(respond, join.subscriptions, of_subscriptions, right.keying, buffer_store);
   state_->read_table(respond, other.id_);
 
   const NodeId resolve = state_->add_child(respond, at, steps::ForeignKeyResolve{join});

@@ -86,6 +86,21 @@ constexpr Manifest kManifests[] = {
     {"rekeyed_timeouts", R"([{name: f, stream: {topic: a}, steps: [{selectKey: value.to}, {stateful: {store: totals,
         init: "0", update: state + value.n, timeout: {after: 6s, emit: "[-state]"}}}, {to: {topic: out}},
         {groupBy: "'all'"}, {window: {tumbling: 10s}}, {count: {}}, {to: {topic: table}}]}])"},
+    {"expiring_table",
+     R"([{name: t, table: {topic: b, store: {name: kept, ttl: 15s}}, steps: [{to: {topic: out-rows}}]},
+        {name: f, stream: {topic: a}, steps: [{join: {with: t, type: left, value: "[left, right]"}}, {to: {topic: out}}]}])",
+     {.deletes = true}},
+    {"expiring_counts", R"([{name: f, stream: {topic: a}, steps: [{groupBy: value.to},
+        {aggregate: {store: {name: kept, ttl: 6s}, fields: {n: {count: {}}, keys: {countDistinct: "value.n % 4"}}}},
+        {toStream: {}}, {filter: "value != null"}, {groupBy: "'all'"},
+        {aggregate: {init: "0", add: acc + value.n * 100 + value.keys}}, {to: {topic: table}}]}])"},
+    {"versions",
+     R"([{name: t, table: {topic: b, store: {name: kept, history: 20s}}}, {name: f, stream: {topic: a}, steps: [
+        {selectKey: value.to}, {join: {with: t, type: left, grace: 5s, value: "[left, right]"}}, {to: {topic: out}}]}])",
+     {.deletes = true, .disorder_ms = 4000}},
+    {"cogroup", R"([{name: s, stream: {topic: b}}, {name: f, stream: {topic: a}, steps: [{groupBy: value.to},
+        {window: {session: 5s}}, {cogroup: {init: "0", add: {f: acc + 1, s: acc + 1000}, merge: left + right}},
+        {to: {topic: table}}, {suppress: {untilWindowCloses: {}}}, {to: {topic: out}}]}])"},
     {"foreign_key", R"([{name: r, table: {topic: b, store: kept}}, {name: l, table: {topic: c}, steps: [
         {join: {with: r, foreignKey: value.to, value: "[left.n, right.n]"}}]}, {name: f, stream: {topic: a}, steps: [
         {join: {with: l, type: left, value: "[left.n, right]"}}, {to: {topic: out}}]}])"},

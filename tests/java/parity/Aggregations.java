@@ -37,7 +37,7 @@ import parity.Catalogue.Expression;
 /** Grouping, windows, aggregation and suppression. */
 final class Aggregations {
   /** A stream between its window step and its aggregation. */
-  private record InWindows(Object dsl, Serde<Object> windowedKeys, JsonNode window) {}
+  record InWindows(KGroupedStream<Object, Object> grouped, Object definition, Serde<Object> keys, JsonNode window) {}
 
   private Aggregations() {}
 
@@ -62,22 +62,22 @@ final class Aggregations {
     if (window.has("session")) {
       SessionWindows sessions = SessionWindows.ofInactivityGapAndGrace(duration(window.get("session")), grace);
       Serde<Object> keys = untyped(WindowedSerdes.sessionWindowedSerdeFrom(String.class));
-      return flow.then(new InWindows(grouped.windowedBy(sessions), keys, window));
+      return flow.then(new InWindows(grouped, sessions, keys, window));
     }
     JsonNode hopping = window.path("hopping");
     Duration size = duration(window.has("hopping") ? hopping.get("size")
         : window.get(window.has("sliding") ? "sliding" : "tumbling"));
     Duration advance = window.has("hopping") ? duration(hopping.get("advance")) : size;
-    Object windowed = window.has("sliding") ? grouped.windowedBy(SlidingWindows.ofTimeDifferenceAndGrace(size, grace))
-        : grouped.windowedBy(TimeWindows.ofSizeAndGrace(size, grace).advanceBy(advance));
+    Object definition = window.has("sliding") ? SlidingWindows.ofTimeDifferenceAndGrace(size, grace)
+        : TimeWindows.ofSizeAndGrace(size, grace).advanceBy(advance);
     Serde<Object> keys = untyped(WindowedSerdes.timeWindowedSerdeFrom(String.class, size.toMillis()));
-    return flow.then(new InWindows(windowed, keys, window));
+    return flow.then(new InWindows(grouped, definition, keys, window));
   }
 
   static Flow aggregate(Flow input, String kind, JsonNode step) {
     Flow flow = groupByKey(input);
     Flow result = flow.dsl() instanceof InWindows windows
-        ? new Flow(ofWindows(flow, windows, kind, step), windows.windowedKeys())
+        ? new Flow(ofWindows(flow, windows, kind, step), windows.keys())
         : flow.then(flow.dsl() instanceof KGroupedTable ? ofTable(flow, kind, step) : ofStream(flow, kind, step));
     return step.has("trueOldValues") ? result.then(TrueOldValues.asLastSent(result.table())) : result;
   }
@@ -116,17 +116,17 @@ final class Aggregations {
   }
 
   private static Object ofWindows(Flow flow, InWindows windows, String kind, JsonNode step) {
-    Materialized<Object, Object, StateStore> store = flow.store(step, kind.equals("count") ? LONG : JSON);
-    if (windows.window().has("retention")) store.withRetention(duration(windows.window().get("retention")));
-    if (windows.dsl() instanceof SessionWindowedKStream) {
-      SessionWindowedKStream<Object, Object> sessions = untyped(windows.dsl());
+    Materialized<Object, Object, StateStore> store = windowStore(flow, windows, step, kind.equals("count") ? LONG : JSON);
+    if (windows.definition() instanceof SessionWindows gap) {
+      SessionWindowedKStream<Object, Object> sessions = windows.grouped().windowedBy(gap);
       return switch (kind) {
         case "count" -> sessions.count(counts(inWindows(store)));
         case "reduce" -> sessions.reduce(reducer(step.get("add")), inWindows(store));
         default -> sessions.aggregate(initializer(step), adder(step), merger(step), inWindows(store));
       };
     }
-    TimeWindowedKStream<Object, Object> timed = untyped(windows.dsl());
+    TimeWindowedKStream<Object, Object> timed = windows.definition() instanceof SlidingWindows sliding
+        ? windows.grouped().windowedBy(sliding) : windows.grouped().windowedBy((TimeWindows) windows.definition());
     return switch (kind) {
       case "count" -> timed.count(counts(inWindows(store)));
       case "reduce" -> timed.reduce(reducer(step.get("add")), inWindows(store));
@@ -134,11 +134,17 @@ final class Aggregations {
     };
   }
 
+  static Materialized<Object, Object, StateStore> windowStore(
+      Flow flow, InWindows windows, JsonNode step, Serde<Object> values) {
+    Materialized<Object, Object, StateStore> store = flow.store(step, values);
+    return windows.window().has("retention") ? store.withRetention(duration(windows.window().get("retention"))) : store;
+  }
+
   private static <S extends StateStore> Materialized<Object, Long, S> counts(Materialized<Object, Object, S> store) {
     return untyped(store);
   }
 
-  private static <S extends StateStore> Materialized<Object, Object, S> inWindows(Materialized<?, ?, ?> store) {
+  static <S extends StateStore> Materialized<Object, Object, S> inWindows(Materialized<?, ?, ?> store) {
     return untyped(store);
   }
 
@@ -147,12 +153,12 @@ final class Aggregations {
     return (acc, value) -> function.apply(new Scope(null, value).acc(acc));
   }
 
-  private static Aggregator<Object, Object, Object> aggregator(JsonNode text) {
+  static Aggregator<Object, Object, Object> aggregator(JsonNode text) {
     Expression function = find(text);
     return (key, value, acc) -> function.apply(new Scope(key, value).acc(acc));
   }
 
-  private static Initializer<Object> initializer(JsonNode step) {
+  static Initializer<Object> initializer(JsonNode step) {
     if (step.has("fields")) return () -> null;
     Expression function = find(step.get("init"));
     return () -> function.apply(new Scope(null, null));
@@ -168,7 +174,7 @@ final class Aggregations {
     };
   }
 
-  private static Merger<Object, Object> merger(JsonNode step) {
+  static Merger<Object, Object> merger(JsonNode step) {
     if (step.has("fields")) {
       return (key, left, right) -> combine(step, (Map<?, ?>) left, (Map<?, ?>) right);
     }

@@ -59,6 +59,7 @@ final class Catalogue {
   private static void addPredicates() {
     add("key != 'b'", s -> !"b".equals(s.key));
     add("value != null", s -> s.value != null);
+    add("key != null", s -> s.key != null);
     add("window.start % 3 != 1", s -> s.window.start() % 3 != 1);
     add("string(value) != '0'", s -> !text(s.value).equals("0"));
     add("string(value).contains('1')", s -> text(s.value).contains("1"));

@@ -7,6 +7,7 @@ import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.processor.StateStore;
+import org.apache.kafka.streams.state.Stores;
 
 /** The result of a step: one of the DSL's objects, and the serde of its keys, which are String or Windowed. */
 record Flow(Object dsl, Serde<Object> keys) {
@@ -34,7 +35,12 @@ record Flow(Object dsl, Serde<Object> keys) {
   <S extends StateStore> Materialized<Object, Object, S> store(JsonNode step, Serde<Object> values) {
     JsonNode store = step.get("store");
     if (store == null) return Materialized.with(keys, values);
-    return Materialized.<Object, Object, S>as((store.isObject() ? store.get("name") : store).asText())
+    String name = (store.isObject() ? store.get("name") : store).asText();
+    Materialized<Object, Object, S> named = store.has("history")
+        ? Formats.untyped(
+            Materialized.as(Stores.persistentVersionedKeyValueStore(name, Formats.duration(store.get("history")))))
+        : Materialized.as(name);
+    return named
         .withKeySerde(keys)
         .withValueSerde(store.has("value") ? Formats.named(store.get("value")) : values);
   }

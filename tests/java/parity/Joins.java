@@ -72,6 +72,7 @@ final class Joins {
 
   private KStream<Object, Object> withTable() {
     Joined<Object, Object, Object> serdes = Joined.with(left.keys(), JSON, JSON);
+    if (step.has("grace")) serdes = serdes.withGracePeriod(duration(step.get("grace")));
     return type.equals("inner") ? left.stream().join(right.table(), withKey, serdes)
         : left.stream().leftJoin(right.table(), withKey, serdes);
   }

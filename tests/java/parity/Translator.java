@@ -45,7 +45,7 @@ final class Translator {
 
   private Flow flow(String name) {
     JsonNode flow = unbuilt.remove(name);
-    if (flow != null) built.put(name, steps(start(flow), flow.path("steps")));
+    if (flow != null) built.put(name, steps(start(flow), flow));
     if (!built.containsKey(name)) throw new IllegalArgumentException("no flow is named " + name);
     return built.get(name);
   }
@@ -69,11 +69,13 @@ final class Translator {
         : builder.globalTable(topics.get(0), consumed));
   }
 
-  private Flow steps(Flow start, JsonNode steps) {
+  /** {@code owner} is a flow or a branch. */
+  private Flow steps(Flow start, JsonNode owner) {
     Flow flow = start;
-    for (JsonNode step : steps) {
+    for (JsonNode step : owner.path("steps")) {
       String kind = step.propertyStream().map(Map.Entry::getKey).filter(key -> !key.equals("name")).findFirst().get();
-      flow = step(flow, kind, step.get(kind));
+      flow = kind.equals("cogroup") ? Cogroups.cogroup(flow, owner.get("name").asText(), step.get(kind), this::flow)
+          : step(flow, kind, step.get(kind));
     }
     return flow;
   }
@@ -113,7 +115,7 @@ final class Translator {
     }).split();
     for (JsonNode branch : branches) {
       Branched<Object, Object> arm = Branched.withConsumer(
-          stream -> built.put(branch.get("name").asText(), steps(flow.then(stream), branch.path("steps"))));
+          stream -> built.put(branch.get("name").asText(), steps(flow.then(stream), branch)));
       if (branch.has("when")) {
         Expression when = find(branch.get("when"));
         split.branch((key, value) -> (Boolean) when.apply(new Scope(key, value)), arm);

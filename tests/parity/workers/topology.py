@@ -23,6 +23,9 @@ _KEY_GROUP = "key.substring(0, 2)"
 _FROM_COUNT = f"{{'id': value, 'num': value, 'g': key, 'h': {_KEY_GROUP}}}"
 _FROM_SUMS = f"{{'id': value.id, 'num': value.num, 'g': key, 'h': {_KEY_GROUP}}}"
 _SUMS: Json = {"id": {"sum": "value.id"}, "num": {"count": {}}}
+_NO_SUMS = "{'id': 0, 'num': 0}"
+_ADDED = "{{'id': acc.id + {} * value.id, 'num': acc.num + 1}}"
+_MERGED = "{'id': left.id + right.id, 'num': left.num + right.num}"
 _REDUCED = (
     "{'id': acc.id + value.id, 'num': acc.num + value.num,"
     " 'g': acc.g < value.g ? acc.g : value.g, 'h': acc.h < value.h ? value.h : acc.h}"
@@ -112,10 +115,14 @@ class _Generator:
             self._join_streams: 3 * (not flow.resized and self._stream_joins < 2),
             self._join_with_table: 3 * (not flow.resized),
             self._dedupe: 2 * flow.ordered,
-            self._stateful: 2 * flow.ordered,
-            self._sort_and_fold: 2.5 * self._may_sort(flow),
+            self._stateful: 3.5 * flow.ordered,
+            self._sort_and_fold: 3.5 * self._may_sort(flow),
             self._merge: 0.7 * (not flow.resized and flow.earliest_ms > -_HELD_MS),
             self._to_table: 2,
+            self._cogroup: 1.5 * (not flow.resized and flow.earliest_ms > -_HELD_MS),
+            self._join_as_of: 1.2 * (not flow.resized),
+            self._expiring_table: 1.5 * self._keeps_input_time(flow),
+            self._join_with_expiring_table: 1.5 * (self._keeps_input_time(flow) and not flow.resized),
         }
 
     def _table_moves(self, flow: _Flow) -> dict[Callable[[_Flow], object], float]:
@@ -334,6 +341,69 @@ class _Generator:
         self._combine(flow, other)
         flow.ordered = ordered
         self._pick({self._window: 3, self._dedupe: 2 * ordered})(flow)
+
+    def _cogroup(self, flow: _Flow) -> None:
+        other = self._source(is_table=False)
+        for side in (flow, other):
+            self._prepare(side)
+            self._repartition(side)
+        self._combine(flow, other)
+        add = {flow.spec["name"]: _ADDED.format(1), self._finish(other): _ADDED.format(1000)}
+        kind, size = self._add_window(flow) if self._chance(0.7) else ("", 0)
+        self._add(flow, "cogroup", {"init": _NO_SUMS, "add": add} | ({"merge": _MERGED} if kind == "session" else {}))
+        self._note("cogroup", flow)
+        flow.is_table, flow.is_windowed = True, bool(kind)
+        if kind and self._chance(0.7):
+            self._suppress_until_closed(flow, kind, size)
+        self._add(flow, "mapValues", _FROM_SUMS)
+
+    def _keeps_input_time(self, flow: _Flow) -> bool:
+        is_shifted = any("map" in step or "stateful" in step for step in flow.steps) or "from" in flow.spec
+        return flow.ordered and flow.punctual and not (is_shifted or flow.earliest_ms or flow.latest_ms)
+
+    def _rekey_at_times(self, flow: _Flow) -> None:
+        if flow.repartitions < self._most_repartitions and self._chance(0.75):
+            self._rekey(flow)
+            self._repartition(flow)
+
+    def _expiring_table(self, flow: _Flow) -> None:
+        self._rekey_at_times(flow)
+        store = {"store": {"ttl": f"{self._units(3, 10, 30)}ms"}}
+        kind = self._rng.choice(["toTable", "reduce"])
+        self._add(flow, kind, store | ({"add": _REDUCED} if kind == "reduce" else {}))
+        self._note("ttl", flow)
+        # Across a repartition, `millrace run` sends a tombstone only with this sub-topology's next record.
+        flow.is_table, flow.punctual = True, False
+
+    def _join_with_expiring_table(self, flow: _Flow) -> None:
+        self._rekey_at_times(flow)
+        self._join_with_stored(flow, {"ttl": f"{self._units(3, 10, 30)}ms"}, "ttl")
+
+    def _join_as_of(self, flow: _Flow) -> None:
+        self._prepare(flow)
+        self._repartition(flow)
+        # A record that is ahead of its input has no version yet, unless it has its place among them.
+        is_static = flow.latest_ms > 0 and not flow.punctual
+        waits = flow.punctual and not flow.disorder_ms and self._chance(0.5)
+        grace = {"grace": f"{self._units(1, 5, 10)}ms"} if waits else {}
+        if waits and flow.latest_ms > 0:
+            is_static = True
+        history = 2 * _HELD_MS if waits else -flow.earliest_ms + self._units(1, 20)
+        self._join_with_stored(flow, {"history": f"{max(history, 0)}ms"}, "history", grace, is_static=is_static)
+        if waits:
+            self._hold(flow, 0)
+
+    def _join_with_stored(
+        self, flow: _Flow, store: Json, kind: str, options: Json | None = None, *, is_static: bool = False
+    ) -> None:
+        table = self._source(is_table=True)
+        table.spec["table"]["store"] = store
+        self._result.topics[-1].is_looked_up = True
+        self._result.topics[-1].is_static = is_static
+        how = self._rng.choice(["inner", "left"])
+        self._join(flow, table, how, options)
+        flow.has_closing &= how == "left"
+        self._note(f"join with a table that has {kind}", flow)
 
     def _fork(self, flow: _Flow) -> _Flow:
         """Ends the flow here, and gives it and a second one its records."""

@@ -188,7 +188,7 @@ TEST_F(GroupedRows, LeaveTheirGroupJustIfTheyHaveJoinedIt) {
   EXPECT_THAT(joined, AllOf(testing::Gt(0), testing::Lt(80)));
 }
 
-constexpr Windows kHopping{.size = 30, .advance = 10, .grace = 5};
+const Windows kHopping{.size = 30, .advance = 10, .grace = 5};
 
 Stream final_counts(Builder& builder, const Windows& windows) {
   return windowed_count(builder, windows).suppress_until_window_closes(at("suppress")).to_stream(at("toStream"));

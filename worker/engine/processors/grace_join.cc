@@ -36,7 +36,7 @@ class GraceJoin final : public Processor, public DueWork {
         store_(context, grace.buffer),
         waiting_(store_, kWaiting),
         slice_size_(std::max<std::size_t>(1, context.slice_size())),
-        target_(std::max(times_.observed, times_.latest)) {
+        target_(times_.waiting) {
     if (first_time() <= target_ - grace_) context.request_resume();
   }
 
@@ -119,7 +119,7 @@ class GraceJoin final : public Processor, public DueWork {
   EntryStore store_;
   TimeQueue waiting_;
   std::size_t slice_size_;
-  Millis target_;  // What `observed` is on its way to.
+  Millis& target_;  // What `observed` is on its way to. It is saved, so that a new owner ends the work.
   bool holds_records_ = true;
 };
 

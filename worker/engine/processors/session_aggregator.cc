@@ -52,7 +52,6 @@ class SessionAggregator final : public Aggregator {
 
     Update& update = stage(key, merged, merged.end);
     std::swap(update.entry, total_);
-    update.reported_old = Value();
     if (is_latest) latest_[key] = merged;
     return true;
   }

@@ -1,0 +1,301 @@
+// What only the engine's own interface shows of `ttl` and `history`: slices, promises, changed stores and changelogs.
+#include "worker/plan/lifetime.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "worker/engine/engine.h"
+#include "worker/engine/payload.h"
+#include "worker/plan/builder.h"
+#include "worker/plan/graph.h"
+#include "worker/state/buffer/store_reader.h"
+
+namespace millrace::topology {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+constexpr std::size_t kSlice = 10;
+constexpr Millis kNow = 1'800'000'000'000;
+
+// The table's changes cross a repartition to a step that depends on time, and the stream `in` looks its rows up.
+std::shared_ptr<const Graph> table_app(Lifetime lifetime, std::optional<Millis> idle_advance = {}) {
+  Builder builder;
+  const Table table = builder.table({"rows", "table"}, {{"rows"}}, {.name = "rows", .lifetime = lifetime});
+  table.to_stream({"rows", "toStream"})
+      .repartition({"rows", "repartition"}, std::nullopt)
+      .dedupe({"rows", "dedupe"}, [](const Record& record) { return record.value; }, 0, {});
+  builder.stream({"in", "stream"}, {{"in"}})
+      .join({"in", "join"}, table, JoinType::kLeft, [](const Record&, const Value&, const Value& row) { return row; })
+      .to({"in", "to"}, {"out"});
+  return builder.build({.application_id = "app", .idle_advance = idle_advance});
+}
+
+std::shared_ptr<const Graph> distinct_app() {
+  Builder builder;
+  const Field distinct{
+      .name = "d", .kind = FieldKind::kCountDistinct, .value = [](const Record& of) { return of.value; }};
+  builder.stream({"rows", "stream"}, {{"rows"}})
+      .group_by_key({"rows", "groupByKey"})
+      .aggregate({"rows", "aggregate"}, Fields{distinct}, {.name = "rows", .lifetime = {.ttl = 1000}});
+  return builder.build({"app"});
+}
+
+// The first task of an app. Each new engine has only its progress and its changelogs, which are compacted.
+class LifetimeTask : public testing::Test, public Output, public state::ChangelogWriter {
+ protected:
+  struct Change {
+    std::string key;
+    Millis timestamp = 0;
+    Millis order_time = 0;
+  };
+
+  void start(std::shared_ptr<const Graph> graph) {
+    std::string progress;
+    if (engine) {
+      commit();
+      progress = encode_progress(engine->progress());
+      engine.reset();
+    }
+    graph_ = std::move(graph);
+    task_ = &*std::ranges::find_if(graph_->for_workers().tasks,
+                                   [](const TaskWiring& task) { return !task.subtopology.inputs.front().repartition; });
+    const std::vector<state::StoreDefinition>& stores = task_->subtopology.stores;
+    state_ = state::TaskState::in_memory(stores);
+    for (std::size_t store = 0; store < stores.size(); ++store) {
+      std::vector<state::ChangelogRecord> records;
+      for (const auto& [key, entry] : changelogs[stores[store].name])
+        records.push_back({key, entry.first, entry.second});
+      state_->restore(store, records, {.offset = 1});
+    }
+    plan_.emplace(lower(graph_->for_workers()));
+    const TaskSetup setup{
+        .state = state_.get(), .output = this, .progress = progress, .wall_clock = kNow, .watermarks = true};
+    engine = std::make_unique<Engine>(*plan_, *task_, setup, kSlice);
+  }
+  void restart() { start(graph_); }
+
+  void commit() {
+    engine->flush();
+    state_->write_changelogs(*this);
+    state_->apply({});
+  }
+
+  // Returns how many slices it took.
+  int settle() {
+    int slices = 0;
+    for (; engine->busy(); ++slices) engine->resume();
+    return slices;
+  }
+
+  bool offer(const std::string& topic, const std::string& key, NullableBytes value, Millis timestamp) {
+    const std::vector<InputTopic>& inputs = task_->subtopology.inputs;
+    const auto input = static_cast<std::size_t>(std::ranges::find(inputs, topic, &InputTopic::topic) - inputs.begin());
+    const InputRecord record{key, value, timestamp};
+    if (!engine->ready_for(input, record)) return false;
+    engine->process(input, record);
+    return true;
+  }
+  void pipe(const std::string& topic, const std::string& key, NullableBytes value, Millis timestamp) {
+    do {
+      settle();
+    } while (!offer(topic, key, value, timestamp));
+    settle();
+  }
+  void fill(int keys) {
+    for (int key = 0; key < keys; ++key) pipe("rows", std::to_string(key), "1", key);
+    changes.clear();
+  }
+  std::string look_up(const std::string& key, Millis timestamp) {
+    pipe("in", key, "0", timestamp);
+    return joined.back();
+  }
+
+  void expect_tombstones(int keys, Millis ttl) const {
+    ASSERT_EQ(std::ssize(changes), keys);
+    for (int key = 0; key < keys; ++key) {
+      const Change& change = changes[static_cast<std::size_t>(key)];
+      EXPECT_EQ(change.key, std::to_string(key));
+      EXPECT_EQ(change.timestamp, key + ttl);
+      EXPECT_EQ(change.order_time, key + ttl);
+    }
+  }
+
+  std::vector<Change> changes;
+  std::vector<std::string> joined;
+  std::map<std::string, std::map<std::string, std::pair<std::string, Millis>>> changelogs;
+
+ private:
+  void send(std::size_t output, const OutputRecord& record) override {
+    if (task_->subtopology.outputs[output] == "out") {
+      joined.emplace_back(record.value.value_or("none"));
+      return;
+    }
+    const Millis order_time = order_time_in(*record.value).value_or(record.timestamp);
+    changes.push_back({std::string(*record.key), record.timestamp, order_time});
+  }
+  [[nodiscard]] int partitions(std::size_t /*output*/) const override { return 1; }
+  void write(std::size_t store, const state::ChangelogRecord& record) override {
+    auto& changelog = changelogs[task_->subtopology.stores[store].name];
+    if (record.value) {
+      changelog[std::string(record.key)] = {std::string(*record.value), record.timestamp};
+    } else {
+      changelog.erase(std::string(record.key));
+    }
+  }
+
+  std::shared_ptr<const Graph> graph_;
+  const TaskWiring* task_ = nullptr;
+  std::optional<LoweredPlan> plan_;
+  std::unique_ptr<state::TaskState> state_;
+
+ protected:
+  std::unique_ptr<Engine> engine;  // It goes first.
+};
+
+TEST_F(LifetimeTask, RowsExpireInSlicesBeforeTheRecordThatMakesThemDue) {
+  start(table_app({.ttl = 1000}));
+  fill(95);
+  for (std::size_t before = 0; !offer("in", "94", "0", 5000); before = changes.size()) {
+    EXPECT_LE(changes.size() - before, kSlice);
+    EXPECT_TRUE(engine->busy());
+    EXPECT_THAT(joined, IsEmpty());
+    restart();
+    settle();
+    EXPECT_LE(engine->progress().promises.begin()->second, changes.back().order_time);
+  }
+  expect_tombstones(95, 1000);
+  EXPECT_THAT(joined, ElementsAre("none"));
+  EXPECT_EQ(engine->progress().promises.begin()->second, 5000);
+  commit();
+  EXPECT_THAT(changelogs["rows"], IsEmpty());
+  EXPECT_THAT(changelogs[expiry_store_of("rows")], IsEmpty());
+}
+
+TEST_F(LifetimeTask, RowsExpireByAnIdleClock) {
+  start(table_app({.ttl = 1000}, 100));
+  fill(25);
+  EXPECT_TRUE(engine->has_pending_timer());
+  engine->tick(kNow, kNow);
+  engine->tick(kNow + 5000, kNow + 5000);
+  EXPECT_GE(settle(), 3);
+  expect_tombstones(25, 1000);
+  EXPECT_FALSE(engine->has_pending_timer());
+}
+
+TEST_F(LifetimeTask, ABusyRowHasOneEntryInTheIndex) {
+  start(table_app({.ttl = 10}));
+  for (Millis time = 0; time < 100; ++time) pipe("rows", "a", "1", time);
+  commit();
+  EXPECT_EQ(changelogs[expiry_store_of("rows")].size(), 1U);
+  EXPECT_EQ(changes.size(), 100U);
+}
+
+TEST_F(LifetimeTask, ATtlTakesInTheRowsThatItsStoreHas) {
+  start(table_app({}));
+  fill(95);
+  start(table_app({.ttl = 1000}));
+  engine->resume();
+  restart();
+  EXPECT_GE(settle(), 10);
+  restart();
+  EXPECT_FALSE(engine->busy());
+  EXPECT_EQ(look_up("94", 999), "1");
+  EXPECT_EQ(look_up("94", 5000), "none");
+  expect_tombstones(95, 1000);
+}
+
+TEST_F(LifetimeTask, ATtlThatComesBackFindsTheRowsOfTheTimeBetween) {
+  start(table_app({.ttl = 1000}));
+  fill(3);
+  start(table_app({}));
+  fill(20);
+  start(table_app({.ttl = 500}));
+  look_up("0", 5000);
+  expect_tombstones(20, 500);
+}
+
+TEST_F(LifetimeTask, AChangedTtlHoldsForEveryRow) {
+  start(table_app({.ttl = 100}));
+  fill(20);
+  start(table_app({.ttl = 1000}));
+  EXPECT_EQ(look_up("0", 999), "1");
+  look_up("0", 5000);
+  expect_tombstones(20, 1000);
+}
+
+TEST_F(LifetimeTask, AnAggregatesValuesGoWithItInSlices) {
+  start(distinct_app());
+  for (int value = 0; value < 95; ++value) pipe("rows", "a", std::to_string(value), 1);
+  commit();
+  const std::size_t before = changelogs["rows-values"].size();
+  ASSERT_GE(before, 95U);
+  int slices = 0;
+  for (; !offer("rows", "b", "0", 5000); ++slices) {
+    restart();
+    settle();
+  }
+  commit();
+  EXPECT_EQ(changelogs["rows"].size(), 1U);
+  EXPECT_LE(changelogs["rows-values"].size(), before - 94);
+  EXPECT_GE(slices, 1);
+}
+
+TEST_F(LifetimeTask, VersionsOutliveCompactionAndThenGo) {
+  start(table_app({.history = 100}));
+  for (const Millis time : {10, 50, 30, 20}) pipe("rows", "a", std::to_string(time), time);
+  pipe("rows", "a", std::nullopt, 40);
+  pipe("rows", "gone", "1", 10);
+  pipe("rows", "gone", std::nullopt, 20);
+  restart();
+  std::vector<std::string> found;
+  for (const Millis time : {5, 15, 25, 35, 45, 55}) found.push_back(look_up("a", time));
+  EXPECT_THAT(found, ElementsAre("none", "10", "20", "30", "none", "50"));
+  EXPECT_EQ(look_up("gone", 19), "1");
+
+  pipe("rows", "b", "1", 135);
+  restart();
+  EXPECT_EQ(look_up("a", 34), "none");
+  EXPECT_EQ(look_up("a", 35), "30");
+  pipe("rows", "gone", "2", 34);
+  EXPECT_EQ(look_up("gone", 200), "none");
+
+  pipe("rows", "b", "2", 135);
+  pipe("rows", "c", "1", 1000);
+  restart();
+  EXPECT_EQ(look_up("a", 60), "50");
+  EXPECT_EQ(changelogs[history_store_of("rows")].size(), 1U) << "only the table's time";
+}
+
+TEST_F(LifetimeTask, OldVersionsGoInSlicesAlsoAfterARestart) {
+  start(table_app({.history = 1000}));
+  for (Millis time = 0; time < 95; ++time) pipe("rows", "a", "1", time);
+  offer("rows", "b", "1", 5000);
+  restart();
+  EXPECT_GE(settle(), 8);
+  commit();
+  EXPECT_EQ(changelogs[history_store_of("rows")].size(), 1U);
+}
+
+TEST_F(LifetimeTask, AHistoryStartsWithTheRowsThatItsStoreHas) {
+  start(table_app({}));
+  pipe("rows", "a", "1", 10);
+  start(table_app({.history = 100}));
+  pipe("rows", "a", "2", 20);
+  EXPECT_EQ(look_up("a", 15), "1");
+  start(table_app({}));
+  EXPECT_EQ(look_up("a", 15), "2");
+}
+
+}  // namespace
+}  // namespace millrace::topology
