@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from tests.harness.feeder import Feeder
 from tests.harness.kafka import Row, final_table
-from tests.integration.registries import define
+from tests.integration.registries import define, framed
 
 HOUR = 3_600_000
 START = 1_700_000_000_000
@@ -289,3 +289,19 @@ def test_a_pattern_reads_as_many_topics_as_the_limit_and_says_so_beyond_it(app):
     wait_for_values(app, [app.topic(name) for name in names])
     app.create_topics(1, "in-more")
     app.wait_for("the worker to say why", lambda: worker.problem().startswith("TooManyTopics"))
+
+
+@pytest.mark.soak
+def test_avro_keys_of_matching_topics_meet_whatever_their_subjects(app, registry):
+    app.create_topics(2, "in-a", "out")
+    app.create_topics(3, "in-b")
+    schema = {"type": "record", "name": "Key", "fields": [{"name": "id", "type": "long"}]}
+    for name, doc in (("in-a", "one"), ("in-b", "another")):
+        schema_id = registry.register(f"{app.topic(name)}-key", schema | {"doc": doc})
+        app.produce(name, [(framed(schema_id, b"\x02"), 0)])
+    source = {"topicPattern": f"{re.escape(app.id)}[.]in-.*", "key": "avro", "keySchema": schema}
+    steps = [{"count": {}}, {"to": {"topic": "$out", "key": "json"}}]
+    define(app, registry, [{"name": "f", "stream": source, "steps": steps}])
+    app.start()
+    app.wait_until_drained("in-a", "in-b")
+    assert final_table(app.read("out")) == {'{"id":1}': 2}
