@@ -17,7 +17,6 @@
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
 #include "worker/runtime/restore/saved_stores.h"
-#include "worker/runtime/topics/input_starts.h"
 #include "worker/runtime/topics/matching_topics.h"
 #include "worker/runtime/topics/required_topics.h"
 
@@ -27,8 +26,7 @@ namespace {
 using assignment::AppRecord;
 using assignment::ControlRecord;
 
-kafka::Offsets starting_offsets(kafka::Admin& admin, const topology::Layout& layout, const FirstReads& first,
-                                const ResetOrder& order) {
+kafka::Offsets starting_offsets(kafka::Admin& admin, const topology::Layout& layout, const ResetOrder& order) {
   std::set<std::string> inputs;
   for (const topology::Subtopology& part : layout.subtopologies) {
     for (const topology::InputTopic& input : part.inputs) {
@@ -45,9 +43,8 @@ kafka::Offsets starting_offsets(kafka::Admin& admin, const topology::Layout& lay
     auto& partitions = order.from_ms && !order.table_topics.contains(topic) ? from_time : from_start;
     for (int index = 0; index < found.at(topic).partitions; ++index) partitions.insert({topic, index});
   }
-  kafka::Offsets offsets = order.from_ms ? admin.offsets_at(from_time, *order.from_ms)
-                                         : start_offsets(admin, start_times(layout, first, found, wall_clock_ms()));
-  offsets.merge(admin.list_offsets(from_start, kafka::Boundary::kStart));
+  kafka::Offsets offsets = admin.list_offsets(from_start, kafka::Boundary::kStart);
+  if (order.from_ms) offsets.merge(admin.offsets_at(from_time, *order.from_ms));
   return offsets;
 }
 
@@ -120,11 +117,9 @@ ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& opti
     return !order.id.empty() && record.last_reset == order.id && record.unfinished.empty();
   };
   return patiently(options, [&]() -> ResetOutcome {
-    const AppRecord before = read_app_record(admin, options);
-    if (is_done(before)) return {.done_before = true};
+    if (is_done(read_app_record(admin, options))) return {.done_before = true};
     await_no_workers(admin, options, wait_until);
-    const FirstReads first = first_reads(admin, layout, before.first_reads, wall_clock_ms());
-    ResetOutcome outcome{.offsets = starting_offsets(admin, layout, first, order)};
+    ResetOutcome outcome{.offsets = starting_offsets(admin, layout, order)};
     ControlEditor editor(admin, options);
     if (is_done(*editor.state().app)) return {.done_before = true};
     require_unclaimed(admin, version, *editor.state().app, options);
@@ -139,7 +134,6 @@ ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& opti
     record.description = {};
     record.canonical_stores.clear();
     record.seeds.clear();
-    record.first_reads = first;
     record.generation = new_generation();
     record.unfinished.clear();
     if (!order.id.empty()) record.last_reset = order.id;

@@ -15,7 +15,7 @@
 namespace millrace::runtime {
 
 struct ResetOrder {
-  std::optional<Millis> from_ms;       // By default, from the time in `startFrom`, or the start of each input.
+  std::optional<Millis> from_ms;       // By default, from the start of each input.
   std::set<std::string> table_topics;  // Always read from the start: a later one would leave rows out.
   std::string id;                      // If the last finished reset had it, nothing is done.
   Millis wait_ms = 0;                  // For workers to leave the group.

@@ -101,6 +101,13 @@ constexpr Manifest kManifests[] = {
     {"cogroup", R"([{name: s, stream: {topic: b}}, {name: f, stream: {topic: a}, steps: [{groupBy: value.to},
         {window: {session: 5s}}, {cogroup: {init: "0", add: {f: acc + 1, s: acc + 1000}, merge: left + right}},
         {to: {topic: table}}, {suppress: {untilWindowCloses: {}}}, {to: {topic: out}}]}])"},
+    // The last flow only has the routed topics made.
+    {"routed", R"([{name: f, stream: {topicPattern: "[ab]"}, steps: [{selectKey: value.to}, {repartition: {}},
+        {setHeaders: {from: topic}}, {set: {from: headers.from}}, {removeHeaders: [from]}, {remove: [to]},
+        {to: {topicFrom: topic, topicPrefix: out-}}]},
+        {name: g, from: f, steps: [{filter: "false"}, {to: {topic: out-a}}, {to: {topic: out-b}}]}])"},
+    {"pattern_windows", R"([{name: f, stream: {topicPattern: "[ab]"}, steps: [{window: {tumbling: 10s}}, {count: {}},
+        {suppress: {untilWindowCloses: {}}}, {to: {topic: out}}]}])"},
     {"foreign_key", R"([{name: r, table: {topic: b, store: kept}}, {name: l, table: {topic: c}, steps: [
         {join: {with: r, foreignKey: value.to, value: "[left.n, right.n]"}}]}, {name: f, stream: {topic: a}, steps: [
         {join: {with: l, type: left, value: "[left.n, right]"}}, {to: {topic: out}}]}])"},
@@ -119,8 +126,9 @@ const std::vector<App>& apps() {
   static const std::vector<App> all = [] {
     std::vector<App> compiled;
     for (const auto& [name, flows, input] : kManifests) {
-      const auto graph = fakes::compile_flows(flows);
-      compiled.push_back({name, input, graph, topology::executable(graph)});
+      const auto written = fakes::compile_flows(flows);
+      const auto graph = written->reading({{"/[ab]/", {"a", "b"}}});
+      compiled.push_back({name, input, written, graph, topology::executable(graph)});
     }
     return compiled;
   }();
@@ -194,7 +202,7 @@ Expected run_offline(const App& app, std::vector<InputEvent> input) {
   std::ranges::sort(input, {}, &InputEvent::timestamp);
   OutputCollector collector;
   topology::Driver driver(
-      app.graph, {.wall_clock = fakes::VirtualTime::kWallClockAtStart}, [&](const topology::DriverOutput& output) {
+      app.written, {.wall_clock = fakes::VirtualTime::kWallClockAtStart}, [&](const topology::DriverOutput& output) {
         const std::string window = output.window ? fmt::format("{},{},", output.window->start, output.window->end) : "";
         collector.add(output.topic, output.key, window, output.value, output.timestamp);
       });

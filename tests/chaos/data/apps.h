@@ -27,7 +27,8 @@ struct InputTraits {
 struct App {
   std::string name;
   InputTraits input;
-  std::shared_ptr<const topology::Graph> graph;
+  std::shared_ptr<const topology::Graph> written;
+  std::shared_ptr<const topology::Graph> graph;  // With the topics that its pattern matches.
   std::shared_ptr<const topology::Topology> topology;
 };
 

@@ -4,6 +4,7 @@ Each flow carries what is known of its records' order, and a step is added only 
 value is a map of `id`, `num` and two keys, `g` and `h`, so any step can follow any other.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -19,6 +20,7 @@ _JOINED = (
     " 'g': left == null ? right.g : left.g, 'h': right == null ? left.h : right.h}"
 )
 _JOINED_WITH_COUNT = "{'id': left.id * 1000 + (right == null ? 0 : right), 'num': left.num, 'g': left.g, 'h': left.h}"
+_KEEP_ORIGINS = {"name", "filter", "map", "selectKey", "repartition", "dedupe"}
 _KEY_GROUP = "key.substring(0, 2)"
 _FROM_COUNT = f"{{'id': value, 'num': value, 'g': key, 'h': {_KEY_GROUP}}}"
 _FROM_SUMS = f"{{'id': value.id, 'num': value.num, 'g': key, 'h': {_KEY_GROUP}}}"
@@ -162,7 +164,14 @@ class _Generator:
     def _sink(self, flow: _Flow) -> None:
         topic = f"{self._prefix}.{self._name('out')}"
         self._result.sinks.append(Sink(topic, flow.is_table, flow.by_partition_time, flow.ends_with_unmatched))
-        self._add(flow, "to", {"topic": topic})
+        if self._chance(0.8):
+            self._add(flow, "to", {"topic": topic})
+            return
+        name = repr(topic.removeprefix(self._prefix))
+        if not flow.is_table:
+            self._add(flow, "setHeaders", {"to": name, "other": "key"})
+            self._add(flow, "removeHeaders", ["other"])
+        self._add(flow, "to", {"topicFrom": name if flow.is_table else "headers.to", "topicPrefix": self._prefix})
 
     def _source(self, *, is_table: bool, partitions: int | None = None) -> _Flow:
         topic = Topic(f"{self._prefix}.{self._name('in')}", partitions or self._shape.partitions, is_table)
@@ -173,6 +182,8 @@ class _Generator:
             flow.punctual = flow.ordered = False
         if self._chance(0.2):
             self._add(flow, "filter", "value.num % 4 != 1")
+        if self._chance(0.2):
+            flow.spec["table" if is_table else "stream"] = {"topicPattern": re.escape(topic.name), "repartition": False}
         return flow
 
     def _prepare(self, flow: _Flow, *, may_resize: bool = False) -> None:
@@ -185,6 +196,9 @@ class _Generator:
             flow.resized |= may_resize and self._chance(0.5)
             resizes = may_resize and flow.resized
             self._add(flow, "repartition", {"partitions": self._rng.randint(1, 8)} if resizes else {})
+            if "stream" in flow.spec and all(step.keys() <= _KEEP_ORIGINS for step in flow.steps):
+                self._add(flow, "set", {"from": "[partition, offset]", "num": "value.num + (topic == '' ? 1 : 0)"})
+                self._add(flow, "remove", ["from"])
             self._repartition(flow)
         if flow.is_windowed or flow.by_partition_time or (room > 0 and self._chance(0.75)):
             self._rekey(flow)
