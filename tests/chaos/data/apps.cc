@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/base/murmur2.h"
+#include "tests/chaos/data/service.h"
 #include "tests/fakes/manifest.h"
 #include "tests/fakes/virtual_time.h"
 #include "worker/engine/executable.h"
@@ -108,6 +109,22 @@ constexpr Manifest kManifests[] = {
         {name: g, from: f, steps: [{filter: "false"}, {to: {topic: out-a}}, {to: {topic: out-b}}]}])"},
     {"pattern_windows", R"([{name: f, stream: {topicPattern: "[ab]"}, steps: [{window: {tumbling: 10s}}, {count: {}},
         {suppress: {untilWindowCloses: {}}}, {to: {topic: out}}]}])"},
+    {"called_history", R"([{name: f, stream: {topic: a}, steps: [{call: {url: "http://s.test/{value.n}",
+        value: value.n + response}}, {to: {topic: out}}, {aggregate: {store: kept, init: "0",
+        add: "(acc * 31 + value) % 1000003"}}, {to: {topic: table}}]}])"},
+    {"called_join",
+     R"([{name: t, table: {topic: b, store: kept}}, {name: f, stream: {topic: a}, steps: [
+        {call: {url: "http://s.test/{value.n % 12}", cache: 1s, value: "[value.n, response]"}},
+        {join: {with: t, type: left, value: "[left, right]"}}, {to: {topic: out}}]}])",
+     {.deletes = true}},
+    {"called_streams", R"([{name: s, stream: {topic: b}}, {name: f, stream: {topic: a}, steps: [
+        {call: {url: "http://s.test/{value.n}", value: value.n + response}},
+        {join: {with: s, within: 6s, value: "[left, right.n]"}}, {to: {topic: out}}]}])"},
+    {"called_windows", R"([{name: f, stream: {topic: a}, steps: [{call: {url: "http://s.test/{value.n}", value: value}},
+        {groupBy: value.to}, {window: {tumbling: 10s}}, {count: {store: one}}, {suppress: {untilWindowCloses: {}}},
+        {toStream: {}}, {call: {url: "http://s.test/{value}", value: value + response}, name: again}, {to: {topic: out}},
+        {groupBy: "'all'"}, {window: {tumbling: 10s}}, {aggregate: {store: two, fields: {n: {sum: value}}}},
+        {to: {topic: table}}]}])"},
     {"foreign_key", R"([{name: r, table: {topic: b, store: kept}}, {name: l, table: {topic: c}, steps: [
         {join: {with: r, foreignKey: value.to, value: "[left.n, right.n]"}}]}, {name: f, stream: {topic: a}, steps: [
         {join: {with: l, type: left, value: "[left.n, right]"}}, {to: {topic: out}}]}])"},
@@ -202,7 +219,8 @@ Expected run_offline(const App& app, std::vector<InputEvent> input) {
   std::ranges::sort(input, {}, &InputEvent::timestamp);
   OutputCollector collector;
   topology::Driver driver(
-      app.written, {.wall_clock = fakes::VirtualTime::kWallClockAtStart}, [&](const topology::DriverOutput& output) {
+      app.written, {.wall_clock = fakes::VirtualTime::kWallClockAtStart, .answer_call = answer_call},
+      [&](const topology::DriverOutput& output) {
         const std::string window = output.window ? fmt::format("{},{},", output.window->start, output.window->end) : "";
         collector.add(output.topic, output.key, window, output.value, output.timestamp);
       });

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from tests.parity.case import Json
+from tests.parity.workers import service
 from tests.parity.workers.inputs import SILENCE_MS, Closing, Shape, Topic
 
 # A held result leaves `millrace run` with the next record to reach its step, however much later that is.
@@ -87,6 +88,7 @@ class _Generator:
         self._most_repartitions = rng.choice([0, 1, 1, 2, 2, 2])
         self._stream_joins = 0
         self._names = 0
+        self._calls = Random(prefix)  # Of its own, so that a seed keeps the rest of its topology.
 
     def topology(self) -> Topology:
         flow = self._source(is_table=self._chance(0.2))
@@ -187,7 +189,9 @@ class _Generator:
         return flow
 
     def _prepare(self, flow: _Flow, *, may_resize: bool = False) -> None:
-        """Perhaps changes a stream's timestamps and its key, ahead of a step with state."""
+        """Perhaps calls the service, and changes a stream's timestamps and its key, ahead of a step with state."""
+        if self._calls.random() < 0.15:
+            self._add(flow, "call", service.STEP)
         if self._chance(0.15):
             self._change_timestamps(flow)
         room = self._most_repartitions - flow.repartitions
