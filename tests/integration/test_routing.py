@@ -272,7 +272,7 @@ def test_a_matching_topic_that_is_made_anew_under_a_running_app_is_read_once(app
             app.create_topics(1, "in-b")
             values = [f"b{turn}.{n}" for n in range(count)]
             app.kafka.produce(app.topic("in-b"), [("k", value) for value in values], app.kafka.producer())
-            expected += values
+            expected.extend(values)
             app.wait_for("the new records", lambda: set(expected) <= {record.value for record in reader.poll()})
     app.wait_until_consumed("in-a", "in-b")
     wait_for_values(app, expected + [f"a{n}" for n in range(feeder.count)])
