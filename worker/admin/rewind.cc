@@ -149,7 +149,10 @@ class Rewind {
     for (const auto& [name, topic] : own_) topics[name] = {topic.id, topic.partitions};
     const api::TopologyDescription version =
         with_partitions(topology::description_of(layout, id), required_topics(layout, id, topics).fingerprint);
-    require_fitting_change(saved_, api::compare(recorded_.description, version));
+    if (const auto why = api::why_incompatible(recorded_.description, version)) {
+      throw Fatal("IncompatibleState",
+                  fmt::format("this manifest cannot go on from savepoint {}: {}", saved_.name, *why));
+    }
   }
 
   InputsNow ask_about_inputs() {

@@ -179,7 +179,6 @@ void require_fitting_change(const Savepoint& saved, const api::Change& change) {
   const auto refuse = [&](const std::string& why) {
     throw Fatal("IncompatibleState", fmt::format("this manifest cannot go on from savepoint {}: {}", saved.name, why));
   };
-  if (const auto why = change.refusal()) refuse(*why);
   constexpr std::string_view kInTwoSteps = "Start from it with the steps that it was taken under, and change them then";
   for (const SavedTask& task : saved.tasks) {
     for (const auto& [topic, input] : task.inputs) {
