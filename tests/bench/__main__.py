@@ -16,6 +16,7 @@ from tests.bench import (
     footprint,
     handover,
     instructions,
+    large_groups,
     latency,
     paired,
     report,
@@ -34,7 +35,7 @@ FOLDER = BUILD / "bench"
 SCENARIOS = {"handover": handover.measure, "restore": restore.measure}
 FOOTPRINTS = {"growth": footprint.measure_growth, "endurance": footprint.measure_endurance}
 THROUGHPUT = [*WORKLOADS, "latency", "idle"]
-EVERYTHING = [*THROUGHPUT, *FOOTPRINTS, *SCENARIOS, "event-time", "autoscale"]
+EVERYTHING = [*THROUGHPUT, *FOOTPRINTS, *SCENARIOS, "event-time", "groups", "autoscale"]
 AUTOSCALE_PARTS = ["load", "node-loss", "fleet"]
 
 
@@ -154,6 +155,8 @@ def main() -> None:
         with start_broker() as broker:
             figures = event_time.measure(broker, FOLDER / "runs", chosen, options.runs, options.scale)
             write_results("event_time", figures)
+    if "groups" in names:
+        write_results("groups", large_groups.measure(FOLDER / "runs/groups", options.scale))
     if "autoscale" in names and (chosen := [part for part in AUTOSCALE_PARTS if part in (options.part or parts)]):
         measure_operator(chosen, options.scale)
 
