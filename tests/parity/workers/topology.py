@@ -380,6 +380,10 @@ class _Generator:
         return flow.ordered and flow.punctual and not (is_shifted or flow.earliest_ms or flow.latest_ms)
 
     def _rekey_at_times(self, flow: _Flow) -> None:
+        if flow.repartitions + 1 < self._most_repartitions and self._chance(0.4):
+            self._rekey(flow)
+            self._add(flow, "repartition", {})
+            self._repartition(flow)
         if flow.repartitions < self._most_repartitions and self._chance(0.75):
             self._rekey(flow)
             self._repartition(flow)
@@ -457,7 +461,8 @@ class _Generator:
         self._add(flow, "join", {"with": self._finish(other), "type": how, "value": _JOINED, **(options or {})})
 
     def _join_with_table(self, flow: _Flow) -> None:
-        self._prepare(flow)
+        if flow.is_windowed or self._chance(0.7):  # Otherwise it is rare that only the table's side is re-keyed.
+            self._prepare(flow)
         self._repartition(flow)
         known = len(self._result.topics)
         table = self._side_table()
