@@ -35,8 +35,8 @@ class _Shape:
     sources: frozenset[object] = frozenset()
     # Whether a look-up in this table goes through a suppression.
     suppressed: bool = False
-    # Whether it has the versions of a table with history.
-    versioned: bool = False
+    # The `history` of the table whose versions it has.
+    history: str | None = None
 
     def at_most(self, fixed: Fixed) -> "_Shape":
         return replace(self, fixed=min(self.fixed, fixed))
@@ -48,9 +48,9 @@ class _Shape:
 _KEEPING_VERSIONS = ("filter", "mapValues", "set", "to")
 
 
-def _has_history(argument: Any) -> bool:
+def history_of(argument: Any) -> str | None:
     store = argument.get("store") if isinstance(argument, dict) else None
-    return isinstance(store, dict) and "history" in store
+    return store.get("history") if isinstance(store, dict) else None
 
 
 def _new_topic() -> frozenset[object]:
@@ -73,6 +73,8 @@ class Analysis:
     steps: list[tuple[Json, Json | None]] = field(default_factory=list)
     # The steps whose input is a stream.
     on_streams: list[Json] = field(default_factory=list)
+    # The histories that a join with a grace, or the aggregate of a grouped table, relies on.
+    needed_histories: list[str] = field(default_factory=list)
     # The cogroups in windows, each with the name of its flow and with its window step.
     windowed_cogroups: list[tuple[Json, str, Json]] = field(default_factory=list)
 
@@ -99,7 +101,7 @@ class _Walk:
             spec = self._specs[name]
             kind = next(kind for kind in ("from", *SOURCES) if kind in spec)
             self.found.step_kinds.add(f"start: {kind}")
-            source = _Shape(kind, sources=_new_topic(), versioned=_has_history(spec[kind]))
+            source = _Shape(kind, sources=_new_topic(), history=history_of(spec[kind]))
             self._steps(self.flow(spec["from"]) if kind == "from" else source, spec)
         return self._shapes[name]
 
@@ -116,14 +118,18 @@ class _Walk:
                 self.found.on_streams.append(step)
             origins = self._origins(shape, step)
             suppressed = self._is_suppressed(shape, kind, argument)
-            versioned = _has_history(argument) or (shape.versioned and kind in _KEEPING_VERSIONS)
+            history = shape.history if kind in _KEEPING_VERSIONS else history_of(argument)
+            if kind == "join" and "grace" in argument and (waited_for := self.flow(argument["with"]).history):
+                self.found.needed_histories.append(waited_for)
+            if kind in AGGREGATIONS and shape.kind == "table" and history:
+                self.found.needed_histories.append(history)
             shape = (
                 self._cogroup(shape, argument, spec["name"]) if kind == "cogroup" else self._step(shape, kind, argument)
             )
             # Which changes its history drops, or takes for the latest, depends on when each side's come.
-            if kind == "join" and versioned:
+            if kind == "join" and history:
                 shape = shape.at_most(Fixed.NOTHING)
-            shape = replace(shape, last_step=kind, origins=origins, suppressed=suppressed, versioned=versioned)
+            shape = replace(shape, last_step=kind, origins=origins, suppressed=suppressed, history=history)
         self._shapes[spec["name"]] = shape
 
     def _cogroup(self, shape: _Shape, argument: Json, own: str) -> _Shape:
@@ -155,10 +161,10 @@ class _Walk:
         return kind == "suppress" or (shape.suppressed and kind in ("filter", "mapValues", "set", "to"))
 
     def _label(self, shape: _Shape, kind: str, argument: Any) -> str:
-        subject = f"{'windowed ' if shape.window else 'versioned ' if shape.versioned else ''}{shape.kind}"
+        subject = f"{'windowed ' if shape.window else 'versioned ' if shape.history else ''}{shape.kind}"
         if kind == "join":
             other = "foreign key" if "foreignKey" in argument else self.flow(argument["with"]).kind
-            if self.flow(argument["with"]).versioned:
+            if self.flow(argument["with"]).history:
                 other = f"versioned {other}{', with grace' if 'grace' in argument else ''}"
             return f"{subject}: {argument.get('type', 'inner')} join, {other}"
         if kind == "aggregate" and "fields" in argument:

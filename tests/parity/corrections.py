@@ -2,8 +2,10 @@
 can be. docs/parity.md shows them, and cases/ holds both answers."""
 
 from dataclasses import replace
+from typing import Any
 
-from tests.parity.analysis import Analysis, analyse
+from tests.parity import catalogue
+from tests.parity.analysis import Analysis, analyse, history_of
 from tests.parity.case import AGGREGATIONS, Case, Json, step_parts
 from tests.parity.engines import Answer, Oracle, Subject
 
@@ -28,10 +30,24 @@ def corrected(case: Case) -> Case:
             options[id(step)]["keptLonger"] = {"store": f"kept-longer-{number}", "by": "1ms"}
         if _ignores_its_grace(step):
             options[id(step)]["unmatchedAfterGrace"] = True
+        # A join with history names as its old value a result that may have been only an earlier version.
+        if history_of(step.get("join")) and "foreignKey" not in step["join"]:
+            options[id(step)]["latestOldValues"] = True
         if _may_sum_fractions(step, case):
             options[id(step)]["exactSums"] = True
     wanted = [(step, options[id(step)]) for step, _ in analysis.steps]
-    return _with_replaced(case, {id(step): [_with_options(step, added)] for step, added in wanted if added})
+    case = _with_replaced(case, {id(step): [_with_options(step, added)] for step, added in wanted if added})
+    return replace(case, flows=_with_kept_deletes(case.flows))
+
+
+def _with_kept_deletes(part: Any) -> Any:
+    """A versioned store forgets a delete that has its row's timestamp (KeptDeletes.java)."""
+    if isinstance(part, list):
+        return [_with_kept_deletes(each) for each in part]
+    if not isinstance(part, dict):
+        return part
+    inner = {name: _with_kept_deletes(each) for name, each in part.items()}
+    return inner | {"store": part["store"] | {"keptDeletes": True}} if history_of(part) else inner
 
 
 def _opens_windows(step: Json, analysis: Analysis) -> bool:
@@ -100,7 +116,19 @@ def comparable(case: Case, oracle: Oracle) -> Case:
     """The case, with its input cut just before the first record for which Kafka Streams cannot be corrected."""
     ends = [_first_closed_window(case, oracle), *(_first_overtaken(case, join, oracle) for join in _inner_joins(case))]
     ends += [_first_late_for_others(case, *cogroup, oracle) for cogroup in analyse(case.flows).windowed_cogroups]
-    return replace(case, records=case.records[: min(ends)])
+    return replace(case, records=case.records[: min(*ends, _first_lost_to_history(case))])
+
+
+def _first_lost_to_history(case: Case) -> int:
+    """The input from which Kafka Streams' versioned stores may forget what is still needed, or refuse it."""
+    analysis = analyse(case.flows)
+    aggregates = [step["aggregate"] for step, _ in analysis.steps if "aggregate" in step]
+    if any(history_of(each) and each.get("add") == catalogue.DELETING["add"] for each in aggregates):
+        return 0
+    times = [record["timestamp"] for record in case.records]
+    reach = min((int(history.removesuffix("ms")) for history in analysis.needed_histories), default=None)
+    spans = (max(times[:end]) - min(times[:end]) for end in range(1, len(times) + 1))
+    return next((number for number, span in enumerate(spans) if reach is not None and span > reach), len(times))
 
 
 def _first_late_for_others(case: Case, cogroup: Json, own: str, window_step: Json, oracle: Oracle) -> int:

@@ -8,6 +8,7 @@ import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.processor.StateStore;
 import org.apache.kafka.streams.state.Stores;
+import org.apache.kafka.streams.state.VersionedBytesStoreSupplier;
 
 /** The result of a step: one of the DSL's objects, and the serde of its keys, which are String or Windowed. */
 record Flow(Object dsl, Serde<Object> keys) {
@@ -36,12 +37,15 @@ record Flow(Object dsl, Serde<Object> keys) {
     JsonNode store = step.get("store");
     if (store == null) return Materialized.with(keys, values);
     String name = (store.isObject() ? store.get("name") : store).asText();
-    Materialized<Object, Object, S> named = store.has("history")
-        ? Formats.untyped(
-            Materialized.as(Stores.persistentVersionedKeyValueStore(name, Formats.duration(store.get("history")))))
-        : Materialized.as(name);
+    Materialized<Object, Object, S> named =
+        store.has("history") ? Formats.untyped(Materialized.as(versioned(name, store))) : Materialized.as(name);
     return named
         .withKeySerde(keys)
         .withValueSerde(store.has("value") ? Formats.named(store.get("value")) : values);
+  }
+
+  private static VersionedBytesStoreSupplier versioned(String name, JsonNode store) {
+    VersionedBytesStoreSupplier real = Stores.persistentVersionedKeyValueStore(name, Formats.duration(store.get("history")));
+    return store.has("keptDeletes") ? new KeptDeletes(real) : real;
   }
 }

@@ -88,8 +88,10 @@ final class Joins {
   }
 
   private KTable<Object, Object> tables() {
-    if (!step.has("diamond")) return tables(left.table(), right.table(), withoutKey);
-    return Diamond.join(left.table(), right.table(), type.equals("inner"), step.get("diamond"), withoutKey, this::tables);
+    KTable<Object, Object> joined = step.has("diamond")
+        ? Diamond.join(left.table(), right.table(), type.equals("inner"), step.get("diamond"), withoutKey, this::tables)
+        : tables(left.table(), right.table(), withoutKey);
+    return step.has("latestOldValues") ? TrueOldValues.asLatestSent(joined) : joined;
   }
 
   private KTable<Object, Object> tables(

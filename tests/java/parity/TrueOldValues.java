@@ -7,6 +7,8 @@ import java.util.function.UnaryOperator;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.ValueTransformerWithKey;
 import org.apache.kafka.streams.processor.ProcessorContext;
+import org.apache.kafka.streams.processor.api.FixedKeyProcessor;
+import org.apache.kafka.streams.processor.api.FixedKeyRecord;
 
 /**
  * Repairs the old values in a table's changes. Look-ups still go to the original store, with its expiry, which a plain
@@ -44,6 +46,22 @@ final class TrueOldValues {
   static KTable<Object, Object> asLastSent(KTable<Object, Object> table) {
     Map<Object, Object> lastSent = new HashMap<>();
     return withOldValues(table, (key, newValue, named) -> lastSent.put(key, newValue));
+  }
+
+  /** The same for a table with history, whose row a change with an earlier timestamp does not replace. */
+  static KTable<Object, Object> asLatestSent(KTable<Object, Object> table) {
+    Map<Object, Long> times = new HashMap<>();
+    Map<Object, Object> rows = new HashMap<>();
+    Map<Object, Object> before = new HashMap<>();
+    // Kafka Streams wants a new object for each call of the supplier, which a lambda need not be.
+    table.toStream().processValues(() -> new FixedKeyProcessor<Object, Object, Object>() {
+      @Override
+      public void process(FixedKeyRecord<Object, Object> change) {
+        if (change.timestamp() < times.merge(change.key(), change.timestamp(), Math::max)) return;
+        before.put(change.key(), rows.put(change.key(), change.value()));
+      }
+    });
+    return withOldValues(table, (key, newValue, named) -> before.get(key));
   }
 
   /** The old value becomes that of the first change held, not of the last. */

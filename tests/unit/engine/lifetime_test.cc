@@ -210,6 +210,7 @@ TEST_F(LifetimeTask, ATtlTakesInTheRowsThatItsStoreHas) {
   EXPECT_GE(settle(), 10);
   restart();
   EXPECT_FALSE(engine->busy());
+  EXPECT_TRUE(engine->progress().holding);
   EXPECT_EQ(look_up("94", 999), "1");
   EXPECT_EQ(look_up("94", 5000), "none");
   expect_tombstones(95, 1000);
@@ -223,6 +224,16 @@ TEST_F(LifetimeTask, ATtlThatComesBackFindsTheRowsOfTheTimeBetween) {
   start(table_app({.ttl = 500}));
   look_up("0", 5000);
   expect_tombstones(20, 500);
+}
+
+TEST_F(LifetimeTask, AnIndexThatWasDroppedIsBuiltAgain) {
+  start(table_app({.ttl = 1000}));
+  fill(20);
+  commit();
+  changelogs.erase(expiry_store_of("rows"));
+  restart();
+  look_up("0", 5000);
+  expect_tombstones(20, 1000);
 }
 
 TEST_F(LifetimeTask, AChangedTtlHoldsForEveryRow) {
@@ -241,14 +252,14 @@ TEST_F(LifetimeTask, AnAggregatesValuesGoWithItInSlices) {
   const std::size_t before = changelogs["rows-values"].size();
   ASSERT_GE(before, 95U);
   int slices = 0;
-  for (; !offer("rows", "b", "0", 5000); ++slices) {
+  while (!offer("rows", "b", "0", 5000)) {
     restart();
-    settle();
+    slices += settle();
   }
   commit();
   EXPECT_EQ(changelogs["rows"].size(), 1U);
   EXPECT_LE(changelogs["rows-values"].size(), before - 94);
-  EXPECT_GE(slices, 1);
+  EXPECT_GE(slices, 8);
 }
 
 TEST_F(LifetimeTask, VersionsOutliveCompactionAndThenGo) {

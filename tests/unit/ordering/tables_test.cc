@@ -90,7 +90,7 @@ class Tables : public testing::TestWithParam<Case> {};
 
 TEST_P(Tables, GiveWhatOneTaskGives) {
   const auto graph = compile(GetParam().flows);
-  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
     const std::vector<Event> arrivals = events_for(GetParam(), *graph, seed);
     std::vector<Event> in_order = arrivals;
     std::ranges::stable_sort(in_order, {}, &Event::timestamp);

@@ -36,7 +36,11 @@ class ExpiringTable final : public Processor, public DueWork {
         index_(index_store_, kIndex),
         slice_size_(std::max<std::size_t>(1, context.slice_size())),
         target_(times_.observed) {
-    if (is_indexing() && rows_.scan("", "").next() == nullptr) times_.waiting = 0;
+    if (rows_.scan("", "").next() == nullptr) {
+      times_.waiting = std::max<Millis>(0, times_.waiting);
+    } else if (index_.first_time() == state::kLatest) {
+      times_.waiting = kNoTime;  // The times have outlived an index that was dropped.
+    }
     if (next_due() <= target_ || is_indexing()) context.request_resume();
   }
 
@@ -75,14 +79,7 @@ class ExpiringTable final : public Processor, public DueWork {
   }
 
   void do_next() override {
-    const TimeQueue::Item& first = index_.first();
-    const EntrySlot row = rows_.slot(first.name);
-    if (row.exists() && row.timestamp() > first.time) {
-      const TimeQueue::Item moved = index_.pop();
-      index_.push(row.timestamp(), moved.name, moved.value);
-    } else if (!row.exists() || expire(first.name, key_of(first))) {
-      index_.pop();
-    }
+    if (!take_first()) context_.request_resume();
   }
 
   void reach(Millis time, bool by_record) override {
@@ -117,6 +114,20 @@ class ExpiringTable final : public Processor, public DueWork {
     }
   }
 
+  // Returns false if what is kept beside that row has used up a slice.
+  bool take_first() {
+    const TimeQueue::Item& first = index_.first();
+    const EntrySlot row = rows_.slot(first.name);
+    if (row.exists() && row.timestamp() > first.time) {
+      const TimeQueue::Item moved = index_.pop();
+      index_.push(row.timestamp(), moved.name, moved.value);
+      return true;
+    }
+    if (row.exists() && !expire(first.name, key_of(first))) return false;
+    index_.pop();
+    return true;
+  }
+
   // The record cannot wait, so if more than a slice is due, only its own row goes before it.
   void expire_before(const Record& record, std::string_view key, const EntrySlot& row) {
     work_towards_target();
@@ -125,8 +136,7 @@ class ExpiringTable final : public Processor, public DueWork {
 
   void work_towards_target() {
     for (std::size_t turns = slice_size_; next_due() <= target_; --turns) {
-      if (turns == 0) return context_.request_resume();
-      do_next();
+      if (turns == 0 || !take_first()) return context_.request_resume();
     }
     reach(target_, /*by_record=*/false);
   }
@@ -172,6 +182,7 @@ class ExpiringTable final : public Processor, public DueWork {
       index_.push(std::max<Millis>(0, row->timestamp), row->key, pack({Value()}));
     }
     times_.waiting = 0;
+    reach(0, /*by_record=*/false);  // Only a step that has a time of its own takes that of other partitions.
   }
 
   Context& context_;
