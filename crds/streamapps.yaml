@@ -593,6 +593,7 @@ spec:
                             value: {type: string, enum: *storeFormats, description: The format of stored values.}
                             engine: {type: string, enum: [rocksdb, memory], description: By default rocksdb.}
                             changelog: {type: boolean, description: "If false, state is lost when its task moves."}
+                            renamedFrom: {type: string, description: "Its name in the last version, whose state it keeps."}
                             ttl:
                               description: "A table: a row that has not changed for this long, by event time, is deleted."
                               type: string
@@ -819,6 +820,7 @@ spec:
                               <<: *object
                               description: Holds back a table's updates.
                               properties:
+                                store: *store
                                 untilWindowCloses: {<<: *object, description: Sends only each window's final result.}
                                 timeLimit:
                                   description: Sends a key's latest update once this much stream time has passed.

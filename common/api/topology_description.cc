@@ -1,4 +1,5 @@
 #include <stdexcept>
+#include <utility>
 
 #include "common/api/topic_policy.h"
 #include "common/base/stored_json.h"
@@ -13,6 +14,15 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subtopology, inputs, stores, partitions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Store, kind, windows, key_format, value_format, logged, inputs, partitions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopologyDescription, subtopologies, stores, repartition_topics, own_topics,
                                    users_topics)
+
+// So are these, which an earlier Millrace passes over. Changing one needs a new kMeaningVersion.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipe, steps, expressions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FieldMeaning, function, measure, expressions, keeps_rows, dropped)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Meaning, role, place, step, fields, part_of, default_name, renamed_from, origins,
+                                   through, placed_by, recipe, above, below, sinks, unfillable)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Passage, form, before, after, stores, sinks, sources)
+// This one outlives the meanings' versions, since it says where the state is.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Lineage, stored_as, was, fill, left_at)
 
 void to_json(json& out, const TopicPolicy& policy) {
   out = {{"name", policy.name}, {"prefixes", policy.prefixes}};
@@ -38,13 +48,44 @@ json decode(std::string_view text) {
   return decode_versioned(text, kMaxDepth, kFormat, "it has format {} and this version reads up to {}");
 }
 
+void add_meanings(const TopologyDescription& description, json& out) {
+  for (const auto& [name, store] : description.stores) {
+    if (store.meaning) out["stores"][name]["meaning"] = *store.meaning;
+    if (store.lineage != Lineage{}) out["stores"][name]["lineage"] = store.lineage;
+  }
+  out["meaning_version"] = kMeaningVersion;
+  out["passages"] = description.passages;
+  out["past_inputs"] = description.past_inputs;
+  out["past_storage"] = description.past_storage;
+}
+
+void read_meanings(const json& in, TopologyDescription& description) {
+  if (!in.contains("meaning_version")) return;
+  const bool understood = in.at("meaning_version").get<int>() == kMeaningVersion;
+  for (auto& [name, store] : description.stores) {
+    const json& stored = in.at("stores").at(name);
+    if (understood && stored.contains("meaning")) stored.at("meaning").get_to(store.meaning.emplace());
+    if (stored.contains("lineage")) stored.at("lineage").get_to(store.lineage);
+  }
+  if (understood) in.at("passages").get_to(description.passages);
+  in.at("past_inputs").get_to(description.past_inputs);
+  in.at("past_storage").get_to(description.past_storage);
+}
+
 }  // namespace
 
-std::string to_text(const TopologyDescription& description) { return encode_versioned(description, kFormat); }
+std::string to_text(const TopologyDescription& description) {
+  json out = description;
+  add_meanings(description, out);
+  return encode_versioned(std::move(out), kFormat);
+}
 
 std::optional<TopologyDescription> parse_description(std::string_view text) {
   try {
-    return decode(text).get<TopologyDescription>();
+    const json in = decode(text);
+    auto description = in.get<TopologyDescription>();
+    read_meanings(in, description);
+    return description;
   } catch (const std::exception&) {
     return std::nullopt;
   }

@@ -1,6 +1,8 @@
 #include "operator/decide/fleet.h"
 
 #include <algorithm>
+#include <map>
+#include <string>
 
 #include "operator/decide/disruption/budget.h"
 #include "operator/decide/owned/children.h"
@@ -74,7 +76,17 @@ class FleetDecision {
   // A task that stops a new worker at a bad record would move to an old one, so that must not be one that skips it.
   [[nodiscard]] bool must_stop_first(const Worker& worker) const {
     if (worker.stranded && (worker.lost || worker.stopping)) return false;  // It would never be seen to stop.
-    return worker.layout != choice_.version.layout || passes_over_errors(observed_, worker.version, choice_.version);
+    return worker.layout != choice_.version.layout || passes_over_errors(observed_, worker.version, choice_.version) ||
+           needs_all_to_stop(worker.version);
+  }
+
+  // Also where the tasks are the same, as when a repartition topic must be emptied first.
+  [[nodiscard]] bool needs_all_to_stop(const std::string& id) const {
+    const auto [known, is_new] = needs_all_to_stop_.try_emplace(id, false);
+    if (!is_new || id == choice_.version.id) return known->second;
+    const std::optional<Version> running = stored_version(observed_, id);
+    const std::optional<api::Change> change = running ? change_between(*running, choice_.version) : std::nullopt;
+    return known->second = change && change->why_all_stop;
   }
 
   [[nodiscard]] Fleet survey() const {
@@ -183,6 +195,7 @@ class FleetDecision {
   Actions& actions_;
   WorkerSet set_;
   SnapshotWait snapshot_;
+  mutable std::map<std::string, bool> needs_all_to_stop_;  // By version, since planning one is costly.
 };
 
 }  // namespace

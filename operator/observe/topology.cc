@@ -34,7 +34,7 @@ TopologyFacts inspect_topology(const spec::StreamApp& app) {
   const topology::CompiledManifest compiled = topology::compile_manifest(app);
   TopologyFacts facts{.problems = compiled.problems};
   if (!compiled.topology) return facts;
-  facts.description = topology::description_of(compiled.topology->layout(), app.application_id);
+  facts.description = topology::description_of(*compiled.topology);
   facts.topics = topology::topic_use(compiled.topology->layout());
   facts.tasks = describe(compiled.topology->layout());
   return facts;

@@ -16,8 +16,10 @@ from tests.e2e.apps import (
     restore_sources,
     serves,
     uids,
+    unchecked,
     wait_for_counts,
 )
+from tests.e2e.cluster import ClusterError
 from tests.e2e.operator_pods import wait_for_leader
 from tests.harness.kafka import Row, final_table
 from tests.harness.paths import MILLRACE
@@ -122,7 +124,10 @@ def test_a_change_that_would_misread_state_or_cannot_start_leaves_the_old_versio
         old = uids(cluster, "back")
         windowed = counting("back")
         windowed[0]["steps"][0] = {"window": {"tumbling": "1m", "grace": "0s"}}
-        cluster.apply(counter(cluster, "back", replicas=2, topology=windowed))
+        misreading = counter(cluster, "back", replicas=2, topology=windowed)
+        with pytest.raises(ClusterError, match="store counts would be misread"):
+            cluster.apply(misreading)
+        cluster.apply(unchecked(misreading))
         assert "counts" in cluster.wait_for_reason("back", "IncompatibleState")["Ready"]["message"]
         catch_up()
         assert uids(cluster, "back") == old

@@ -134,7 +134,8 @@ class Rewind {
       throw Fatal("PolicyViolation", "the savepoint was made from topics that this app may not read: " + *why);
     }
     try {
-      graph_ = with_matching_topics(admin_, graph->continuing(key_history(recorded_, {})));
+      graph_ =
+          with_matching_topics(admin_, graph->continuing(history_for(topology::description_of(*graph), recorded_)));
     } catch (const topology::BuildError& error) {
       throw Fatal("IncompatibleState", error.what());
     }
@@ -148,11 +149,8 @@ class Rewind {
     for (const auto& [name, kind] : own_topics(layout, id)) topics.erase(name);
     for (const auto& [name, topic] : own_) topics[name] = {topic.id, topic.partitions};
     const api::TopologyDescription version =
-        with_partitions(topology::description_of(layout, id), required_topics(layout, id, topics).fingerprint);
-    if (const auto why = api::why_incompatible(recorded_.description, version)) {
-      throw Fatal("IncompatibleState",
-                  fmt::format("this manifest cannot go on from savepoint {}: {}", saved_.name, *why));
-    }
+        with_partitions(topology::description_of(*graph_), required_topics(layout, id, topics).fingerprint);
+    require_fitting_change(saved_, api::compare(recorded_.description, version));
   }
 
   InputsNow ask_about_inputs() {

@@ -115,6 +115,8 @@ AppRecord read_app_record(const json& body) {
   if (body.contains("canonical_stores")) body.at("canonical_stores").get_to(record.canonical_stores);
   if (body.contains("first_reads")) body.at("first_reads").get_to(record.first_reads);
   if (body.contains("cloned_from")) body.at("cloned_from").get_to(record.cloned_from);
+  if (body.contains("topology")) body.at("topology").get_to(record.topology);
+  if (body.contains("finishing")) body.at("finishing").get_to(record.finishing);
   if (body.contains("seeds")) body.at("seeds").get_to(record.seeds);
   return record;
 }
@@ -148,6 +150,8 @@ ControlRecord app_record(const AppRecord& record) {
   if (!record.canonical_stores.empty()) body["canonical_stores"] = record.canonical_stores;
   if (!record.first_reads.empty()) body["first_reads"] = record.first_reads;
   if (!record.cloned_from.empty()) body["cloned_from"] = record.cloned_from;
+  if (!record.topology.empty()) body["topology"] = record.topology;
+  if (!record.finishing.empty()) body["finishing"] = record.finishing;
   if (!record.seeds.empty()) body["seeds"] = record.seeds;
   return {std::string(kAppKey), encode(std::move(body))};
 }

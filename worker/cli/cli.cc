@@ -11,6 +11,7 @@
 #include "common/base/secrets.h"
 #include "common/base/text.h"
 #include "worker/cli/commands/commands.h"
+#include "worker/cli/commands/diff.h"
 #include "worker/cli/commands/query.h"
 #include "worker/cli/commands/rewind.h"
 #include "worker/cli/commands/skip.h"
@@ -19,6 +20,7 @@
 #include "worker/cli/commands/tap.h"
 #include "worker/cli/commands/test.h"
 #include "worker/cli/kubectl/commands.h"
+#include "worker/cli/kubectl/diff.h"
 
 namespace millrace::cli {
 namespace {
@@ -33,6 +35,7 @@ struct Flags {
   std::string manifest;
   std::string format = "text";
   ParamFlags params;
+  DiffFlags diff;
   RunFlags run;
   TestFlags test;
   WorkerFlags worker;
@@ -79,6 +82,8 @@ void add_params_and_secrets(CLI::App& command, ParamFlags& flags) {
       ->type_name("DIR");
 }
 
+constexpr const char* kDiffNote = "It exits 1 if the change would be refused.";
+
 void add_offline_commands(CLI::App& app, Flags& flags, const Program& program) {
   CLI::App& checking = *app.add_subcommand("validate", "Check a manifest, offline");
   add_manifest(checking, flags.manifest)->required();
@@ -101,6 +106,17 @@ void add_offline_commands(CLI::App& app, Flags& flags, const Program& program) {
     WorkerClient worker(WorkerClient::from_flag(flags.address));
     describe_running(worker, flags.format);
   });
+
+  CLI::App& comparing = *app.add_subcommand("diff", "Show what a change does to each store and to the workers");
+  comparing.add_option("OLD.yaml", flags.diff.before, "The manifest that runs, or a worker's /v1/status")
+      ->type_name("FILE")
+      ->required();
+  comparing.add_option("NEW.yaml", flags.diff.after, "The manifest that is to follow it")
+      ->type_name("FILE")
+      ->required();
+  explain(comparing, kDiffNote,
+          {"millrace diff old.yaml app.yaml", "git show HEAD:app.yaml | millrace diff - app.yaml"});
+  comparing.callback([&] { diff(flags.diff, program); });
 
   // For the help alone: see `try_eval`.
   CLI::App& evaluating = *app.add_subcommand("eval", "Print a CEL expression's result as JSON");
@@ -254,6 +270,7 @@ void add_worker(CLI::App& app, Flags& all, const Program& program) {
   add("--node", flags.node, "NAME", "Standbys are kept off their owner's node, where possible");
   add("--zone", flags.zone, "NAME", "And off its zone. It is also the consumers' client.rack");
   add("--drain-timeout", flags.drain_timeout, "DURATION", "How long a stop waits for successors; by default 25s");
+  command.add_flag("--finish", flags.finish, "Read no input; empty a stopped app's repartition topics, and exit");
   explain(command,
           "SIGTERM or SIGINT hands the worker's tasks over and ends it; a second signal ends it at once.\n"
           "With MILLRACE_TOKEN set, the routes under /v1 need that bearer token.",
@@ -434,6 +451,12 @@ void add_plugin_commands(CLI::App& app, Flags& flags) {
   add_status_flags(showing, flags.status);
   explain(showing, "", {"kubectl millrace status orders -n shop --watch", "kubectl millrace status orders -o json"});
   showing.callback([&] { kubectl::status(flags.in_cluster, flags.status); });
+
+  CLI::App& comparing = *app.add_subcommand("diff", "Show what a manifest would do to the running app of its name");
+  add_manifest(comparing, flags.manifest)->required();
+  add_cluster_flags(comparing, flags.in_cluster.cluster);
+  explain(comparing, kDiffNote, {"kubectl millrace diff app.yaml -n shop"});
+  comparing.callback([&] { kubectl::diff(flags.manifest, flags.in_cluster.cluster); });
 
   CLI::App& querying = add("query", kQuerySummary);
   add_query_flags(querying, flags.query);

@@ -9,6 +9,7 @@
 #include "worker/engine/processors/aggregation.h"
 #include "worker/engine/processors/cogroup.h"
 #include "worker/engine/processors/expiry.h"
+#include "worker/engine/processors/fill.h"
 #include "worker/engine/processors/grace_join.h"
 #include "worker/engine/processors/history.h"
 #include "worker/engine/processors/joins.h"
@@ -17,6 +18,7 @@
 #include "worker/engine/processors/support.h"
 #include "worker/engine/processors/tables.h"
 #include "worker/engine/task_alarm.h"
+#include "worker/plan/fills.h"
 #include "worker/plan/lifetime.h"
 #include "worker/plan/traits.h"
 
@@ -155,6 +157,16 @@ class Lowering {
     return processors::foreign_key_resolve(join_of(step.join));
   }
 
+  // The step that `make` gives, which first takes the rows that the tables hold.
+  [[nodiscard]] MakeProcessor filled(MakeProcessor make, const Fill& planned) const {
+    processors::Fill fill{.name = planned.name};
+    for (const TableId table : planned.tables) fill.tables.push_back(view_of(table));
+    for (const std::string& name : stores_behind(plan_, planned.tables)) fill.stores.push_back(store(name));
+    return [make = std::move(make), fill = std::move(fill)](UserContext& context) {
+      return processors::with_fill(context, make(context), fill);
+    };
+  }
+
  private:
   [[nodiscard]] const StoreSpec& store(const std::string& name) const { return plan_.stores.at(name); }
 
@@ -262,6 +274,9 @@ class Lowering {
 LoweredPlan lower(const LogicalPlan& plan) {
   LoweredPlan lowered{plan};
   for (const Node& node : plan.nodes) lowered.make_processor.push_back(std::visit(Lowering(plan), node.step));
+  for (const auto& [id, fill] : fills_of(plan)) {
+    lowered.make_processor[id] = Lowering(plan).filled(std::move(lowered.make_processor[id]), fill);
+  }
   return lowered;
 }
 

@@ -71,6 +71,10 @@ class Engine::ProcessorNode final : public UserContext {
 
   [[nodiscard]] const StoreSpec* store_spec(std::string_view name) const override;
 
+  void flush_task() override {
+    for (const std::unique_ptr<ProcessorNode>& node : engine_.nodes_) node->flush();
+  }
+
   void hold_bytes(std::size_t bytes) override { engine_.held_bytes_ += bytes; }
 
   void request_resume() override {

@@ -34,6 +34,18 @@ bool has_new_input(const topology::Subtopology& subtopology, std::size_t task, c
   });
 }
 
+bool has_filled_stores(const topology::Layout& layout) {
+  return std::ranges::any_of(layout.subtopologies, [](const topology::Subtopology& part) {
+    return std::ranges::any_of(part.stores, [](const state::StoreDefinition& store) { return !store.fill.empty(); });
+  });
+}
+
+// Whether the task has not yet committed in a version that writes all of the lane's topics.
+bool is_from_before(const topology::Lane& lane, const std::map<std::uint32_t, Millis>& promises) {
+  return std::ranges::any_of(lane.feeds,
+                             [&](const auto& topic) { return !promises.contains(topology::progress_id(topic)); });
+}
+
 }  // namespace
 
 Watermarks::Watermarks(const topology::Layout& layout) : layout_(layout) {
@@ -141,6 +153,8 @@ bool Watermarks::move_on(Wave& wave, std::size_t index, const Findings& found) c
     commits.push_back(&found.commits.at(part.subtopology->inputs[input].topic));
     if (arrives) passage.ends->push_back(found.ends.at(part.subtopology->inputs[input].topic));
   }
+  // A task that has rows to fill a new store with says so only at its first commit in this version.
+  const bool fills = has_filled_stores(layout_);
   bool all_passed = true;
   for (std::size_t task = 0; task < part.tasks.size(); ++task) {
     if (passage.passed[task]) continue;
@@ -148,7 +162,9 @@ bool Watermarks::move_on(Wave& wave, std::size_t index, const Findings& found) c
     for (std::size_t input = 0; input < commits.size() && passed; ++input) {
       if (task >= commits[input]->size()) continue;
       // A partition that has never had a record needs no task to have started.
-      passed = std::max<std::int64_t>((*commits[input])[task].offset, 0) >= (*passage.ends)[input][task];
+      const std::int64_t offset = std::max<std::int64_t>((*commits[input])[task].offset, 0);
+      passed = offset >= (*passage.ends)[input][task] &&
+               !(fills && offset > 0 && is_from_before(*writer.lane, part.tasks[task].promises));
     }
     passage.passed[task] = passed;
     if (passed && may_hold(writer, part.tasks[task])) passage.holders.push_back(task);

@@ -128,8 +128,17 @@ void BuilderState::add_store(NodeId owner, const std::string& name, const StoreO
                              MakeStore make) {
   Node& step = node(owner);
   refuse_lifetime(step.at, options.lifetime, "this step's store", "only a table has rows that it could apply to");
-  claim_store(name, {step.at, [make = std::move(make), name, options, keying] {
-                       return configured(make(name, keying.format()), options);
+  // Each store of a step has the step's name and a suffix, and had the same suffix before.
+  std::string renamed_from;
+  if (const std::string stem = name_for(step.at, options.name);
+      !options.renamed_from.empty() && name.starts_with(stem)) {
+    check_name(step.at, "store", options.renamed_from);
+    renamed_from = options.renamed_from + name.substr(stem.size());
+  }
+  claim_store(name, {step.at, [make = std::move(make), name, options, keying, renamed_from] {
+                       StoreSpec store = configured(make(name, keying.format()), options);
+                       store.definition.renamed_from = renamed_from;
+                       return store;
                      }});
   step.stores.push_back(name);
   if (step.time_name.empty()) step.time_name = name;

@@ -199,7 +199,7 @@ std::string describe_text(const Graph& graph, const StepNotes& notes) {
     text += describe_task(plan, task, notes);
     for (const state::StoreDefinition& store : task.subtopology.stores) {
       stores.push_back(store_line(store));
-      if (store.logged) topics.push_back(changelog_topic(graph.options().application_id, store.name));
+      if (store.logged) topics.push_back(changelog_topic(graph.options().application_id, store.storage_name()));
     }
   }
   std::vector<std::string> reasons;

@@ -14,9 +14,9 @@ namespace millrace::topology {
 namespace {
 
 LogicalPlan settle_nodes(LogicalPlan plan) {
-  for (const auto pass :
-       {carry_changes, check_origins, check_patterns, repartition_sources, place_repartitions, settle_key_formats,
-        check_keys, keep_deletes, keep_null_keys, validate_at_sources, copartition, find_diamonds, merge_updates}) {
+  for (const auto pass : {follow_lineage, carry_changes, check_origins, check_patterns, repartition_sources,
+                          place_repartitions, settle_key_formats, check_keys, keep_deletes, keep_null_keys,
+                          validate_at_sources, copartition, find_diamonds, merge_updates}) {
     plan = pass(std::move(plan));
   }
   return plan;

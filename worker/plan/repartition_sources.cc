@@ -52,6 +52,8 @@ std::optional<bool> decided(const LogicalPlan& plan, const Node& node, bool shar
   if (source.partitioner || (!source.envelope && !serde::has_many_spellings(*source.key_format))) return false;
   const std::set<std::string>& read = plan.history.inputs;
   if (read.contains(repartition_topic(plan.options.application_id, name_for(node.at)))) return true;
+  const auto was_repartitioned = [&](const std::string& topic) { return plan.history.repartitioned.contains(topic); };
+  if (std::ranges::any_of(source.declared_names(), was_repartitioned)) return true;
   if (std::ranges::any_of(source.declared_names(), [&](const std::string& topic) { return read.contains(topic); }))
     return false;
   return std::nullopt;

@@ -4,6 +4,8 @@
 
 #include "common/api/topic_pattern.h"
 #include "worker/plan/call.h"
+#include "worker/plan/graph.h"
+#include "worker/plan/meanings.h"
 #include "worker/plan/names.h"
 
 namespace millrace::topology {
@@ -18,7 +20,8 @@ api::Store description_of(const state::StoreDefinition& store) {
           .windows = std::move(windows),
           .key_format = store.key_format,
           .value_format = store.value_format,
-          .logged = store.logged};
+          .logged = store.logged,
+          .lineage = {.stored_as = store.stored_as, .fill = store.fill}};
 }
 
 }  // namespace
@@ -40,7 +43,7 @@ api::TopologyDescription description_of(const Layout& layout, const std::string&
     for (const state::StoreDefinition& store : part.stores) {
       entry.stores.insert(store.name);
       (app.stores[store.name] = description_of(store)).inputs = inputs;
-      if (store.logged) app.own_topics.insert(changelog_topic(application_id, store.name));
+      if (store.logged) app.own_topics.insert(changelog_topic(application_id, store.storage_name()));
     }
     app.users_topics.insert(part.outputs.begin(), part.outputs.end());
   }
@@ -50,6 +53,12 @@ api::TopologyDescription description_of(const Layout& layout, const std::string&
     app.own_topics.insert(own.topic);
     app.users_topics.erase(own.topic);
   }
+  return app;
+}
+
+api::TopologyDescription description_of(const Graph& graph) {
+  api::TopologyDescription app = description_of(graph.layout(), graph.options().application_id);
+  add_meanings(graph.for_workers(), app);
   return app;
 }
 

@@ -6,14 +6,18 @@
 #include <algorithm>
 #include <filesystem>
 #include <random>
+#include <stdexcept>
 #include <utility>
 
 #include "common/base/log.h"
 #include "worker/engine/executable.h"
 #include "worker/plan/graph.h"
+#include "worker/plan/topology_description.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission.h"
+#include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
+#include "worker/runtime/leftovers.h"
 #include "worker/runtime/restore/state_stamps.h"
 #include "worker/runtime/skips.h"
 #include "worker/runtime/tasks/routed_topics.h"
@@ -27,6 +31,7 @@ namespace millrace::runtime {
 namespace {
 
 constexpr Millis kTurnMs = 250;
+constexpr Millis kFinishedCheckMs = 250;
 constexpr Millis kFirstRetryMs = 100;
 constexpr Millis kLongestRetryMs = 5000;
 // Each worker instance leaves transactional ids on the broker for days, so one that ends sooner than this lengthens the
@@ -52,7 +57,7 @@ Supervisor::Supervisor(std::shared_ptr<const topology::Topology> topology, Worke
       memory_(budget_memory(options_.memory_limit_bytes, options_.threads, has_stores(topology->layout()))),
       resources_(state::make_resources(memory_.stores)) {
   *probes_.lock() = std::make_shared<topology::Probes>(topology->graph(), system_time());
-  *topology_.lock() = std::move(topology);
+  *topology_.lock() = own_ = std::move(topology);
   orders_.lock()->standbys = {options_.standbys, wall_clock_ms()};
 }
 
@@ -119,14 +124,26 @@ void Supervisor::run_until_stopped() {
 }
 
 void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
-  Past past = read_past(admin, topology()->layout(), options_);
+  Past past = read_past(admin, *own_->graph(), options_);
   if (options_.awaits_clone && past.record.revision == 0) {
     throw TryAgain("Maintenance",
                    "the manifest has spec.cloneFrom, but the app has no state yet; run `millrace clone`");
   }
-  const std::shared_ptr<const topology::Topology> planned = with_patterns_resolved(admin, continue_from(past.keys));
+  switch_to(continue_from(past.keys), state);
+  std::shared_ptr<const topology::Topology> planned = with_patterns_resolved(admin, own_);
+  const Leftovers leftovers{
+      .find = [&](const auto& record, const api::Change& change) { return leftovers_of(admin, record, change); },
+      .can_help = [&](const auto& record) { return can_help_finish(admin, record); }};
+  const assignment::AppRecord admitted = admit(admin, *planned->graph(), std::move(past.record), leftovers, options_);
+  if (!admitted.finishing.empty()) {
+    switch_to(recorded_version(admitted), state);
+    planned = with_patterns_resolved(admin, topology());
+  } else if (options_.only_finishes) {
+    log::info("nothing is left to finish");
+    return;
+  }
   const topology::Layout& layout = planned->layout();
-  WorkerInstance::Entry entry{.admitted = admit(admin, layout, std::move(past.record), options_)};
+  WorkerInstance::Entry entry{.admitted = admitted};
   discard_outdated_state(state, entry.admitted.generation, layout);
   entry.topics = prepare_topics(admin, layout, options_);
   entry.topics.start_offsets =
@@ -149,6 +166,7 @@ void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
   report_.update([&](WorkerReport& report) { report.registry = registry; });
   WorkerInstance instance({*planned, options_, memory_, admin, state, repository_.get(), wakeup_, *shared},
                           std::move(entry), *registry);
+  if (!admitted.finishing.empty()) return run_until_finished(admin, instance, admitted);
   for (;;) {
     const WorkerState reached = instance.step(take_orders());
     if (reached == WorkerState::kStopped) return;
@@ -157,16 +175,83 @@ void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
   }
 }
 
+void Supervisor::run_until_finished(kafka::Admin& admin, WorkerInstance& instance,
+                                    const assignment::AppRecord& record) {
+  bool finished = false;
+  for (Every checking(kFinishedCheckMs);; wakeup_.wait(kTurnMs)) {
+    Orders orders = take_orders();
+    if (finished) {
+      orders.drain = true;
+      orders.stop_by = 0;
+    }
+    const WorkerState reached = instance.step(orders);
+    if (reached == WorkerState::kStopped) break;
+    enter(reached);
+    if (!finished && checking.due(steady_clock_ms())) {
+      finished = is_finished(admin, record.description, record.finishing, options_);
+    }
+  }
+  if (!told_to_stop()) throw TryAgain("Superseded", "the last version has finished what it had left");
+}
+
 std::shared_ptr<const topology::Topology> Supervisor::continue_from(const topology::KeyHistory& history) {
-  if (history == history_) return topology();
+  if (history == history_) return own_;
   try {
-    std::shared_ptr<const topology::Topology> planned = topology::executable(topology()->graph()->continuing(history));
-    *probes_.lock() = std::make_shared<topology::Probes>(planned->graph(), system_time());
-    *topology_.lock() = planned;
+    own_ = topology::executable(own_->graph()->continuing(history));
     history_ = history;
-    return planned;
+    return own_;
   } catch (const topology::BuildError& error) {
     throw Fatal("IncompatibleState", error.what());
+  }
+}
+
+void Supervisor::switch_to(const std::shared_ptr<const topology::Topology>& topology, LocalState& state) {
+  if (topology == this->topology()) return;
+  state.close_idle();  // They were opened with the stores of another plan.
+  *probes_.lock() = std::make_shared<topology::Probes>(topology->graph(), system_time());
+  *topology_.lock() = topology;
+}
+
+std::shared_ptr<const topology::Topology> Supervisor::recorded_version(const assignment::AppRecord& record) {
+  const auto is_recorded = [&](const topology::Graph& graph) {
+    const api::Change change = api::compare(record.description, topology::description_of(graph));
+    return !change.why_all_stop && !change.refusal();
+  };
+  if (is_recorded(*own_->graph())) return own_;
+  if (record.topology.empty() || !options_.plan_earlier) {
+    throw std::invalid_argument("its topology is in its program, or was not recorded by the Millrace that ran it");
+  }
+  const auto graph = options_.plan_earlier(record.topology)->continuing(key_history(record, {}));
+  if (!is_recorded(*graph)) throw std::invalid_argument("it would have other tasks under the new manifest");
+  if (const auto why = api::why_forbidden(topology::topic_use(graph->layout()), options_.policies)) {
+    throw std::invalid_argument(*why);
+  }
+  return topology::executable(graph);
+}
+
+std::set<std::string> Supervisor::leftovers_of(kafka::Admin& admin, const assignment::AppRecord& record,
+                                               const api::Change& change) {
+  const std::optional<std::string> left = find_leftover(admin, record.description, change, options_);
+  if (!left) return {};
+  try {
+    const auto earlier = recorded_version(record);
+    log::info("{}; the last version finishes that first, with its inputs held", *left);
+    return subtopologies_to_finish(earlier->layout(), change);
+  } catch (const std::invalid_argument& error) {
+    throw Fatal("IncompatibleState",
+                fmt::format("{}. That work would be lost, and this worker cannot run the last version to finish it: "
+                            "{}. Run that version with `worker --finish` and then start this one; or reprocess the "
+                            "input with spec.reprocess or `millrace reset`",
+                            *left, error.what()));
+  }
+}
+
+bool Supervisor::can_help_finish(kafka::Admin& admin, const assignment::AppRecord& record) {
+  try {
+    return !is_finished(admin, record.description, record.finishing, options_) && recorded_version(record) != nullptr;
+  } catch (const std::invalid_argument& error) {
+    log::debug("cannot help to finish the last version: {}", error.what());
+    return false;
   }
 }
 

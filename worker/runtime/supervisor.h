@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "common/api/compatibility.h"
 #include "common/base/guarded.h"
 #include "common/base/published.h"
 #include "common/base/wakeup.h"
@@ -21,6 +22,7 @@
 namespace millrace::runtime {
 
 class LocalState;
+class WorkerInstance;
 
 // The worker's main thread. It runs one worker instance after another, and decides whether what ended one is waited
 // out or stops the worker. It keeps what outlives a rejoin: the local state, the orders and the statistics.
@@ -54,6 +56,14 @@ class Supervisor {
   std::shared_ptr<const topology::Topology> continue_from(const topology::KeyHistory& history);
   std::shared_ptr<const topology::Topology> with_patterns_resolved(kafka::Admin& admin,
                                                                    std::shared_ptr<const topology::Topology> planned);
+  // The version that the record has, which is this worker's own unless the two cannot run side by side. Throws
+  // std::invalid_argument with the reason why this worker cannot run it.
+  std::shared_ptr<const topology::Topology> recorded_version(const assignment::AppRecord& record);
+  std::set<std::string> leftovers_of(kafka::Admin& admin, const assignment::AppRecord& record,
+                                     const api::Change& change);
+  bool can_help_finish(kafka::Admin& admin, const assignment::AppRecord& record);
+  void switch_to(const std::shared_ptr<const topology::Topology>& topology, LocalState& state);
+  void run_until_finished(kafka::Admin& admin, WorkerInstance& instance, const assignment::AppRecord& record);
   Orders take_orders();
   [[nodiscard]] bool told_to_stop() const { return orders_.lock()->stop_by.has_value(); }
   void wait_for_registry(const serde::RegistryError& first);
@@ -62,7 +72,8 @@ class Supervisor {
 
   Guarded<std::shared_ptr<const topology::Topology>> topology_;
   Guarded<std::shared_ptr<topology::Probes>> probes_;
-  topology::KeyHistory history_;  // The one that `topology_` was planned on.
+  std::shared_ptr<const topology::Topology> own_;  // The same, unless an earlier version is being finished.
+  topology::KeyHistory history_;                   // The one that `own_` was planned on.
   WorkerOptions options_;
   MemoryBudget memory_;
   std::shared_ptr<state::Resources> resources_;

@@ -147,8 +147,7 @@ state::Usage Worker::state_usage() const { return state::usage_of(impl_->supervi
 
 api::TopologyDescription Worker::description() const {
   const Supervisor& supervisor = impl_->supervisor;
-  api::TopologyDescription version =
-      topology::description_of(supervisor.topology()->layout(), supervisor.options().application_id);
+  api::TopologyDescription version = topology::description_of(*supervisor.topology()->graph());
   const auto registry = impl_->registry();
   return registry->fingerprint.subtopologies.empty() ? version : with_partitions(version, registry->fingerprint);
 }

@@ -56,7 +56,8 @@ WorkerInstance::WorkerInstance(const Links& links, Entry entry, StatusRegistry& 
                .clock = system_time(),
                .scheduler = thread_scheduler(),
                .on_failure = [this](std::exception_ptr failure) { events_.post(std::move(failure)); },
-               .probes = &links.probes},
+               .probes = &links.probes,
+               .finishing = entry_.admitted.finishing},
       member_(registry.instance),
       restorer_(context_, {links.state, links.repository, registry.restorer, events_, links.main_thread}),
       control_(links.admin, links.options, links.main_thread),
@@ -261,7 +262,7 @@ void WorkerInstance::write_report(const Orders& orders, Millis now) {
 
 bool WorkerInstance::is_ready() const {
   const assignment::Assignment& assignment = followed_->assignment;
-  return member_.assigned() && member_.restoring().empty() &&
+  return context_.finishing.empty() && member_.assigned() && member_.restoring().empty() &&
          std::none_of(assignment.tasks.begin(), assignment.tasks.end(),
                       [&](const auto& task) { return task.second.successor == context_.instance; });
 }

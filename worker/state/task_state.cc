@@ -178,10 +178,10 @@ std::unique_ptr<ByteStore> open_own_or_memory(const StoreDefinition& store, cons
   if (!store.open_engine) return make_memory_engine();
   std::filesystem::path folder;
   if (!task_folder.empty()) {
-    if (store.name.find('/') != std::string::npos) {
+    if (store.storage_name().find('/') != std::string::npos) {
       throw std::runtime_error("the name of store '" + store.name + "' has a slash; rename it");
     }
-    folder = task_folder / ("engine." + store.name);
+    folder = task_folder / ("engine." + store.storage_name());
     std::filesystem::create_directories(folder);
   }
   auto engine = open_own(store, folder, restorable && !folder.empty());
@@ -195,7 +195,7 @@ std::unique_ptr<TaskState> TaskState::open(std::shared_ptr<Resources> resources,
                                            std::vector<StoreDefinition> stores) {
   std::vector<std::string> names;
   for (const auto& store : stores) {
-    if (in_rocksdb(store)) names.push_back(store.name);
+    if (in_rocksdb(store)) names.push_back(store.storage_name());
   }
   // A leftover database would miss later commits, and a store without a changelog could then mistake it for current.
   if (names.empty()) destroy_rocksdb(folder.string());

@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "common/api/compatibility.h"
+#include <algorithm>
+#include <vector>
+
 #include "operator/decide/owned/children.h"
 #include "operator/decide/owned/pod_inputs.h"
+#include "operator/decide/owned/workers.h"
 #include "operator/decide/rollout/safeguards.h"
 #include "operator/model/encoding.h"
 #include "operator/resources/children.h"
@@ -35,13 +38,17 @@ std::string image_for(const Observed& observed, const Version& version, const Ro
   return keeps ? text_at(kept.front(), "image") : observed.default_image;
 }
 
-// Empty also when the operator cannot tell. The workers check for themselves, and refuse to start.
-std::optional<std::string> why_incompatible_state(const Version& stored, const Version& next) {
-  if (!stored.description || !next.description ||
-      stored.app.kafka.bootstrap_servers != next.app.kafka.bootstrap_servers) {
-    return std::nullopt;
-  }
-  return api::why_incompatible(*stored.description, *next.description);
+// The one whose state is stored: the stable one, unless a later one has run without ever becoming that.
+Release last_to_run(const Observed& observed, const RolloutStatus& rollout) {
+  const std::string in_use = version_in_use(observed);
+  const Release& stable = rollout.stable->release;
+  if (rollout.held || in_use == stable.version) return stable;
+  const std::vector<Worker> workers = find_workers(app_name(observed.app), observed.pods, observed.reports);
+  const auto has_run = [&](const Worker& worker) { return worker.version == in_use && may_have_run(worker); };
+  const std::optional<Version> version =
+      std::ranges::any_of(workers, has_run) ? stored_version(observed, in_use) : std::nullopt;
+  if (!version) return stable;
+  return {in_use, version->app.image.empty() ? image_for(observed, *version, rollout) : ""};
 }
 
 }  // namespace
@@ -53,9 +60,12 @@ std::optional<Choice> choose_version(const Observed& observed, std::optional<Ver
   const std::string image = image_for(observed, *present, rollout);
   Choice asked = choice_of(observed, *std::move(present), image);
   if (rollout.held && (discards_state || rollout.held->attempt != asked.attempt)) rollout.held.reset();
-  if (discards_state || !rollout.stable || rollout.stable->release == asked.release) return asked;
+  if (discards_state || !rollout.stable) return asked;
+  const Release release = last_to_run(observed, rollout);
+  if (release == asked.release) return asked;
 
-  const Release& release = rollout.stable->release;
+  // A change that has begun was judged against what ran then.
+  const bool is_judged = asked.retry != rollout.stable->retry || version_in_use(observed) == asked.version.id;
   std::optional<Version> stable = stored_version(observed, release.version);
   if (!stable) return asked;
   std::optional<Fault> held_back;
@@ -66,8 +76,7 @@ std::optional<Choice> choose_version(const Observed& observed, std::optional<Ver
             "version {} could not start ({}): {}\nWorkers keep the last version that ran. Correct the manifest, "
             "or give the annotation {} a new value to try again.",
             asked.version.id, rollout.held->reason, rollout.held->message, kRetry)};
-  } else if (const auto why =
-                 asked.retry == rollout.stable->retry ? why_incompatible_state(*stable, asked.version) : std::nullopt) {
+  } else if (const auto why = is_judged ? std::nullopt : why_refused(*stable, asked.version)) {
     held_back = {"IncompatibleState", *why +
                                           "\nWorkers keep the last version that ran. With a new spec.reprocess.id, "
                                           "the change is made and the state is built anew."};

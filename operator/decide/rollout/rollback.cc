@@ -67,9 +67,25 @@ bool fit_the_same_nodes(const Version& one, const Version& other) {
                              [&](const char* field) { return at(first, field) == at(second, field); });
 }
 
-// Empty when the app may go back to `back`.
+// What going back would do to the state that `failed` has written, if that is any harm.
+std::optional<std::string> harm_to_state(const Version& failed, const Version& back) {
+  const std::optional<api::Change> change = change_between(failed, back);
+  if (!change) return std::nullopt;
+  for (const auto& [name, store] : change->stores) {
+    using Outcome = api::StoreChange::Outcome;
+    if (store.outcome == Outcome::kRefused)
+      return "the last version cannot go on from what store " + name + " holds now";
+    if (store.outcome == Outcome::kStartsEmpty &&
+        back.description->stores.at(name).meaning->role == api::Meaning::Role::kHistory) {
+      return "it has removed store " + name + ", which would start empty";
+    }
+  }
+  return std::nullopt;
+}
+
+// Empty when the app may go back to `back`. `was_ready` says that all the failing release's workers have been.
 std::optional<std::string> why_not_back(const Observed& observed, const Choice& choice, const Fleet& fleet,
-                                        const Release& back, const Fault& failure) {
+                                        const Release& back, const Fault& failure, bool was_ready) {
   const auto met_bad_input = [&](const Worker& worker) {
     return worker.revision == fleet.revision && worker.stopped_by_input && !worker.ready;
   };
@@ -79,6 +95,12 @@ std::optional<std::string> why_not_back(const Observed& observed, const Choice& 
   const Fallback fallback = fallback_to(observed, back.version, choice.version);
   if (fallback.version && failure.reason == "Unschedulable" && fit_the_same_nodes(*fallback.version, choice.version)) {
     return "The change is not rolled back, since the last version would find no node either.";
+  }
+  const auto has_run = [&](const Worker& worker) { return worker.revision == fleet.revision && may_have_run(worker); };
+  if (fallback.version && (was_ready || std::ranges::any_of(fleet.workers, has_run))) {
+    if (const auto harm = harm_to_state(choice.version, *fallback.version)) {
+      return "The change is not rolled back, since " + *harm + ".";
+    }
   }
   if (fallback.version && Release{fallback.version->id, back.image} != choice.release) return std::nullopt;
   return fallback.kept.empty() ? "" : "The change is not rolled back, since that would undo " + fallback.kept + ".";
@@ -92,13 +114,13 @@ StartOutcome judge_start(const Observed& observed, const Choice& choice, const F
   const std::optional<Trouble> trouble = back && fleet.replicas > 0 ? worst_trouble(fleet, rollout) : std::nullopt;
   if (!trouble) return {};
   const Fault& failure = trouble->fault;
-  if (const auto why = why_not_back(observed, choice, fleet, *back, failure)) return {.why_not = *why};
+  const bool was_ready = rollout.stable->release == choice.release;
+  if (const auto why = why_not_back(observed, choice, fleet, *back, failure, was_ready)) return {.why_not = *why};
   const Millis deadline = fleet.now + trouble->timeout_ms;
   rollout.give_up_at = std::min(earlier_deadline.value_or(deadline), deadline);
   if (fleet.now < *rollout.give_up_at) return {};
 
   // A release that has been ready is blamed only for crashes. Other faults, such as a broker outage, are not its own.
-  const bool was_ready = rollout.stable->release == choice.release;
   if (was_ready && failure.reason != "WorkerFailed" && failure.reason != "OutOfMemory") return {};
   if (was_ready) rollout.stable = {.release = *back};
   rollout.stable->retry = choice.retry;  // This value of the annotation has had its retry.

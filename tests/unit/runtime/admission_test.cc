@@ -24,7 +24,7 @@ TopologyDescription app_of(const std::string& flows) {
       "test", {.needs_kafka = false});
   const topology::CompiledManifest compiled = topology::compile_manifest(parsed.app);
   if (!compiled.topology) throw std::invalid_argument(to_string(parsed.problems) + to_string(compiled.problems));
-  return topology::description_of(compiled.topology->layout(), "app");
+  return topology::description_of(*compiled.topology);
 }
 
 std::string flow(const std::string& steps, const std::string& source = "topic: in") {
@@ -108,7 +108,7 @@ TEST(AppRecord, RemembersWhatEarlierVersionsMade) {
   EXPECT_THAT(record.subtopologies, testing::ElementsAre("f", "g"));
   EXPECT_THAT(record.snapshot_urls, testing::ElementsAre("s3://b/old"));
   EXPECT_EQ(why_incompatible(record.description, app_of(flow(kCount))), std::nullopt);
-  EXPECT_THAT(why_incompatible(record.description, app_of(windowed("tumbling: 5m"))), Optional(HasSubstr("store s ")));
+  EXPECT_EQ(history_for(app_of(windowed("tumbling: 5m")), record).stored_as.at("s"), "s-2");
 }
 
 TEST(AppRecord, AWorkerGoesOnOnlyUnderARecordThatSuitsIt) {

@@ -77,10 +77,14 @@ std::shared_ptr<serde::Registry> open_registry(const spec::SchemaRegistry& regis
 
 }  // namespace
 
-std::shared_ptr<const topology::Graph> with_schema_registry(const LoadedApp& loaded, const RegistryFlags& flags,
+std::shared_ptr<serde::Registry> registry_of(const spec::StreamApp& app, const RegistryFlags& flags) {
+  return app.schema_registry ? open_registry(*app.schema_registry, flags) : nullptr;
+}
+
+std::shared_ptr<const topology::Graph> with_schema_registry(const LoadedApp& loaded,
+                                                            const std::shared_ptr<serde::Registry>& registry,
                                                             const Program& program) {
   const spec::StreamApp& app = loaded.app;
-  const auto registry = app.schema_registry ? open_registry(*app.schema_registry, flags) : nullptr;
   if (app.topology) return topology::compile_manifest(app, program.processors, registry, /*on_broker=*/true).topology;
   try {
     return program.build(topology::app_options(app), registry, /*on_broker=*/true);

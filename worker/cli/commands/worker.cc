@@ -15,6 +15,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "worker/cli/commands/connection.h"
+#include "worker/cli/commands/earlier_version.h"
 #include "worker/cli/commands/params.h"
 #include "worker/cli/commands/schema_registry.h"
 #include "worker/plan/graph.h"
@@ -50,6 +51,7 @@ runtime::WorkerOptions worker_options(const WorkerFlags& flags, const spec::Stre
   options.state_dir = flags.state_dir.empty() ? "millrace-state/" + options.name : flags.state_dir;
   options.endpoint = flags.advertise;
   options.node = flags.node;
+  options.only_finishes = flags.finish;
   options.zone = flags.zone.empty() ? zone_from_operator() : flags.zone;
   options.threads = flags.threads.value_or(options.threads);
   options.standbys = flags.standbys.value_or(options.standbys);
@@ -96,7 +98,8 @@ std::optional<runtime::WorkerProblem> run_until_stopped(runtime::Worker& worker,
 }  // namespace
 
 void worker(const WorkerFlags& flags, const Program& program) {
-  const LoadedApp loaded = load_runnable_app(flags.manifest, program, flags.params);
+  LoadedApp loaded = load_runnable_app(flags.manifest, program, flags.params);
+  if (flags.finish) loaded.app.idle_advance_ms.reset();  // Inputs that are held are not silent.
   require_secret_params(loaded.app);
   runtime::WorkerOptions options = worker_options(flags, loaded.app);
   options.call_secrets = call_secrets(loaded.graph->layout(), flags.params);
@@ -105,7 +108,9 @@ void worker(const WorkerFlags& flags, const Program& program) {
   const std::string token = environment_variable("MILLRACE_TOKEN");
 
   const sigset_t signals = block_stop_signals();
-  const auto graph = with_schema_registry(loaded, flags.registry, program);
+  const std::shared_ptr<serde::Registry> registry = registry_of(loaded.app, flags.registry);
+  const auto graph = with_schema_registry(loaded, registry, program);
+  options.plan_earlier = [&](const std::string& flows) { return plan_earlier(flows, loaded, program, registry); };
   std::optional<server::HostedWorker> hosted;
   try {
     hosted.emplace(graph, std::move(options), flags.listen, token);

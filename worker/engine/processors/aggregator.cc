@@ -21,7 +21,9 @@ Aggregator::Aggregator(Context& context, const Aggregate& aggregate, WindowKind 
       merges_updates_(context.merges_updates()),
       takes_early_records_(context.takes_early_records()),
       needs_true_old_values_(context.feeds_subtraction()),
-      has_json_keys_(aggregate.store.key_format->name() == serde::json_format()->name()) {}
+      has_json_keys_(aggregate.store.key_format->name() == serde::json_format()->name()),
+      grace_(aggregate.windows ? aggregate.windows->grace : 0),
+      least_time_(times_.waiting == kNoTime ? kNoTime : times_.waiting + grace_) {}
 
 void Aggregator::process(const Record& record) {
   if (dropped_for_null_key(context_, record)) return;
@@ -42,7 +44,7 @@ void Aggregator::take(const Record& record, std::string_view key) {
   if (collected_ && collected_->awaits_merge()) return;
 
   if (store_.timed()) {
-    if (!takes_early_records_) times_.observed = time_with(record);
+    if (!takes_early_records_) times_.observed = stream_time_with(record);
     times_.latest = std::max(times_.latest, record.timestamp);
   }
   for (Update& update : std::span(staged_.data(), staged_count_)) {
@@ -166,6 +168,7 @@ void Aggregator::save_and_hold(const Record& record, Update& update) {
 
 // In the order of their last changes: a window's last update then comes before any update that closes it downstream.
 void Aggregator::flush() {
+  if (store_.timed()) times_.waiting = std::max(times_.waiting, times_.observed - grace_);
   if (held_.empty()) return;
   constexpr std::size_t kPrefetchAhead = 4;
   std::vector<std::pair<std::uint64_t, HeldUpdate*>> order;

@@ -51,11 +51,8 @@ class Aggregator : public Processor {
   Update& stage(std::string_view key, const std::optional<Window>& window, Millis timestamp);
   // Stages the stored aggregate, or a new one, with the record added.
   void stage_addition(const Record& record, std::string_view key);
-  // This processor's stream time, counting the record.
-  [[nodiscard]] Millis time_with(const Record& record) const {
-    // An early record is judged by how far its own upstream task had got.
-    return std::max({times_.observed, record.timestamp, std::min(times_.latest, order_time_)});
-  }
+  // The time by which windows close, counting the record.
+  [[nodiscard]] Millis time_with(const Record& record) const { return std::max(stream_time_with(record), least_time_); }
 
   [[nodiscard]] Context& context() const { return context_; }
   [[nodiscard]] EntryStore& store() { return store_; }
@@ -76,6 +73,10 @@ class Aggregator : public Processor {
   };
 
   static void save(Update& update);
+  [[nodiscard]] Millis stream_time_with(const Record& record) const {
+    // An early record is judged by how far its own upstream task had got.
+    return std::max({times_.observed, record.timestamp, std::min(times_.latest, order_time_)});
+  }
   void take(const Record& record, std::string_view key);
   bool stage_updates(const Record& record, std::string_view key);
   bool stage_with_rows(const Record& record, std::string_view key);
@@ -93,6 +94,10 @@ class Aggregator : public Processor {
   bool takes_early_records_;
   bool needs_true_old_values_;
   bool has_json_keys_;
+  Millis grace_;
+  // A longer grace must not open a window again, whose state may have expired. So `times_.waiting` keeps how far
+  // windows have closed, and this is the time that would have closed them under the present grace.
+  Millis least_time_;
   std::vector<Update> staged_;  // It only grows, so that its entries' memory is used again.
   std::size_t staged_count_ = 0;
   std::vector<HeldUpdate> held_;

@@ -51,6 +51,17 @@ Value null_on_failure(const Compute& compute) {
   }
 }
 
+// The same, which also tells `report` of a failure on `row`, unless that is empty.
+template <typename Compute, typename Report>
+Value null_on_failure(const Compute& compute, const Report& report, const Record& row) {
+  try {
+    return compute();
+  } catch (const expr::ValueError& error) {
+    if (report) report(row, error);
+    return {};
+  }
+}
+
 // Counts a record with a null key, and says whether it is one.
 inline bool dropped_for_null_key(Context& context, const Record& record) {
   if (!record.key.is_null()) return false;

@@ -127,7 +127,9 @@ class TableTableJoin : public Processor {
     }
     const std::string_view key = store_->encode_key(change.key);
     // The last result may have expired, or not have become the row.
-    if (has_lifetime_ && sends_old_values_) change.old_value = store_->row(key, change.window).value;
+    // While an outer join is filled, a row finds a partner that has not been joined alone.
+    if ((has_lifetime_ || join_.type == JoinType::kOuter) && sends_old_values_)
+      change.old_value = store_->row(key, change.window).value;
     if (history_ && !history_->place(key, change)) return;
     if (change.superseded) return context_.forward(change);
     const EntryStore::Sending sending(*store_, key, change.window);
@@ -237,17 +239,24 @@ class JoinedReader final : public TableReader {
     left_->keep_rows_before();
     right_->keep_rows_before();
   }
+  void report_failures(const OnFailure& report) override {
+    report_ = report;
+    left_->report_failures(report);
+    right_->report_failures(report);
+  }
 
  private:
   Row row_of(const Record& probe, const Row& left, const Row& right) {
     const Record both{.key = probe.key, .timestamp = std::max(left.timestamp, right.timestamp), .window = probe.window};
-    Value value = null_on_failure([&] { return joined(join_, both, left.value, right.value).owned(); });
+    Value value = null_on_failure([&] { return joined(join_, both, left.value, right.value).owned(); }, report_,
+                                  both.with_value(left.value.is_null() ? right.value : left.value));
     return value.is_null() ? Row{} : Row{std::move(value), both.timestamp};
   }
 
   TableJoin join_;
   std::unique_ptr<TableReader> left_;
   std::unique_ptr<TableReader> right_;
+  OnFailure report_;
 };
 
 }  // namespace

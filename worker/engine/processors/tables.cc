@@ -79,17 +79,19 @@ class DerivedReader final : public TableReader {
   Row get(const Record& probe) override { return derived_from(parent_->get(probe), probe); }
   Row get_before(const Record& probe) override { return derived_from(parent_->get_before(probe), probe); }
   void keep_rows_before() override { parent_->keep_rows_before(); }
+  void report_failures(const OnFailure& report) override { parent_->report_failures(report_ = report); }
 
  private:
   Row derived_from(const Row& row, const Record& probe) {
     if (row.value.is_null()) return {};
     const Record stored{.key = probe.key, .value = row.value, .timestamp = row.timestamp, .window = probe.window};
-    Value derived = null_on_failure([&] { return derive_(stored).owned(); });
+    Value derived = null_on_failure([&] { return derive_(stored).owned(); }, report_, stored);
     return derived.is_null() ? Row{} : Row{std::move(derived), row.timestamp};
   }
 
   std::unique_ptr<TableReader> parent_;
   Function derive_;
+  OnFailure report_;
 };
 
 class PlainKeyReader final : public TableReader {
@@ -114,6 +116,7 @@ class OwnKeyTypeReader final : public TableReader {
   Row get(const Record& probe) override { return rows_->get(with_key_as_read(*key_format_, probe)); }
   Row get_before(const Record& probe) override { return rows_->get_before(with_key_as_read(*key_format_, probe)); }
   void keep_rows_before() override { rows_->keep_rows_before(); }
+  void report_failures(const OnFailure& report) override { rows_->report_failures(report); }
 
  private:
   std::unique_ptr<TableReader> rows_;

@@ -32,6 +32,10 @@ class TableReader {
   // the row without any change that is still on its way. It needs one call of `keep_rows_before` at the start.
   virtual Row get_before(const Record& probe) { return get(probe); }
   virtual void keep_rows_before() {}
+
+  // A row that a step fails on reads as absent. For rows that have never been through that step, this hears of it.
+  using OnFailure = std::function<void(const Record& row, const expr::ValueError& error)>;
+  virtual void report_failures(const OnFailure& /*report*/) {}
 };
 // The context is that of the processor that reads.
 using TableView = std::function<std::unique_ptr<TableReader>(Context&)>;

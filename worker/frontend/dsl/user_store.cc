@@ -172,7 +172,8 @@ topology::StoreOptions options_of(const StoreOptions& options) {
   topology::StoreOptions adapted{
       .name = options.name,
       .engine = options.in_memory ? state::StoreEngine::kMemory : state::StoreEngine::kRocksDb,
-      .logged = options.changelog};
+      .logged = options.changelog,
+      .renamed_from = options.renamed_from};
   if (options.ttl) adapted.lifetime.ttl = bounded_ms(*options.ttl);
   if (options.history) adapted.lifetime.history = bounded_ms(*options.history);
   if (options.engine) {
@@ -198,6 +199,7 @@ topology::StoreSpec spec_of(const topology::Origin& at, const Store& store) {
   definition.kind = kind_of(store.kind);
   definition.engine = options.engine;
   definition.logged = options.logged;
+  definition.renamed_from = options.renamed_from;
   definition.open_engine = options.open_engine;
   definition.retention_ms = bounded_ms(store.retention);
   definition.window_size_ms = bounded_ms(store.window_size);

@@ -66,7 +66,9 @@ class Compiler final : public Compilation {
     for (std::size_t flow = 0; flow < flows_.size(); ++flow) build(flow);
     if (reader.reported() > 0) return;
     try {
-      result.topology = builder.build(app_options(app));
+      AppOptions options = app_options(app);
+      options.topology_json = spec::to_json(topology);
+      result.topology = builder.build(std::move(options));
     } catch (const BuildError& error) {
       const auto rank = static_cast<std::size_t>(error.at().rank);
       const bool located = !error.at().flow.empty() && rank < steps_.size();

@@ -124,8 +124,9 @@ Flow aggregate(const Step& step) {
 
 Flow suppress(const Step& step) {
   const spec::Words forms = {"untilWindowCloses", "timeLimit"};
-  const Node* form = step.reader().one_of(step.fields(forms), forms);
+  const Node* form = step.reader().one_of(step.fields({"untilWindowCloses", "timeLimit", "store"}), forms);
   if (form == nullptr) return Broken{};
+  const StoreOptions store = step.store();
   std::optional<Millis> time_limit;
   if (form->name == "timeLimit") {
     time_limit = step.reader().duration(step.required("timeLimit", "10s"));
@@ -134,7 +135,8 @@ Flow suppress(const Step& step) {
   }
   const auto* table = step.ready_as<Table>();
   if (table == nullptr) return step.refuse_input();
-  return time_limit ? table->suppress_for(step.at(), *time_limit) : table->suppress_until_window_closes(step.at());
+  return time_limit ? table->suppress_for(step.at(), *time_limit, store)
+                    : table->suppress_until_window_closes(step.at(), store);
 }
 
 // The arguments of a `join`, whichever two kinds of flow it joins.

@@ -167,7 +167,8 @@ StoreOptions Step::store() const {
   const Node* node = field("store");
   if (node == nullptr || node->kind == Node::Kind::kScalar)
     return {.name = reader().name(node, kMaxNameLength).value_or("")};
-  const Node& map = reader().object(node, {"name", "key", "value", "engine", "changelog", "ttl", "history"});
+  const Node& map =
+      reader().object(node, {"name", "key", "value", "engine", "changelog", "renamedFrom", "ttl", "history"});
   return {
       .name = reader().name(map.find("name"), kMaxNameLength).value_or(""),
       .key_format = store_format(reader(), map.find("key")),
@@ -176,6 +177,7 @@ StoreOptions Step::store() const {
                     .choice<state::StoreEngine>(map.find("engine"), {"rocksdb", "memory"})
                     .value_or(state::StoreEngine::kRocksDb),
       .logged = reader().boolean(map.find("changelog")).value_or(true),
+      .renamed_from = reader().name(map.find("renamedFrom"), spec::kMaxTopicLength).value_or(""),
       .lifetime = {.ttl = reader().duration(map.find("ttl"), 1), .history = reader().duration(map.find("history"))}};
 }
 

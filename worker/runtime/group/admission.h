@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 
+#include "common/api/compatibility.h"
 #include "common/kafka/admin.h"
 #include "worker/assignment/protocol.h"
-#include "worker/plan/layout.h"
+#include "worker/plan/graph.h"
 #include "worker/runtime/config/options.h"
 
 // The checks that come before a worker makes any topic but the control topic, or writes its first report.
@@ -19,14 +21,22 @@ struct Past {
   assignment::AppRecord record;
   topology::KeyHistory keys;
 };
-// `layout` only names the stores. Throws as `admit` does.
-Past read_past(kafka::Admin& admin, const topology::Layout& layout, const WorkerOptions& options);
+// `graph` may have been planned on any history. Throws as `admit` does.
+Past read_past(kafka::Admin& admin, const topology::Graph& graph, const WorkerOptions& options);
+
+// What admission must know of the work that the recorded version has left.
+struct Leftovers {
+  // The sub-topologies that must be finished before the change, or none. Throws Fatal if this worker cannot do that.
+  std::function<std::set<std::string>(const assignment::AppRecord&, const api::Change&)> find;
+  // Whether this worker can help those that are finishing it.
+  std::function<bool(const assignment::AppRecord&)> can_help;
+};
 
 // Lets this version in, and returns the app's record, which then includes it. Throws Fatal where it would misread
 // stored state, and TryAgain while it has to wait; in both cases it has written nothing, so running workers notice
-// nothing. Also throws kafka::Error.
-assignment::AppRecord admit(kafka::Admin& admin, const topology::Layout& layout, assignment::AppRecord record,
-                            const WorkerOptions& options);
+// nothing. Also throws kafka::Error. If the result is `finishing`, it is the recorded version that must be run.
+assignment::AppRecord admit(kafka::Admin& admin, const topology::Graph& graph, assignment::AppRecord record,
+                            const Leftovers& leftovers, const WorkerOptions& options);
 
 // Throws Fatal if another app has recorded one of the version's own topics. Store v2-sums of app `a` and store sums of
 // app `a-v2` have the same changelog. A topic that nobody has recorded, such as Kafka Streams', may be taken over.

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "common/api/compatibility.h"
 #include "worker/assignment/protocol.h"
 #include "worker/plan/layout.h"
 #include "worker/runtime/config/options.h"
@@ -19,8 +20,18 @@ api::TopologyDescription with_partitions(api::TopologyDescription version,
 assignment::AppRecord with_version(assignment::AppRecord record, const api::TopologyDescription& version,
                                    const WorkerOptions& options);
 
-// `taken_over` are the stores whose changelogs another program has written.
+// For the record's own version. `taken_over` are the stores whose changelogs another program has written.
 topology::KeyHistory key_history(const assignment::AppRecord& record, std::set<std::string> taken_over);
+
+// For `version`, which may have renamed and added stores. `unmissed` is as api::compare takes it.
+topology::KeyHistory history_for(const api::TopologyDescription& version, const assignment::AppRecord& record,
+                                 const std::set<std::string>& unmissed = {}, std::set<std::string> taken_over = {});
+
+// `record`, with each store that `change` keeps under its new name, and without those whose names go to other stores.
+assignment::AppRecord under_new_names(assignment::AppRecord record, const api::Change& change);
+
+// Throws TryAgain unless both keep and fill their stores alike.
+void require_same_lineage(const api::TopologyDescription& planned, const api::TopologyDescription& wanted);
 
 // `record` with the form of the keys in the layout's stores. Throws TryAgain if the layout was planned on another
 // history, as when an earlier Millrace has started the app since.

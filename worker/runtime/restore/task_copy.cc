@@ -156,7 +156,7 @@ bool TaskCopy::choose_source(bool may_download) {
   for (std::size_t store = 0; store < stores_.size(); ++store) {
     if (!stores_[store].logged) continue;
     const auto [log, offset] = follower_->standing(store);
-    local.stores.push_back({stores_[store].name, definition_text(stores_[store]), log, offset});
+    local.stores.push_back({stores_[store].storage_name(), definition_text(stores_[store]), log, offset});
   }
   progress_.source = local.empty ? "changelog" : "local";
   if (tools_.repository != nullptr && may_gain_from_snapshot(local)) {

@@ -111,7 +111,7 @@ SnapshotNote Uploader::upload(const TaskId& task, const state::Checkpointer& sou
   for (std::size_t store = 0; store < stores.size(); ++store) {
     const state::StorePosition& at = positions.at(store);
     draft.stores.push_back(
-        {stores[store].name, definition_text(stores[store]), at.topic_id, at.offset, at.caught_up_at_ms});
+        {stores[store].storage_name(), definition_text(stores[store]), at.topic_id, at.offset, at.caught_up_at_ms});
     note.offset += at.offset;
   }
   backup::Manifest taken;

@@ -56,7 +56,8 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
     if (start == restored.start.inputs.end()) continue;
     inputs_.push_back({index, topics[index].repartition,
                        std::make_unique<TaskInput>(clients.source, queue, clients.wakeup,
-                                                   kafka::Partition{start->first, id_.partition}, start->second),
+                                                   kafka::Partition{start->first, id_.partition}, start->second,
+                                                   !context.reads(context.subtopology(id_), topics[index])),
                        start->second.offset, !topics[index].pattern.empty()});
     feeds[index] = inputs_.back().input.get();
   }

@@ -3,19 +3,20 @@
 namespace millrace::runtime {
 
 TaskInput::TaskInput(kafka::Source& source, kafka::FetchQueue* shared, Wakeup& wakeup, kafka::Partition partition,
-                     const StartingPoint::Input& start)
+                     const StartingPoint::Input& start, bool held)
     : partition_(std::move(partition)),
       own_queue_(shared != nullptr ? nullptr : source.make_queue(wakeup)),
       queue_(shared != nullptr ? *shared : *own_queue_),
       offset_(start.offset),
-      known_end_(start.known_end) {
+      known_end_(held ? start.offset : start.known_end),
+      held_(held) {
   set_fetching(true);
 }
 
 void TaskInput::push(std::unique_ptr<kafka::RecordBatch> batch) { batches_.push_back(std::move(batch)); }
 
 void TaskInput::set_fetching(bool fetching) {
-  if (spilled_ || fetching == (fetcher_ != nullptr)) return;
+  if (held_ || spilled_ || fetching == (fetcher_ != nullptr)) return;
   if (fetching) {
     fetcher_ = queue_.fetch(partition_, offset_);
     return;

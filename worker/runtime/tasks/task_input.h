@@ -21,8 +21,9 @@ namespace millrace::runtime {
 class TaskInput final : public ordering::Feed {
  public:
   // With no `shared` queue it has its own, and can then be left waiting without holding up other partitions.
+  // One that is `held` never fetches.
   TaskInput(kafka::Source& source, kafka::FetchQueue* shared, Wakeup& wakeup, kafka::Partition partition,
-            const StartingPoint::Input& start);
+            const StartingPoint::Input& start, bool held = false);
 
   [[nodiscard]] const kafka::Partition& partition() const { return partition_; }
 
@@ -121,6 +122,7 @@ class TaskInput final : public ordering::Feed {
   std::int64_t known_end_;
   std::optional<std::int64_t> readable_end_;  // The high watermark when the stable end was reached.
   std::size_t taken_bytes_ = 0;
+  bool held_;
 };
 
 }  // namespace millrace::runtime

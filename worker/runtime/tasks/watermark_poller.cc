@@ -23,6 +23,18 @@ bool merges_inputs(const topology::Subtopology& part) {
   return std::ranges::any_of(part.lanes, [](const topology::Lane& lane) { return lane.inputs.size() > 1; });
 }
 
+// A task that is being finished has read all of an input that is held. The other tasks hear nothing, so their time
+// stands still.
+void hide_held_inputs(const Context& context, ordering::Findings& found) {
+  for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) {
+      const auto ends = found.ends.find(input.topic);
+      if (context.reads(part, input) || ends == found.ends.end()) continue;
+      std::ranges::fill(ends->second, context.finishing.contains(part.name) ? 0 : ordering::kUnknownOffset);
+    }
+  }
+}
+
 }  // namespace
 
 WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), watermarks_(context.topology.layout()) {
@@ -124,6 +136,7 @@ ordering::Findings WatermarkPoller::poll() {
   kafka::Offsets ends = context_.admin.list_offsets(sorted, kafka::Boundary::kHighWatermark);
   ends.merge(context_.admin.list_offsets(others, kafka::Boundary::kStableEnd));
   for (const auto& [partition, end] : ends) entry(found.ends, partition, ordering::kUnknownOffset) = end;
+  if (!context_.finishing.empty()) hide_held_inputs(context_, found);
   return found;
 }
 

@@ -111,7 +111,7 @@ std::string input_names(const topology::Subtopology& part) {
 std::string control_topic(const std::string& application_id) { return application_id + "-control"; }
 
 std::string changelog_topic(const std::string& application_id, const state::StoreDefinition& store) {
-  return topology::changelog_topic(application_id, store.name);
+  return topology::changelog_topic(application_id, store.storage_name());
 }
 
 std::map<std::string, TopicKind> own_topics(const topology::Layout& layout, const std::string& application_id) {

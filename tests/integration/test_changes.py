@@ -1,0 +1,151 @@
+"""Edits that need more than keeping a store: fills, renames, stores that come back, and records that wait."""
+
+import json
+import subprocess
+import time
+
+from tests.harness.kafka import Row, final_table
+from tests.harness.paths import MILLRACE
+
+ROWS = "{name: rows, table: {topic: $rows, store: rows}, steps: [%s]}"
+EVENTS = "{name: %s, stream: {topic: $events}, steps: [%s]}"
+OUT = "{to: {topic: $out}}"
+
+
+def define(app, *flows, **spec):
+    app.define("[" + ", ".join(flows) + "]", **spec)
+
+
+def run_on(app, topic, rows):
+    """Runs the version as it is defined over these rows, and stops it."""
+    app.produce(topic, rows)
+    worker = app.start()
+    app.wait_until_drained(topic)
+    assert worker.stop() == 0
+    return worker
+
+
+def leave_records_waiting(app, flows, **spec):
+    """Returns how many events the version has read, of which some have not come out of its repartition topic."""
+    define(app, *flows, commitInterval="1s", **spec)
+    for sent in range(10, 60, 10):
+        app.produce("events", [(f"k{n}", {"team": "ab"[n % 2]}) for n in range(10)])
+        worker = app.start()
+        app.wait_until_consumed("events")
+        worker.kill()
+        if sum(final_table(app.read("out")).values()) < sent:
+            return sent
+    raise AssertionError("the worker was always too quick")
+
+
+def test_a_grouping_is_filled_once_although_the_worker_is_killed(app):
+    app.create_topics(2, "rows", "out")
+    define(app, ROWS % "")
+    run_on(app, "rows", [(f"k{n}", {"group": n % 3}) for n in range(9000)])
+
+    define(app, ROWS % f"{{groupBy: value.group}}, {{count: {{store: groups}}}}, {OUT}", commitInterval="10ms")
+    app.produce("rows", [("new", {"group": 1}), ("k0", {"group": 1}), ("k2", None)])
+    first = app.start()
+    app.wait_for("some rows to be sent", lambda: any(app.kafka.end_offsets(t)[0] for t in app.repartition_topics()))
+    first.kill()
+    second = app.start("b")
+    app.wait_until_drained("rows")
+    assert final_table(app.read("out")) == {"0": 2999, "1": 3002, "2": 2999}
+    assert app.wait_for("a row", lambda: second.get("/v1/stores/rows?limit=1")[1]).count("millrace") == 0
+    assert second.stop() == 0
+    run_on(app, "rows", [("k1", None)])
+    assert final_table(app.read("out")) == {"0": 2999, "1": 3001, "2": 2999}
+
+
+def test_a_row_that_a_new_step_fails_on_goes_to_on_error(app):
+    app.create_topics(1, "rows", "out", "dead")
+    define(app, ROWS % "")
+    run_on(app, "rows", [("good", {"n": 2}), ("bad", {"n": 0})])
+    steps = f"{{mapValues: 10 / value.n}}, {{groupBy: value}}, {{count: {{}}}}, {OUT}"
+    define(app, ROWS % steps, onError={"action": "deadLetter", "topic": app.topic("dead")})
+    run_on(app, "rows", [("more", {"n": 2})])
+    assert final_table(app.read("out")) == {"5": 2}
+    assert [letter.key for letter in app.read("dead")] == ["bad"]
+
+
+def test_a_renamed_flow_keeps_its_state_only_when_it_says_so(app):
+    app.create_topics(2, "events", "out")
+    count = "{groupBy: value.team}, {count: {%s}}, " + OUT
+    define(app, EVENTS % ("before", count % ""))
+    run_on(app, "events", [("k", {"team": "a"})] * 3)
+    topics = app.kafka.topics().keys()
+
+    define(app, EVENTS % ("after", count % ""))
+    assert "write `store: {renamedFrom: before-count}`" in app.start().failure()
+    define(app, EVENTS % ("after", count % "store: {renamedFrom: before-count}"))
+    assert "after replaying 0 changelog records" in run_on(app, "events", [("k", {"team": "a"})]).log()
+
+    define(app, EVENTS % ("after", count % ""))
+    app.produce("events", [("k", {"team": "a"})])
+    worker = app.start("elsewhere")
+    app.wait_until_drained("events")
+    assert final_table(app.read("out")) == {"a": 5}
+    query = [MILLRACE, "query", "--worker", f"127.0.0.1:{worker.port}", "after-count", "a"]
+    assert json.loads(subprocess.check_output(query))["value"] == 5
+    assert {t for t in app.kafka.topics() if t.startswith(app.id)} <= topics
+
+
+def test_a_store_comes_back_with_its_state_only_if_it_has_missed_nothing(app):
+    app.create_topics(2, "events", "out")
+    counting, copying = EVENTS % ("f", "{count: {store: s}}, " + OUT), EVENTS % ("f", "")
+    define(app, counting)
+    run_on(app, "events", [("a", 0)] * 3)
+    for missed, wanted in ([], 4), ([("a", 0)], 1):
+        define(app, copying)
+        app.produce("events", missed)
+        worker = app.start()
+        app.wait_until_running(worker)
+        app.wait_until_consumed("events")
+        assert worker.stop() == 0
+        define(app, counting)
+        assert ("store s starts empty" in run_on(app, "events", [("a", 0)]).log()) == bool(missed)
+        assert final_table(app.read("out")) == {"a": wanted}
+    assert f"{app.id}-s-2-changelog" in app.kafka.topics()
+
+
+def test_records_that_wait_in_a_dropped_topic_are_finished_by_the_old_topology(app):
+    app.create_topics(2, "events", "out", "copies")
+    old = "{groupBy: value.team}, {window: {tumbling: 1000000h}}, {count: {}}, {toStream: {}}, {selectKey: key}, " + OUT
+    sent = leave_records_waiting(app, [EVENTS % ("f", old)])
+    define(app, EVENTS % ("f", "{to: {topic: $copies}}"))
+    app.produce("events", [("later", {"team": "a"})])
+    app.start("b")
+    app.start("c")
+    app.wait_until_consumed("events")
+    assert final_table(app.read("out")) == {"a": sent // 2, "b": sent // 2}
+    assert [record.key for record in app.read("copies")] == ["later"]
+
+
+def test_a_worker_that_cannot_finish_them_is_refused_until_the_old_version_has(app):
+    app.create_topics(2, "events", "out", "copies")
+    old = EVENTS % ("f", "{groupBy: params.prefix + value.team}, {count: {}}, " + OUT)
+    sent = leave_records_waiting(app, [old], params={"prefix": {"value": "team-"}})
+    old_manifest = app.manifest.read_text()
+    define(app, EVENTS % ("f", "{to: {topic: $copies}}"))
+    new_manifest = app.manifest.read_text()
+    app.produce("events", [("later", {"team": "a"})])
+    assert "IncompatibleState: records wait in topic" in app.start().failure()
+
+    app.manifest.write_text(old_manifest)
+    assert app.start("a", "--finish").wait() == 0
+    assert final_table(app.read("out")) == {"team-a": sent // 2, "team-b": sent // 2}
+    app.manifest.write_text(new_manifest)
+    run_on(app, "events", [])
+    assert [record.key for record in app.read("copies")] == ["later"]
+
+
+def test_a_longer_grace_opens_no_window_again(app):
+    app.create_topics(1, "events", "out")
+    start = (int(time.time()) // 10 * 10 - 1000) * 1000
+    windowed = EVENTS % ("f", "{window: {tumbling: 10s, grace: %s}}, {count: {store: s}}, " + OUT)
+    define(app, windowed % "0s")
+    run_on(app, "events", [Row("a", 0, start + offset) for offset in (0, 1, 600_000)])
+    define(app, windowed % "1h")
+    run_on(app, "events", [Row("a", 0, start + offset) for offset in (2, 700_000, 600_001)])
+    counts = {record.window[0] - start: record.value for record in app.read("out")}
+    assert counts == {0: 2, 600_000: 2, 700_000: 1}
