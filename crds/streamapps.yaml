@@ -620,14 +620,14 @@ spec:
                             has(self.repartition), has(self.toStream), has(self.toTable), has(self.groupBy),
                             has(self.groupByKey), has(self.window), has(self.count), has(self.reduce),
                             has(self.aggregate), has(self.cogroup),
-                            has(self.suppress), has(self.join), has(self.dedupe),
+                            has(self.suppress), has(self.join), has(self.dedupe), has(self.sort), has(self.stateful),
                             has(self.call), has(self.process), has(self.to)].exists_one(given, given)
                           message: >-
                             a step is exactly one of filter, mapValues, selectKey, peek, set, remove, setHeaders,
                             removeHeaders, map, flatMapValues, flatMap,
                             branch, merge, repartition, toStream, toTable, groupBy, groupByKey, window, count, reduce,
                             aggregate, cogroup,
-                            suppress, join, dedupe, call, process and to; write {} for an empty argument
+                            suppress, join, dedupe, sort, stateful, call, process and to; write {} for an empty argument
                         properties:
                           <<: &steps
                             name: {type: string, description: "Names the step in errors, and its stores and topics."}
