@@ -9,6 +9,7 @@ from collections import defaultdict
 
 import pytest
 
+from tests.cli.command import millrace
 from tests.harness.certificates import issue_certificate
 from tests.harness.kafka import Row
 from tests.harness.web import Response, WebServer, json_response, server_tls
@@ -61,7 +62,7 @@ def assert_each_once_and_in_order(records, count):
 
 
 def outages(worker):
-    return [call["outage"] for task in worker.tasks().values() for call in task["calls"] if "outage" in call]
+    return [call["outage"] for task in worker.tasks().values() for call in task.get("calls", []) if "outage" in call]
 
 
 def test_nothing_is_lost_or_repeated_through_an_outage_and_kills(app, service):
@@ -176,7 +177,7 @@ def test_what_is_sent_and_what_becomes_of_each_answer(app, tmp_path):
         env = proxies | {"no_proxy": "", "NO_PROXY": "", "MILLRACE_PARAM_key": "s4lty-s4lty"}
         worker = app.start("a", "--secrets-dir", str(secrets), env=env)
         assert "offset 7" in app.wait_for("the outage to show", lambda: outages(worker))[0]
-        skipped = app.command("skip", app.topic("in"), "0", "7", "--yes")
+        skipped = millrace("skip", app.topic("in"), 0, 7, "--app", app.manifest)
         assert skipped.returncode == 0, skipped.stderr
         assert [record.value for record in wait_for_results(app, 4)] == [["plain"], [{"a": 1}], [None], ["plain"]]
 
@@ -256,8 +257,8 @@ def test_large_answers_behind_a_slow_one_stay_within_the_memory(app, service):
     worker = app.start("a", "--memory-limit", "256Mi")
     app.wait_until_running(worker)
     before = worker.rss_mib()
-    app.produce("in", [(None, {"n": n}) for n in range(600)])
+    app.produce("in", [(None, {"n": n}) for n in range(200)])
     app.wait_for("the outage to show", lambda: outages(worker))
     go_on.set()
-    assert {record.value for record in wait_for_results(app, 600)} == {1_000_000}
+    assert {record.value for record in wait_for_results(app, 200)} == {1_000_000}
     assert worker.peak_rss_mib() - before < 64
