@@ -2,10 +2,12 @@
 
 #include "common/api/topic_pattern.h"
 #include "common/base/duration.h"
+#include "millrace/decimal.h"
 #include "worker/frontend/dsl/access.h"
 #include "worker/frontend/dsl/call.h"
 #include "worker/frontend/dsl/schemas.h"
 #include "worker/plan/graph.h"
+#include "worker/value/decimal.h"
 #include "worker/plan/origin_variables.h"
 #include "worker/plan/routed_formats.h"
 #include "worker/plan/without_fields.h"
@@ -48,7 +50,11 @@ topology::Function adapt(Function function) {
 topology::Function adapt_for_field(Function function) {
   if (!function) return {};
   return [function = adapt(std::move(function))](const topology::Record& record) {
-    const Value value = function(record);
+    const Datum result = Access::datum(function(record));
+    if (const auto* decimal = dynamic_cast<const Boxed<Decimal>*>(result.as_object())) {
+      return expr::parse_decimal(decimal->content.to_string()).value();
+    }
+    const Value& value = Access::value(result);
     return value.is(expr::Kind::kOpaque) ? value.as_opaque().to_value() : value;
   };
 }
