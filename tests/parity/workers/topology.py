@@ -29,6 +29,12 @@ _SUMS: Json = {"id": {"sum": "value.id"}, "num": {"count": {}}}
 _NO_SUMS = "{'id': 0, 'num': 0}"
 _ADDED = "{{'id': acc.id + {} * value.id, 'num': acc.num + 1}}"
 _MERGED = "{'id': left.id + right.id, 'num': left.num + right.num}"
+_DISTINCT: Json = {
+    "distinct": {"countDistinct": "value.num", "where": "value.id % 3 != 0"},
+    "about": {"approxCountDistinct": "value.id"},
+    "p90": {"percentile": {"of": "value.id", "p": 90}},
+}
+_GROUP_IDS: list[Json] = [_SUMS["id"], {"max": "value.id"}, {"countDistinct": "value.id"}]
 _REDUCED = (
     "{'id': acc.id + value.id, 'num': acc.num + value.num,"
     " 'g': acc.g < value.g ? acc.g : value.g, 'h': acc.h < value.h ? value.h : acc.h}"
@@ -237,6 +243,9 @@ class _Generator:
         flow.is_table = True
         kind = self._rng.choice(["count", "aggregate", "aggregate", "reduce"])
         fields = _SUMS | {"g": {"min": "value.g"}, "h": {"max": "value.h"}}
+        # Only records that have an order may tie.
+        top = {"topN": {"count": 3, "by": "value.num" if flow.ordered else "value.id", "value": "value.id"}}
+        fields |= [{}, _DISTINCT, {"top": top}][self._names % 3]
         self._add(flow, kind, {"count": {}, "aggregate": {"fields": fields}, "reduce": {"add": _REDUCED}}[kind])
         return _FROM_COUNT if kind == "count" else None
 
@@ -515,7 +524,7 @@ class _Generator:
 
     def _group(self, flow: _Flow, key: str) -> None:
         self._add(flow, "groupBy", key)
-        self._add(flow, "aggregate", {"fields": _SUMS})
+        self._add(flow, "aggregate", {"fields": _SUMS | {"id": _GROUP_IDS[self._names % 3]}})
         flow.repartitions += 1
         flow.has_crossed, flow.ordered = True, False
 

@@ -7,10 +7,10 @@
 #include "worker/frontend/dsl/call.h"
 #include "worker/frontend/dsl/schemas.h"
 #include "worker/plan/graph.h"
-#include "worker/value/decimal.h"
 #include "worker/plan/origin_variables.h"
 #include "worker/plan/routed_formats.h"
 #include "worker/plan/without_fields.h"
+#include "worker/value/decimal.h"
 #include "worker/value/json.h"
 
 namespace millrace::detail {
