@@ -112,11 +112,11 @@ constexpr Manifest kManifests[] = {
         {name: f, stream: {topic: a}, steps: [{join: {with: t, type: left, value: "[left, right]"}}, {to: {topic: out}}]}])",
      {.deletes = true}},
     {"expiring_counts", R"([{name: f, stream: {topic: a}, steps: [{groupBy: value.to},
-        {aggregate: {store: {name: kept, ttl: 6s}, fields: {n: {count: {}}, keys: {countDistinct: "value.n % 4"}}}},
+        {aggregate: {store: {name: counts, ttl: 6s}, fields: {n: {count: {}}, keys: {countDistinct: "value.n % 4"}}}},
         {toStream: {}}, {filter: "value != null"}, {groupBy: "'all'"},
         {aggregate: {init: "0", add: acc + value.n * 100 + value.keys}}, {to: {topic: table}}]}])"},
     {"versions",
-     R"([{name: t, table: {topic: b, store: {name: kept, history: 20s}}}, {name: f, stream: {topic: a}, steps: [
+     R"([{name: t, table: {topic: b, store: {name: rows, history: 20s}}}, {name: f, stream: {topic: a}, steps: [
         {selectKey: value.to}, {join: {with: t, type: left, grace: 5s, value: "[left, right]"}}, {to: {topic: out}}]}])",
      {.deletes = true, .disorder_ms = 4000}},
     {"cogroup", R"([{name: s, stream: {topic: b}}, {name: f, stream: {topic: a}, steps: [{groupBy: value.to},
