@@ -152,8 +152,7 @@ bool ActiveTask::do_work() {
     return order_->memory_bytes() == before;
   }
   if (!first_timestamp_ && record->timestamp >= 0) first_timestamp_ = record->timestamp;
-  order_->do_work();
-  ++processed_;
+  if (order_->do_work()) ++processed_;
   return true;
 }
 
