@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -116,8 +117,10 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leaves Kafka Streams out of a scenario")
     parser.add_argument("--against", type=Path, help="compares the workloads with this other build of millrace")
     parser.add_argument("--instructions", action="store_true", help="with --against, counts them with valgrind")
-    parts = [*AUTOSCALE_PARTS, *event_time.PARTS]
-    parser.add_argument("--part", action="append", choices=parts, help="runs only this of autoscale or event-time")
+    parts = [*AUTOSCALE_PARTS, *event_time.PARTS, *restore.PARTS]
+    parser.add_argument(
+        "--part", action="append", choices=parts, help="runs only this of autoscale, event-time or restore"
+    )
     options = parser.parse_args()
     if options.runs < 1 or options.scale <= 0:
         parser.error("--runs and --scale must be above 0")
@@ -150,7 +153,10 @@ def main() -> None:
     engines = ["millrace"] if options.alone else list(ENGINES)
     for name in (name for name in SCENARIOS if name in names):
         with start_broker() as broker:
-            write_results(name, SCENARIOS[name](broker, FOLDER / "runs" / name, engines, options.scale))
+            measure = SCENARIOS[name]
+            if name == "restore" and "savepoints" in (options.part or []):
+                measure = partial(restore.measure_size, only_savepoints=True)
+            write_results(name, measure(broker, FOLDER / "runs" / name, engines, options.scale))
     if "event-time" in names and (chosen := [part for part in event_time.PARTS if part in (options.part or parts)]):
         with start_broker() as broker:
             figures = event_time.measure(broker, FOLDER / "runs", chosen, options.runs, options.scale)

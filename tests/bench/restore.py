@@ -1,4 +1,4 @@
-"""How long a process with an empty disk takes to answer again, and what snapshots cost."""
+"""How long a process with an empty disk takes to answer again, and what snapshots and savepoints cost."""
 
 import json
 import random
@@ -6,12 +6,17 @@ import shutil
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from tests.bench.engines import COMPRESSION, ENGINES, Job, start_millrace
 from tests.bench.report import rounded
+from tests.harness import savepoints
 from tests.harness.app import App
+from tests.harness.feeder import Feeder
 from tests.harness.kafka import Kafka, Row
+from tests.harness.paths import MILLRACE
+from tests.harness.process import Process
 from tests.harness.results import print_table
 from tests.harness.stack import Broker, ObjectStore
 from tests.harness.worker import Worker
@@ -23,6 +28,8 @@ BACKLOG_SHARE = 0.3  # Of the keys.
 PATIENCE_SECONDS = 3600
 # The broker's cleaner looks for work every 15 s.
 COMPACTION_QUIET_SECONDS = 20
+SAVEPOINT, UPDATES_PER_SECOND, LOAD_SECONDS = "bench", 10_000, 5
+PARTS = ["savepoints"]
 
 JOB = Job(
     name="looked-up-accounts",
@@ -76,13 +83,17 @@ class Scenario:
         self._await_updates()
         worker.stop()
 
-    def restore(self, engine: str, *, snapshot: bool = False) -> tuple[float, float]:
-        """Seconds from the process's start until every lookup has its right answer, and its peak MiB."""
+    def restore(
+        self, engine: str, *, snapshot: bool = False, first: Callable[[], None] | None = None
+    ) -> tuple[float, float]:
+        """Seconds from the start of `first` or the process until every lookup has its right answer; its peak MiB."""
         with self._app.reader("results") as results:
             results.read_to_end()
             answers: dict[str | None, bytes | None] = {}
             self._app.produce("lookups", [(key, b"?") for key in self._expected])
             started = time.monotonic()
+            if first:
+                first()
             process = ENGINES[engine](self._job("main" if snapshot else None), self._app, self._app.topic(""), "empty")
             while len(answers) < len(self._expected):
                 assert process.running and time.monotonic() - started < PATIENCE_SECONDS, process.log_tail()
@@ -95,6 +106,56 @@ class Scenario:
         process.stop()
         shutil.rmtree(self._app.folder / "empty")
         return seconds, peak_rss_mib
+
+    def savepoint_pause_ms(self) -> tuple[float, float]:
+        """The longest that lookups go unanswered while a savepoint is cut under load, and the pause that it reports."""
+        worker = self._start_millrace("filled", snapshots="main")
+        kafka, topic = self._app.kafka, self._app.topic
+
+        def update(number: int) -> Row:
+            key = LOOKUPS + number * 2_147_483_647 % (self._keys - LOOKUPS)
+            return Row(f"{key:0{KEY_BYTES}}", self._random.randbytes(VALUE_BYTES))
+
+        with (
+            self._app.reader("results") as results,
+            Feeder(kafka, topic("updates"), update, UPDATES_PER_SECOND),
+            Feeder(kafka, topic("lookups"), lambda number: Row(f"{number % LOOKUPS:0{KEY_BYTES}}", b"?")),
+        ):
+            results.read_to_end()
+
+            def answer_times(is_over: Callable[[], object]) -> list[float]:
+                times: list[float] = []
+                deadline = time.monotonic() + PATIENCE_SECONDS
+                while not (times and is_over()):
+                    assert worker.running and time.monotonic() < deadline, worker.log_tail()
+                    times += [time.monotonic()] if results.next_batch(0.005) else []
+                return times
+
+            def for_seconds(seconds: float) -> Callable[[], bool]:
+                end = time.monotonic() + seconds
+                return lambda: time.monotonic() > end
+
+            times = answer_times(for_seconds(LOAD_SECONDS))[-1:]  # Meanwhile the memtables fill.
+            savepoints.ask(worker, SAVEPOINT)
+            times += answer_times(lambda: f"savepoint {SAVEPOINT}: uploading" in worker.log())
+            times += answer_times(for_seconds(1))
+        reported = savepoints.take(self._app, worker, SAVEPOINT, PATIENCE_SECONDS)["pauseMs"]
+        self._await_updates()
+        self._app.wait_until_consumed("lookups")
+        worker.stop()
+        return 1000 * max(later - earlier for earlier, later in pairwise(times)), reported
+
+    def rewind_seconds(self) -> float:
+        """From the start of the command until a worker with an empty disk has answered every lookup."""
+
+        def rewind() -> None:
+            flags = f"--from-snapshot={SAVEPOINT}", f"--state-dir={self._app.folder}/load"
+            command = [str(MILLRACE), "reset", str(self._app.manifest), *flags]
+            process = Process(command, self._app.folder / "rewind.log", self._store.env)
+            self._app.other_processes.append(process)
+            assert process.wait(PATIENCE_SECONDS) == 0, process.log_tail()
+
+        return self.restore("millrace", snapshot=True, first=rewind)[0]
 
     def second_upload_fraction(self) -> float:
         """The bytes that reach the bucket after updates to 5% of the keys, over the bytes of that snapshot."""
@@ -195,7 +256,19 @@ def disk_gib(*folders: Path) -> float:
     return sum(path.stat().st_blocks * 512 for folder in folders for path in folder.rglob("*")) / 2**30
 
 
-def measure_size(broker: Broker, folder: Path, engines: Iterable[str], scale: float) -> dict[str, float]:
+def measure_savepoints(scenario: Scenario) -> dict[str, float]:
+    """It comes last, since the rewind replaces the changelog."""
+    figures = dict(
+        zip(("savepoint_pause_ms", "savepoint_reported_pause_ms"), scenario.savepoint_pause_ms(), strict=True)
+    )
+    figures["rewind_seconds"] = scenario.rewind_seconds()
+    print(f"restore: rewind: {figures['rewind_seconds']:.1f} s", flush=True)
+    return figures
+
+
+def measure_size(
+    broker: Broker, folder: Path, engines: Iterable[str], scale: float, *, only_savepoints: bool = False
+) -> dict[str, float]:
     keys = max(10 * LOOKUPS, int(KEYS * scale))
     figures: dict[str, float] = {"state_gib": keys * (KEY_BYTES + VALUE_BYTES) / 2**30}
     with ObjectStore(folder / "minio") as store, App(Kafka(broker.bootstrap), folder / "app", f"restore-{keys}") as app:
@@ -203,6 +276,7 @@ def measure_size(broker: Broker, folder: Path, engines: Iterable[str], scale: fl
         print(f"restore: filling {keys:,} keys", flush=True)
         scenario.fill(broker, COMPACTION_QUIET_SECONDS * min(1, 10 * scale))
         ways = {"snapshot": "millrace"} | {"changelog" if each == "millrace" else each: each for each in engines}
+        ways = {"changelog": "millrace"} if only_savepoints else ways
         for way, engine in ways.items():
             seconds, peak_rss_mib = scenario.restore(engine, snapshot=way == "snapshot")
             print(f"restore: {way}: {seconds:.1f} s", flush=True)
@@ -210,8 +284,11 @@ def measure_size(broker: Broker, folder: Path, engines: Iterable[str], scale: fl
         if "kafka_streams" in ways:
             for way in ("snapshot", "changelog"):
                 figures[f"{way}_speedup"] = figures["kafka_streams_seconds"] / figures[f"{way}_seconds"]
-        figures["second_upload_fraction"] = scenario.second_upload_fraction()
-        figures["throughput_while_uploading"], figures["upload_seconds"] = scenario.upload_under_load()
+        if not only_savepoints:
+            figures["second_upload_fraction"] = scenario.second_upload_fraction()
+            figures["throughput_while_uploading"], figures["upload_seconds"] = scenario.upload_under_load()
+        figures |= measure_savepoints(scenario)
+        figures["rewind_seconds_over_replay"] = figures["rewind_seconds"] / figures["changelog_seconds"]
         figures["disk_gib"] = disk_gib(folder, broker.folder)
     app.remove()
     shutil.rmtree(folder)

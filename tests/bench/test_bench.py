@@ -105,3 +105,4 @@ def test_the_hand_over_scenario_ends_with_the_right_counts(broker, tmp_path):
 def test_the_restore_scenario_gets_the_right_answers(broker, tmp_path):
     figures = restore.measure_size(broker, tmp_path / "run", ENGINES, scale=0.03)
     assert 0 < figures["second_upload_fraction"] < 1
+    assert figures["savepoint_pause_ms"] > 0 and figures["rewind_seconds_over_replay"] > 0

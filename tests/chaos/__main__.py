@@ -39,6 +39,7 @@ AT_LEAST = {
     "faults": 1000,
     "peak_records_per_second": 20_000,
     "restores_from_snapshot": 1,
+    "savepoints_checked": len(PARTS),
     "simulated_no_fencing_violations": 1,
     "simulated_data_runs": SIMULATED_DATA_RUNS,
     **{f"simulated_data_{switch.replace('-', '_')}_violations": 1 for switch in SWITCHES},

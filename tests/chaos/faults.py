@@ -212,10 +212,11 @@ def pause_store(strike: Strike) -> bool:
 
 
 def spoil_objects(strike: Strike, *, remove: bool) -> bool:
-    """Three objects, be they manifests or files."""
+    """Three objects, be they manifests or files. A savepoint has no changelog to make up for one, and is spared."""
     store = strike.scene.store
     within(TAKE_OVER_PATIENCE_SECONDS, lambda: store.objects(strike.scene.app.id))
-    names = sorted(name for name, size in store.objects(strike.scene.app.id).items() if size)
+    objects = store.objects(strike.scene.app.id)
+    names = sorted(name for name, size in objects.items() if size and "/savepoints/" not in name)
     spoiled = False
     for name in strike.random.sample(names, min(3, len(names))):
         try:

@@ -21,6 +21,7 @@ AN_HOUR_MS = str(3_600_000)
 # The input's event time is years old. No record is old enough for this retention, or the app would be right to stop.
 WRONG_SETTINGS = {"cleanup.policy": "delete", "retention.ms": str(100 * 365 * 86_400_000)}
 TIMESTAMP_BOUND = "message.timestamp.before.max.ms"
+UNBOUNDED = {TIMESTAMP_BOUND: str(2**63 - 1)}
 
 
 def burst(strike: Strike) -> bool:

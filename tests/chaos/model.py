@@ -222,6 +222,22 @@ def check_outputs(verdict: Verdict, model: Model, outputs: Mapping[str, list[Rec
         _check_repartitioned(verdict, model, outputs, exactly_once)
 
 
+def continued_outputs(before: Mapping[str, list[Record]], after: Mapping[str, list[Record]]) -> dict[str, list[Record]]:
+    """The outputs of an app up to some time after a savepoint, with a clone's in place of those that it has repeated.
+
+    Of a table, the clone's updates of a row replace all of the app's.
+    """
+
+    def identity(topic: str, record: Record) -> Hashable:
+        return (_windowed_key(record), None if topic in ("histories", "sales", "priced") else record.raw_value)
+
+    joined = {}
+    for topic, records in after.items():
+        repeated = {identity(topic, record) for record in records}
+        joined[topic] = [record for record in before[topic] if identity(topic, record) not in repeated] + records
+    return joined
+
+
 def check_state(
     verdict: Verdict, model: Model, where: str, stores: Mapping[str, Mapping[Any, Any]], *, exactly_once: bool
 ) -> None:

@@ -1,7 +1,7 @@
 """The runs that `make chaos` is made of, the longest first."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.chaos.faults import FAULTS
 from tests.chaos.model import PLAIN
@@ -58,6 +58,7 @@ PARTS = {
         Script(5, mix(workers=4, requests=11, others=6) + Counter(offsets_marker_lost=30, burst=1), flows=PLAIN)
     ),
 }
+PARTS = {name: replace(part, script=replace(part.script, savepoints=3)) for name, part in PARTS.items()}
 
 # Each switches a cure off, and the model must find damage. Their faults do not count.
 TRIALS = {

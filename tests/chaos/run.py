@@ -9,7 +9,8 @@ from pathlib import Path
 from tests.chaos import model
 from tests.chaos.feed import Feed, peak_rate
 from tests.chaos.host import Host
-from tests.chaos.load_faults import AN_HOUR_MS, TIMESTAMP_BOUND, WRONG_SETTINGS
+from tests.chaos.load_faults import AN_HOUR_MS, TIMESTAMP_BOUND, UNBOUNDED, WRONG_SETTINGS
+from tests.chaos.savepoints import Savepoints
 from tests.chaos.scene import Scene
 from tests.chaos.schedule import Schedule, Tally
 from tests.chaos.strike import within
@@ -18,7 +19,6 @@ from tests.harness.request_proxy import RequestProxy
 from tests.harness.stack import Broker, ObjectStore
 
 SETTLING_SECONDS = 60
-UNBOUNDED = {TIMESTAMP_BOUND: str(2**63 - 1)}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Script:
     flows: model.Flows = model.REPARTITIONED
     without: str = ""  # FENCING, NEW_EPOCH or COMMIT_CHECK: see faulty_worker.cc.
     session_seconds: int = 2
+    savepoints: int = 0  # How many to check, of those that are taken one after another throughout.
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Outcome:
 
 def _check_state(scene: Scene, script: Script, expected: model.Model, verdict: model.Verdict) -> None:
     def check(into: model.Verdict, host: Host, *, stale: bool) -> model.Verdict:
-        stores = {name: scene.read_store(host.worker, name, stale=stale) for name in script.flows.stores}
+        stores = {name: host.worker.read_store(name, scene.wait_for, stale=stale) for name in script.flows.stores}
         where = f"as copied on {host.name}" if stale else "on their owners"
         model.check_state(into, expected, where, stores, exactly_once=script.exactly_once)
         return into
@@ -141,6 +142,8 @@ def run(
         for host in hosts[:4]:
             host.start()
         scene.wait_for("a task to run", lambda: any(host.owns_tasks() for host in scene.serving()))
-        with scene.feed:
+        with scene.feed, Savepoints(scene, script.savepoints) as savepoints:
             tally = Schedule(scene, script.faults, script.seed).play()
-        return Outcome(tally, _judge(scene, script), _figures(scene, tally))
+        verdict = _judge(scene, script)
+        figures = _figures(scene, tally) | savepoints.check(verdict, script.seed, exactly_once=script.exactly_once)
+        return Outcome(tally, verdict, figures)

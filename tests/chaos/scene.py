@@ -1,10 +1,8 @@
 """The app of a chaos run, with its servers and hosts, and what can be seen of it from outside."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from confluent_kafka import KafkaException
 
@@ -13,7 +11,6 @@ from tests.chaos.host import Host
 from tests.harness.app import App
 from tests.harness.request_proxy import RequestProxy
 from tests.harness.stack import Broker, ObjectStore
-from tests.harness.worker import Worker
 
 RECOVERY_DEADLINE_SECONDS = 300
 
@@ -79,22 +76,3 @@ class Scene:
 
     def internal_topics(self) -> list[str]:
         return sorted(topic for topic in self.app.kafka.topics() if topic.startswith(f"{self.app.id}-"))
-
-    def read_store(self, worker: Worker, store: str, *, stale: bool) -> dict[Any, Any]:
-        """Keyed as tests.harness.kafka.final_table is."""
-        table: dict[Any, Any] = {}
-        first = f"/v1/stores/{store}/range?limit=1000" + ("&stale=true" if stale else "")
-        path = first
-        while path:
-
-            def ask(path: str = path) -> Any:
-                code, body = worker.get(path)
-                assert code in (0, 200, 503), body
-                return json.loads(body) if code == 200 else None
-
-            page = self.wait_for(f"{worker.name} to answer {path}", ask)
-            for row in page["rows"]:
-                window = row.get("window")
-                table[(row["key"], window["start"], window["end"]) if window else row["key"]] = row["value"]
-            path = f"{first}&after={page['next']}" if page.get("next") else ""
-        return table

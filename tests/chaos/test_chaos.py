@@ -16,10 +16,11 @@ def test_faults_lose_and_repeat_nothing(app, broker, object_store):
     faults |= once("zombie", "disk_wiped", "disk_full", "scale_up", "scale_down", "store_objects_damaged")
     faults |= once("late_end_txn_after_results", "late_produce", "fetched_bit_flipped", "task_file_damaged")
     faults |= once("backlog", "large_batches", "topic_retention_altered")
-    outcome = run(app, broker, object_store, Script(1, faults))
+    outcome = run(app, broker, object_store, Script(1, faults, savepoints=1))
     assert outcome.verdict == Verdict()
     assert outcome.tally.struck == faults
     assert outcome.figures["fences"] > 0
+    assert outcome.figures["savepoints_checked"] == 1
 
 
 def test_at_least_once_loses_nothing(app, broker, object_store):

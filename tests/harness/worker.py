@@ -5,13 +5,14 @@ import json
 import random
 import shutil
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tests.harness.paths import MILLRACE
 from tests.harness.process import Process
+from tests.harness.wait import wait_for
 
 
 def free_port() -> int:
@@ -90,6 +91,24 @@ class Worker(Process):
         return {
             int(number) for name, _, number in (task.rpartition("_") for task in self.tasks()) if name == subtopology
         }
+
+    def read_store(self, store: str, wait: Callable[..., Any] = wait_for, *, stale: bool = False) -> dict[Any, Any]:
+        """Keyed as tests.harness.kafka.final_table is. `wait` is given each page to wait for."""
+        table: dict[Any, Any] = {}
+        path = first = f"/v1/stores/{store}/range?limit=1000" + ("&stale=true" if stale else "")
+        while path:
+
+            def ask(path: str = path) -> Any:
+                code, body = self.get(path)
+                assert code in (0, 200, 503), body
+                return json.loads(body) if code == 200 else None
+
+            page = wait(f"{self.name} to answer {path}", ask)
+            for row in page["rows"]:
+                window = row.get("window")
+                table[(row["key"], window["start"], window["end"]) if window else row["key"]] = row["value"]
+            path = f"{first}&after={page['next']}" if page.get("next") else ""
+        return table
 
     def problem(self) -> str:
         """The reason and the message, or nothing when all is well."""

@@ -57,7 +57,7 @@ def help_of(program, *words):
     return shown.stdout
 
 
-CALL = re.compile(r"(?:^|\| |^build/bin/|kubectl )millrace ([a-z]+(?: (?:list|verify|take)\b)?)([^|#]*)")
+CALL = re.compile(r"(?:^|\| |^build/bin/|kubectl )millrace ([a-z]+(?: (?:list|verify|take|delete)\b)?)([^|#]*)")
 
 
 @pytest.mark.parametrize("command", commands_where(lambda _, text: CALL.search(text)))
