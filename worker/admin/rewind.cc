@@ -117,6 +117,8 @@ class Rewind {
     }
     saved_ = renamed_for(*std::move(found), options_.application_id);
     recorded_ = record_in(saved_);
+    // No worker of a clone may ever run the steps that write the other app's outputs.
+    if (is_clone()) recorded_.topology.clear();
     for (const SavedTask& task : saved_.tasks) {
       for (const backup::SavedStore& store : task.stores) to_definition(store);
     }
@@ -150,7 +152,7 @@ class Rewind {
     for (const auto& [name, topic] : own_) topics[name] = {topic.id, topic.partitions};
     const api::TopologyDescription version =
         with_partitions(topology::description_of(*graph_), required_topics(layout, id, topics).fingerprint);
-    require_fitting_change(saved_, api::compare(recorded_.description, version));
+    require_fitting_change(saved_, api::compare(recorded_.description, version), !recorded_.topology.empty());
   }
 
   InputsNow ask_about_inputs() {
@@ -290,8 +292,6 @@ class Rewind {
     record.last_reset = order_.id.empty() ? marked.last_reset : order_.id;
     record.cloned_from = is_clone() ? origin() : marked.cloned_from;
     record.seeds.clear();
-    // No worker of a clone may ever run the steps that write the other app's outputs.
-    if (is_clone()) record.topology.clear();
 
     RewindOutcome outcome{.taken_at_ms = saved_.taken_at_ms};
     std::vector<assignment::ControlRecord> records = fresh_control(editor.state());

@@ -175,10 +175,12 @@ void require_whole_inputs(const Savepoint& saved, const topology::Layout& layout
   for (const auto& [partition, offset] : offsets) require_records_from(saved, partition, offset, inputs);
 }
 
-void require_fitting_change(const Savepoint& saved, const api::Change& change) {
+void require_fitting_change(const Savepoint& saved, const api::Change& change, bool can_finish) {
   const auto refuse = [&](const std::string& why) {
     throw Fatal("IncompatibleState", fmt::format("this manifest cannot go on from savepoint {}: {}", saved.name, why));
   };
+  if (const auto why = change.refusal()) refuse(*why);
+  if (can_finish) return;
   constexpr std::string_view kInTwoSteps = "Start from it with the steps that it was taken under, and change them then";
   for (const SavedTask& task : saved.tasks) {
     for (const auto& [topic, input] : task.inputs) {

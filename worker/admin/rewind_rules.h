@@ -37,8 +37,9 @@ struct InputsNow {
 // Refuses, by name, an input that no longer has just the records that came after the savepoint.
 void require_whole_inputs(const backup::Savepoint& saved, const topology::Layout& layout, const InputsNow& inputs);
 
-// Refuses a change from the savepoint's version that is refused anyway, or that would first need that version to run.
-void require_fitting_change(const backup::Savepoint& saved, const api::Change& change);
+// Refuses a change from the savepoint's version that is refused anyway. Unless workers `can_finish` that version's work
+// by running it first, it also refuses one that would lose such work.
+void require_fitting_change(const backup::Savepoint& saved, const api::Change& change, bool can_finish);
 
 // Refuses a clone that would write where the savepoint's app did.
 void require_own_outputs(const backup::Savepoint& saved, const topology::Layout& layout);
