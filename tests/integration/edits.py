@@ -242,7 +242,7 @@ class Model:
         }
 
     def differences(self, table: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
-        """From the output's last values. A group without rows counts as absent, and fields beyond the model's are left out."""
+        """From the output's last values. A group without rows is absent, and so is a field that was removed."""
         wanted = {f"{tag}/{key}": value for tag, rows in self.outputs.items() for key, value in rows.items()}
         found = {}
         for key, value in table.items():

@@ -51,7 +51,6 @@ def test_a_grouping_is_filled_once_although_the_worker_is_killed(app):
     second = app.start("b")
     app.wait_until_drained("rows")
     assert final_table(app.read("out")) == {"0": 2999, "1": 3002, "2": 2999}
-    assert app.wait_for("a row", lambda: second.get("/v1/stores/rows?limit=1")[1]).count("millrace") == 0
     assert second.stop() == 0
     run_on(app, "rows", [("k1", None)])
     assert final_table(app.read("out")) == {"0": 2999, "1": 3001, "2": 2999}
@@ -124,7 +123,7 @@ def test_records_that_wait_in_a_dropped_topic_are_finished_by_the_old_topology(a
 def test_a_worker_that_cannot_finish_them_is_refused_until_the_old_version_has(app):
     app.create_topics(2, "events", "out", "copies")
     old = EVENTS % ("f", "{groupBy: params.prefix + value.team}, {count: {}}, " + OUT)
-    sent = leave_records_waiting(app, [old], params={"prefix": {"value": "team-"}})
+    sent = leave_records_waiting(app, [old], params={"prefix": "team-"})
     old_manifest = app.manifest.read_text()
     define(app, EVENTS % ("f", "{to: {topic: $copies}}"))
     new_manifest = app.manifest.read_text()

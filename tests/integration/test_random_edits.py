@@ -37,7 +37,7 @@ class Trial:
 
     def define(self, flows):
         topology = SOURCES + yaml.safe_dump([flow.render("$out") for flow in flows])
-        self.app.define(topology, params={f"least{flow.number}": {"value": flow.least} for flow in self.all(flows)})
+        self.app.define(topology, params={f"least{flow.number}": flow.least for flow in self.all(flows)})
 
     def all(self, flows):
         """A param stays when its flow goes, so that the old topology can be finished."""

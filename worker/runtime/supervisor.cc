@@ -8,6 +8,7 @@
 #include <random>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "common/base/log.h"
 #include "worker/engine/executable.h"
@@ -48,6 +49,18 @@ assignment::InstanceId new_instance_id(const std::string& name) {
 bool has_stores(const topology::Layout& layout) {
   return !layout.global_tables.empty() ||
          std::ranges::any_of(layout.subtopologies, [](const auto& part) { return !part.stores.empty(); });
+}
+
+// Whether local state that is open for one plan serves the other. Planning on another history usually changes no store.
+bool opens_same_stores(const topology::Graph& one, const topology::Graph& other) {
+  const auto stores_of = [](const topology::Graph& graph) {
+    std::map<std::string, std::vector<std::string>> stores;
+    for (const topology::Subtopology& part : graph.layout().subtopologies) {
+      for (const state::StoreDefinition& store : part.stores) stores[part.name].push_back(store.storage_name());
+    }
+    return stores;
+  };
+  return one.options().topology_json == other.options().topology_json && stores_of(one) == stores_of(other);
 }
 
 }  // namespace
@@ -207,7 +220,7 @@ std::shared_ptr<const topology::Topology> Supervisor::continue_from(const topolo
 
 void Supervisor::switch_to(const std::shared_ptr<const topology::Topology>& topology, LocalState& state) {
   if (topology == this->topology()) return;
-  state.close_idle();  // They were opened with the stores of another plan.
+  if (!opens_same_stores(*topology->graph(), *this->topology()->graph())) state.close_idle();
   *probes_.lock() = std::make_shared<topology::Probes>(topology->graph(), system_time());
   *topology_.lock() = topology;
 }

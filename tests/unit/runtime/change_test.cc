@@ -120,7 +120,7 @@ TEST(Change, WhatIsMadeFromTablesIsFilledOrAgreesWithThem) {
   const std::string counted = "{groupBy: value.g}, " + kCount;
   const auto limited = [&](int least) {
     return table("{filter: value.a > params.least}, " + counted) +
-           fmt::format("\n  params: {{least: {{value: {}}}}}", least);
+           fmt::format("\n  params: {{least: {}}}", least);
   };
   const std::string by_key = join("foreignKey: value.u");
   check({
