@@ -119,8 +119,7 @@ TEST(Change, WhatIsMadeFromTablesIsFilledOrAgreesWithThem) {
   const std::string sum = fields("x: {sum: value.a}");
   const std::string counted = "{groupBy: value.g}, " + kCount;
   const auto limited = [&](int least) {
-    return table("{filter: value.a > params.least}, " + counted) +
-           fmt::format("\n  params: {{least: {}}}", least);
+    return table("{filter: value.a > params.least}, " + counted) + fmt::format("\n  params: {{least: {}}}", least);
   };
   const std::string by_key = join("foreignKey: value.u");
   check({
