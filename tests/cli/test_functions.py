@@ -73,4 +73,4 @@ def test_now_is_the_wall_clock(tmp_path):
 @pytest.mark.parametrize("step", ["groupBy: int(now())", "set: {at: now()}", "filter: value.until > int(now())"])
 def test_now_is_refused_on_a_table(tmp_path, step):
     refused = millrace("validate", save(tmp_path, manifest(flow(step, source="table: {topic: in}"))))
-    assert refused.returncode == 1 and "toStream" in refused.stderr
+    assert refused.returncode == 2 and "toStream" in refused.stderr

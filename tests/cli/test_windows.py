@@ -144,7 +144,7 @@ def test_a_window_stays_open_for_its_grace_before_a_longer_one(tmp_path):
 )
 def test_mistakes(tmp_path, window, message):
     refused = run(tmp_path, window, [])
-    assert refused.returncode == 1 and "app.yaml:11" in refused.stderr and message in refused.stderr, refused.stderr
+    assert refused.returncode == 2 and "app.yaml:11" in refused.stderr and message in refused.stderr, refused.stderr
 
 
 def test_windows_with_other_bounds_do_not_join(tmp_path):
