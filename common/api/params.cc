@@ -49,8 +49,10 @@ std::map<std::string, Param> read_params(Reader& reader, const Node* node) {
     if (entry.find("secretKeyRef") != nullptr || entry.find("valueFrom") != nullptr) {
       reader.report(entry, "is not how a param names a Secret", std::string(kSecretExample));
     }
-    params[entry.name] =
-        entry.find("secretName") != nullptr ? read_secret_key(reader, entry) : Param{.json = to_json(entry)};
+    // As in a container's `env`. Taken for a map, it would fail only once records come.
+    const Node* wrapped = entry.children.size() == 1 ? entry.find("value") : nullptr;
+    params[entry.name] = entry.find("secretName") != nullptr ? read_secret_key(reader, entry)
+                                                             : Param{.json = to_json(wrapped != nullptr ? *wrapped : entry)};
   }
   return params;
 }

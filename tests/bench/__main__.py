@@ -12,6 +12,7 @@ from statistics import median
 
 from tests.bench import (
     autoscale,
+    call,
     event_time,
     fleet,
     footprint,
@@ -34,7 +35,7 @@ from tests.harness.stack import Broker, ObjectStore
 FOLDER = BUILD / "bench"
 # Each has its own results file, where the workloads share one.
 SCENARIOS = {"handover": handover.measure, "restore": restore.measure}
-FOOTPRINTS = {"growth": footprint.measure_growth, "endurance": footprint.measure_endurance}
+FOOTPRINTS = {"growth": footprint.measure_growth, "endurance": footprint.measure_endurance, "call": call.measure}
 THROUGHPUT = [*WORKLOADS, "latency", "idle"]
 EVERYTHING = [*THROUGHPUT, *FOOTPRINTS, *SCENARIOS, "event-time", "groups", "autoscale"]
 AUTOSCALE_PARTS = ["load", "node-loss", "fleet"]

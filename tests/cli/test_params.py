@@ -10,7 +10,7 @@ SECRET = "hunter2-Qx/7 and a good deal more, so that a message which quotes it h
 PARAMS = """params:
   region: eu
   zip: "01234"
-  limit: 10
+  limit: {value: 10}
   tiers: {gold: [1, 2]}
   salt: {secretName: keys, key: salt}
 """
