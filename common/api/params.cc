@@ -51,8 +51,9 @@ std::map<std::string, Param> read_params(Reader& reader, const Node* node) {
     }
     // As in a container's `env`. Taken for a map, it would fail only once records come.
     const Node* wrapped = entry.children.size() == 1 ? entry.find("value") : nullptr;
-    params[entry.name] = entry.find("secretName") != nullptr ? read_secret_key(reader, entry)
-                                                             : Param{.json = to_json(wrapped != nullptr ? *wrapped : entry)};
+    params[entry.name] = entry.find("secretName") != nullptr
+                             ? read_secret_key(reader, entry)
+                             : Param{.json = to_json(wrapped != nullptr ? *wrapped : entry)};
   }
   return params;
 }

@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "worker/cli/cli.h"
-#include "worker/expr/params.h"
+#include "worker/expr/cel/params.h"
 #include "worker/frontend/dsl/access.h"
 #include "worker/frontend/dsl/schemas.h"
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "worker/expr/cel/compile_error.h"
+#include "worker/expr/cel/params.h"
 #include "worker/expr/eval/operation.h"
-#include "worker/expr/params.h"
 
 namespace millrace::expr {
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "millrace/detail_flow.h"
-#include "worker/expr/params.h"
+#include "worker/expr/cel/params.h"
 #include "worker/plan/call.h"
 
 namespace millrace::detail {

@@ -11,7 +11,7 @@
 
 #include "common/api/values.h"
 #include "common/base/text.h"
-#include "worker/expr/params.h"
+#include "worker/expr/cel/params.h"
 #include "worker/frontend/manifest/step.h"
 #include "worker/plan/call_request.h"
 #include "worker/value/json.h"

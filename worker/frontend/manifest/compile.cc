@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
-#include "worker/expr/params.h"
+#include "worker/expr/cel/params.h"
 #include "worker/frontend/manifest/step.h"
 
 namespace millrace::topology {
