@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.bench import event_time, footprint, handover, latency, paired, report, restore, throughput, tool
+from tests.bench import event_time, footprint, handover, instructions, latency, paired, report, restore, throughput, tool
 from tests.bench.engines import ENGINES
 from tests.bench.throughput import Comparison, Run
 from tests.bench.workloads import WORKLOADS
@@ -45,6 +45,12 @@ def test_a_paired_run_needs_the_same_results_from_the_other_build(broker, tmp_pa
     wrong.chmod(0o755)
     with pytest.raises(AssertionError, match="disagrees"):
         paired.cost_ratio(comparison, wrong, other_first=False)
+
+
+@pytest.mark.soak
+def test_instructions_are_counted_for_each_program(broker, tmp_path):
+    figures = instructions.measure(broker, tmp_path, ["filter"], MILLRACE, scale=0.02)
+    assert figures["filter_instructions"] > 1000 and figures["filter_other_instructions"] > 1000
 
 
 def test_the_many_keys_are_all_different(kafka, unique_name):

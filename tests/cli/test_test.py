@@ -113,6 +113,13 @@ def test_no_case_is_passed_over_in_silence(case, tmp_path):
     assert "input.jsonl is empty" in millrace("test", case("failed-export", [], None), "--update").stdout
 
 
+def test_canned_answers_reach_a_call(case, tmp_path):
+    save(tmp_path, manifest(flow('call: {url: "https://twice.test/{value.n}"}', "to: {topic: out}")))
+    folder = case("asked", [1], doubled(1))
+    (folder / "answers.jsonl").write_text(to_lines([{"url": "/1", "response": {"n": 2, "of": [1]}}]))
+    assert millrace("test", folder).returncode == 0
+
+
 def test_params_reach_the_app(case, tmp_path):
     save(tmp_path, manifest("params: {least: 0}\n" + DOUBLE.replace("> 0", "> params.least")))
     assert millrace("test", case("raised", [1, 2], doubled(2), "params: {least: 1}")).returncode == 0

@@ -109,6 +109,17 @@ def test_a_record_that_fails_long_after_its_source_has_committed_it(app, before)
     assert [letter.value for letter in app.read("dead")] == [BAD] and skipped(app, worker) == 1
 
 
+def test_a_change_of_a_grouped_table_is_named_by_its_place_in_the_repartition_topic(app):
+    app.create_topics(1, "in", "out")
+    steps = "[{groupBy: \"'all'\"}, {aggregate: {fields: {shares: {sum: 100 / value.parts}}}}, {to: {topic: $out}}]"
+    app.define(f"[{{name: f, table: {{topic: $in}}, steps: {steps}}}]", sessionTimeout="3s")
+    app.produce("in", [("a", {"parts": 1}), ("b", BAD), ("c", {"parts": 2})])
+    assert [skip_as_told(app, app.start())[0]] == app.repartition_topics()
+    worker = app.start()
+    app.wait_until_drained("in")
+    assert final_table(app.read("out")) == {"all": {"shares": 150}} and skipped(app, worker) == 1
+
+
 def test_a_record_of_a_global_table_stays_skipped_for_every_worker(app):
     app.create_topics(1, "rates")
     define(

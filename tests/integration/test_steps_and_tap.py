@@ -166,6 +166,21 @@ def test_a_tap_that_shows_nothing_says_why(scene, arguments, env, status, words)
     assert (tap.returncode, output) == (status, "") and words in errors, errors
 
 
+def test_a_tap_hides_secret_params(app, tmp_path):
+    (tmp_path / "secrets/keys").mkdir(parents=True)
+    (tmp_path / "secrets/keys/api").write_text("correct-horse")
+    app.create_topics(1, "in")
+    params = {"key": {"secretName": "keys", "key": "api"}}
+    app.define("[{name: f, stream: {topic: $in}, steps: [{mapValues: params.key}, {count: {}}]}]", params=params)
+    worker = app.start("a", "--secrets-dir", str(tmp_path / "secrets"))
+    app.wait_until_running(worker)
+    request = json.dumps({"id": "a", "step": "f/mapValues", "limit": 1})
+    assert worker.request("POST", "/v1/tap", request)[0] == 200
+    app.produce("in", [("k", 1)])
+    (line,) = app.wait_for("a record", lambda: json.loads(worker.request("POST", "/v1/tap", request)[1])["records"])
+    assert json.loads(line)["value"] == "***"
+
+
 def test_the_routes_need_the_token(scene):
     body = json.dumps({"id": "a", "step": "f", "limit": 1})
     assert [scene.workers[0].request("POST", path, body)[0] for path in ("/v1/tap", "/v1/peer/tap")] == [401, 401]
