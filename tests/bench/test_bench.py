@@ -4,7 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from tests.bench import event_time, footprint, handover, instructions, latency, paired, report, restore, throughput, tool
+from tests.bench import (
+    event_time,
+    footprint,
+    handover,
+    instructions,
+    latency,
+    paired,
+    report,
+    restore,
+    throughput,
+    tool,
+)
 from tests.bench.engines import ENGINES
 from tests.bench.throughput import Comparison, Run
 from tests.bench.workloads import WORKLOADS

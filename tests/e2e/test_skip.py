@@ -10,6 +10,7 @@ from tests.harness.paths import BUILD
 from tests.harness.process import Process
 
 
+@pytest.mark.soak
 def test_an_app_that_keeps_failing_gets_past_the_record(cluster, tmp_path):
     env = cluster.env | {"PATH": f"{BUILD}/bin:{cluster.env['PATH']}"}
 

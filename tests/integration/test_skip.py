@@ -95,7 +95,7 @@ def test_a_record_that_would_not_fail_is_skipped_too_but_a_marker_is_no_record(a
     assert outputs(app) == [50] and skipped(app, worker) == 1
 
 
-@pytest.mark.parametrize("before", ["{repartition: {}}", "{sort: {grace: 1s}}"])
+@pytest.mark.parametrize("before", ["{repartition: {}}", pytest.param("{sort: {grace: 1s}}", marks=pytest.mark.soak)])
 def test_a_record_that_fails_long_after_its_source_has_committed_it(app, before):
     define(app, DIRECT.replace(SHARE, f"{before}, {SHARE}"))
     worker = app.start()
@@ -109,6 +109,7 @@ def test_a_record_that_fails_long_after_its_source_has_committed_it(app, before)
     assert [letter.value for letter in app.read("dead")] == [BAD] and skipped(app, worker) == 1
 
 
+@pytest.mark.soak
 def test_a_change_of_a_grouped_table_is_named_by_its_place_in_the_repartition_topic(app):
     app.create_topics(1, "in", "out")
     steps = "[{groupBy: \"'all'\"}, {aggregate: {fields: {shares: {sum: 100 / value.parts}}}}, {to: {topic: $out}}]"

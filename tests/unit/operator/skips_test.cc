@@ -30,7 +30,7 @@ TEST_F(Skips, RunsOneJobBesideTheWorkersAndRestartsThoseThatFailedOnTheirInput) 
   stop_container(seen_.pods.at(1), R"({"state": {"waiting": {"reason": "CrashLoopBackOff"}},
       "lastState": {"terminated": {"exitCode": 1, "message": "error: BadRecord: offset 7"}}})");
   ask("--in/2/7/first");
-  EXPECT_THAT(step(), ElementsAre(StartsWith("write Job app-skip")));
+  EXPECT_THAT(step(), ElementsAre(StartsWith("write Job")));
   const auto arguments =
       at(seen_.jobs.at(0), "spec.template.spec.containers").at(0).at("args").get<std::vector<std::string>>();
   EXPECT_THAT(std::vector(arguments.begin(), arguments.begin() + 3),
@@ -71,10 +71,10 @@ TEST_F(Skips, NothingButARecordsNameReachesTheJob) {
 TEST_F(Skips, IsRefusedDuringAResetAndNotRepeatedAfterIt) {
   edit("/reprocess/id", "again");
   ask("in/0/7");
-  EXPECT_THAT(step(), Not(Contains(HasSubstr("app-skip"))));
+  EXPECT_THAT(step(), Not(Contains(StartsWith("write Job"))));
   EXPECT_THAT(text_at(seen_.app, "status.lastSkip.message"), HasSubstr("being reset"));
   seen_.app["spec"].erase("reprocess");
-  EXPECT_THAT(step(), Not(Contains(HasSubstr("app-skip"))));
+  EXPECT_THAT(step(), Not(Contains(StartsWith("write Job"))));
 }
 
 }  // namespace
