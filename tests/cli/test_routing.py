@@ -116,6 +116,11 @@ OTHER = "  - {name: other, stream: {topic: other}}\n"
         (flow("to: {topic: out, topicFrom: key}"), ["beside `topic`"]),
         (flow("to: {topic: out, topicPrefix: a}"), ["needs `topicFrom`"]),
         (flow("to: {topicFrom: key, topicPrefix: a/}"), ["no topic's name can start"]),
+        (
+            "schemaRegistry: {url: 'http://registry.invalid'}\n"
+            + flow(OUT, source="stream: {topicPattern: in.*, key: avro, keySchema: '\"long\"'}"),
+            ["add keySubject"],
+        ),
         (flow(OUT, source="stream: {topicPattern: '(in'}"), ["no regular expression", "RE2"]),
         (flow(OUT, source=f"stream: {{topicPattern: {'a' * 1001}}}"), ["1000"]),
         (flow(OUT, source="stream: {topicPattern: in.*, topic: in}"), ["beside `topicPattern`"]),

@@ -299,8 +299,9 @@ def test_avro_keys_of_matching_topics_meet_whatever_their_subjects(app, registry
     for name, doc in (("in-a", "one"), ("in-b", "another")):
         schema_id = registry.register(f"{app.topic(name)}-key", schema | {"doc": doc})
         app.produce(name, [(framed(schema_id, b"\x02"), 0)])
-    source = {"topicPattern": f"{re.escape(app.id)}[.]in-.*", "key": "avro", "keySchema": schema}
+    source = {"topicPattern": f"{re.escape(app.id)}[.]in-.*", "key": "avro", "keySchema": schema | {"doc": "one"}}
     steps = [{"count": {}}, {"to": {"topic": "$out", "key": "json"}}]
+    source["keySubject"] = f"{app.topic('in-a')}-key"
     define(app, registry, [{"name": "f", "stream": source, "steps": steps}])
     app.start()
     app.wait_until_drained("in-a", "in-b")

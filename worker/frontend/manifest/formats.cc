@@ -129,6 +129,12 @@ serde::FormatPtr topic_format(Compilation& compilation, const TopicUse& use, std
   }
   serde::FormatPtr made = make_format(reader, *format, *node, fields, options);
   const bool by_topic = fields.subject == nullptr || options.naming == serde::SubjectNaming::kTopicRecord;
+  // A source looks its keySchema up in a subject.
+  if (spec::is_set(use.fields.find("topicPattern")) && options.is_key && format->needs_registry && !options.bare &&
+      options.schema && by_topic) {
+    reader.report(*fields.schema, "belongs to no one subject, since a pattern has many topics",
+                  "add keySubject, with any one subject that has this schema");
+  }
   if (for_topic != nullptr && made && format->needs_registry && !options.bare && by_topic) {
     const std::string suffix = fields.subject == nullptr ? fmt::format("-{}", part) : "";
     *for_topic = [format, options, suffix](const std::string& topic) {
