@@ -122,15 +122,18 @@ def test_a_bad_deploy_is_undone_and_a_clone_runs_beside_the_mended_app(cluster, 
     # A clone writes only the rows that change, so every one is changed once more.
     kafka.produce("saved-sales", map(shops.sale, range(feeder.count, feeder.count + 100)))
     expected = shops.expected_tables(feeder.count + 100)
+
+    def tables(name):
+        return {output: final_table(kafka.read(f"saved-{name}-{output}")) for output in shops.TABLES}
+
+    def windows(name):
+        page = ask_worker(shop, f"{name}-0", "/v1/stores/windows/range?limit=1000")
+        assert not page.get("next")
+        return {(row["key"], row["window"]["start"], row["window"]["end"]): row["value"] for row in page["rows"]}
+
     for name in (APP, CLONE):
-
-        def tables(name=name):
-            return {output: final_table(kafka.read(f"saved-{name}-{output}")) for output in shops.TABLES}
-
-        shop.wait_for(name, "exact tables", lambda tables=tables: tables().items() <= expected.items())
-        rows = ask_worker(shop, f"{name}-0", "/v1/stores/windows/range?limit=10000")["rows"]
-        windows = {(row["key"], row["window"]["start"], row["window"]["end"]): row["value"] for row in rows}
-        assert windows == expected["windows"]
+        shop.wait_for(name, "exact tables", lambda name=name: tables(name).items() <= expected.items())
+        shop.wait_for(name, "exact windows", lambda name=name: windows(name) == expected["windows"])
 
     def stored(name):
         return [key for key in pod_store.objects(f"{shop.namespace}/") if f"/streamsnapshot.{name}." in key]
