@@ -1,7 +1,6 @@
 #include "worker/admin/task_loader.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -145,7 +144,7 @@ void TaskLoader::store_snapshot(state::TaskState& database) {
   }
   if (offsets == 0) return;
   try {
-    std::ignore = database.checkpointer()->write(folder_ / "snapshot");
+    database.checkpointer()->freeze(folder_ / "snapshot");
     const backup::Manifest taken = tools_.repository.upload(std::move(draft), folder_ / "snapshot", cancelled_);
     loaded_.snapshot = {taken.id, now, offsets, taken.bytes(), taken.uploaded_bytes, wall_clock_ms() - now};
   } catch (const backup::Error& error) {

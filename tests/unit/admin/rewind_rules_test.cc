@@ -41,13 +41,16 @@ class Rewinding : public testing::Test {
     saved_.topics = {{"in", {Role::kInput, "id", 1}}, {kOwn, {Role::kRepartition, "own", 1}}};
     saved_.written = {"a-out"};
     backup::SavedTask& task = saved_.tasks.emplace_back(backup::SavedTask{"sums", 0, encode_progress(progress)});
-    task.inputs = {{"in", {.offset = 10, .lane = progress_id(kOwn)}}, {kOwn, {100, 130, {"unread.0"}, progress_id(kOwn)}}};
+    task.inputs = {{"in", {.offset = 10, .lane = progress_id(kOwn)}},
+                   {kOwn, {100, 130, {"unread.0"}, progress_id(kOwn)}}};
     task.stores = {{.storage_name = "sums", .changelog = "a-sums-changelog"}};
     layout_.subtopologies = {{.name = "sums", .inputs = {{"in"}, {kOwn, true}}, .outputs = {"b-out"}}};
     layout_.subtopologies[0].lanes = {{.id = progress_id(kOwn), .inputs = {0, 1}}};
   }
 
-  std::string input_refusal() const { return refusal([&] { require_whole_inputs(saved_, layout_, inputs_); }); }
+  std::string input_refusal() const {
+    return refusal([&] { require_whole_inputs(saved_, layout_, inputs_); });
+  }
 
   backup::Savepoint saved_;
   topology::Layout layout_;
@@ -72,7 +75,9 @@ TEST_F(Rewinding, ACloneGetsItsOwnNamesAndKeepsTheUsers) {
 
 TEST_F(Rewinding, RecordsThatWereProcessedAheadStaySoAtTheirNewOffsets) {
   const auto moved = [&](MovedOvertaking ends) {
-    return topology::decode_progress(moved_progress(saved_.tasks[0], layout_, {{kOwn, ends}})).overtaking.begin()->second;
+    return topology::decode_progress(moved_progress(saved_.tasks[0], layout_, {{kOwn, ends}}))
+        .overtaking.begin()
+        ->second;
   };
   EXPECT_EQ(moved({4, 0}), (topology::Overtaking{4, {450, 3}}));
   EXPECT_EQ(moved({0, 6}), (topology::Overtaking{6, {450, -1}})) << "the last one processed was before them all";
@@ -115,9 +120,11 @@ TEST_F(Rewinding, RefusesToReadTheAppsOwnResultsTwice) {
 
 TEST_F(Rewinding, RefusesAChangeThatWouldLoseUnreadRecords) {
   const api::Change change{.emptied_topics = {{kOwn, "the new version does not read it"}}};
-  EXPECT_THAT(refusal([&] { require_fitting_change(saved_, change, false); }), HasSubstr("unread records of topic a-x-"));
+  EXPECT_THAT(refusal([&] { require_fitting_change(saved_, change, false); }),
+              HasSubstr("unread records of topic a-x-"));
   EXPECT_EQ(refusal([&] { require_fitting_change(saved_, change, true); }), "");
-  EXPECT_THAT(refusal([&] { require_fitting_change(saved_, {.refused_topics = {{kOwn, "too wide"}}}, true); }), HasSubstr("too wide"));
+  EXPECT_THAT(refusal([&] { require_fitting_change(saved_, {.refused_topics = {{kOwn, "too wide"}}}, true); }),
+              HasSubstr("too wide"));
   saved_.tasks[0].inputs[kOwn].unread.clear();
   EXPECT_EQ(refusal([&] { require_fitting_change(saved_, change, false); }), "");
 }

@@ -34,7 +34,8 @@ class SavepointRules : public testing::Test {
   }
 
   void note(const InstanceId& worker, CutStage stage, std::vector<std::int64_t> ends = {}, Millis pause_ms = 0) {
-    write(cut_record(worker, CutNote{begun_.attempt, stage, {{"topic", std::move(ends)}}, pause_ms, 0, 0, "its fault"}));
+    write(
+        cut_record(worker, CutNote{begun_.attempt, stage, {{"topic", std::move(ends)}}, pause_ms, 0, 0, "its fault"}));
   }
 
   CutVerdict judge(CutStage stage) const { return judge_cut(control_, "s", begun_, stage); }

@@ -96,7 +96,8 @@ TEST_F(Savepoints, RecordsReadBackWithNullsAndHeadersAndACutFileIsNoticed) {
   const FileRecord* record = reader.next();
   EXPECT_EQ(std::tie(record->key, record->value, record->offset), std::tuple(NullableBytes(), NullableBytes(""), 7));
   ASSERT_EQ(record->headers.size(), 2U);
-  EXPECT_EQ(std::pair(record->headers[0].value, record->headers[1].value), std::pair(NullableBytes(), NullableBytes("b")));
+  EXPECT_EQ(std::pair(record->headers[0].value, record->headers[1].value),
+            std::pair(NullableBytes(), NullableBytes("b")));
   record = reader.next();
   EXPECT_TRUE(record->key == large && !record->value && record->timestamp == -1 && record->headers.empty());
   EXPECT_EQ(reader.next(), nullptr);
