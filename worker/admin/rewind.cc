@@ -117,8 +117,11 @@ class Rewind {
     }
     saved_ = renamed_for(*std::move(found), options_.application_id);
     recorded_ = record_in(saved_);
-    // No worker of a clone may ever run the steps that write the other app's outputs.
-    if (is_clone()) recorded_.topology.clear();
+    if (is_clone()) {
+      // No worker of a clone may ever run the steps that write the other app's outputs, and no record is owed to those.
+      recorded_.topology.clear();
+      for (auto& [topic, passage] : recorded_.description.passages) passage.sinks.clear();
+    }
     for (const SavedTask& task : saved_.tasks) {
       for (const backup::SavedStore& store : task.stores) to_definition(store);
     }
