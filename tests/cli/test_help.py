@@ -30,7 +30,7 @@ def helps(program, *words):
 
 @pytest.mark.parametrize(
     ("program", "name", "commands"),
-    [(MILLRACE, "millrace", 17), (PLUGIN, "kubectl millrace", 8), (OPERATOR, "millrace-operator", 1)],
+    [(MILLRACE, "millrace", 20), (PLUGIN, "kubectl millrace", 9), (OPERATOR, "millrace-operator", 1)],
 )
 def test_every_command_has_examples_and_documented_flags(program, name, commands):
     assert re.fullmatch(r"millrace(-operator)? \d+\.\d+\.\d+\n", output(program, "--version"))
