@@ -462,6 +462,76 @@ TEST(Collectors, AGroupOutgrowsOneChangelogEntry) {
   }
 }
 
+TEST(Collectors, ARowLeavesAlthoughThereIsNoRoomForTheValueThatMovesUp) {
+  // The entry has room for one long text. Each field shows one once the row "a" has left.
+  const std::string long_text(1200, 'x');
+  struct Case {
+    Field field;
+    const char* hidden;
+    const char* healed;
+  };
+  const Case cases[] = {{{"f", kTopN, part("s"), part("n"), {}, 2}, R"(["b"])", R"(["b","c"])"},
+                        {{"f", kCollect, part("s"), {}, {}, 2}, R"(["b"])", R"(["c","b"])"},
+                        {{"f", kMaxBy, part("s"), part("by")}, "null", R"("c")"}};
+  for (const auto& [field, hidden, healed] : cases) {
+    for (const auto& format : {exact_format(), json_format()}) {
+      Rig rig = rig_of({.fields = {{"n", kCount}, {"max", kMax, part("n")}, field, {"text", kLast, part("text")}},
+                        .input = Input::kGroupedTable,
+                        .format = format,
+                        .options = {.max_entry_bytes = 2000}});
+      const auto put = [&](const char* key, int n, int by, const std::string& text) {
+        rig.send(key, fmt::format(R"({{"g":"x","n":{},"by":{},"s":"{}"}})", n, by, text), n);
+      };
+      const auto result = [&] {
+        const Value last = Value::json(last_value(rig)).owned();
+        return fmt::format("{} {} {}", last.field("n").as_int(), last.field("max").as_int(),
+                           expr::to_json(last.field("f")));
+      };
+      rig.send("text", fmt::format(R"({{"g":"x","text":"{}"}})", long_text), 0);
+      put("a", 9, 9, "a");
+      put("b", 8, 1, "b");
+      put("long", 7, 8, long_text);
+      put("c", 6, 7, "c");
+      EXPECT_EQ(rig.failures, Lines{});
+
+      rig.send("a", "null", 10);
+      EXPECT_EQ(result(), fmt::format("4 8 {}", hidden));
+      EXPECT_EQ(rig.failures.size(), 1U);
+      rig.restart();
+      rig.send("long", "null", 11);
+      EXPECT_EQ(result(), fmt::format("3 8 {}", healed));
+      EXPECT_EQ(rig.failures.size(), 1U);
+    }
+  }
+}
+
+TEST(Collectors, ATablesMaxTakesAnyNumberOfLongTexts) {
+  Rig rig = rig_of(
+      {.fields = {{"max", kMax, part("s")}}, .input = Input::kGroupedTable, .options = {.max_entry_bytes = 2000}});
+  const auto text = [](char letter) { return std::string(400, letter); };
+  for (char letter = 'a'; letter <= 'z'; ++letter)
+    rig.send(std::string(1, letter), fmt::format(R"({{"g":"x","s":"{}"}})", text(letter)), 0);
+  for (char letter = 'z'; letter >= 'a'; --letter) {
+    EXPECT_EQ(last_value(rig), fmt::format(R"({{"max":"{}"}})", text(letter)));
+    rig.send(std::string(1, letter), "null", 1);
+  }
+  EXPECT_EQ(rig.failures, Lines{});
+}
+
+TEST(Collectors, AnOptionalByCountsAsItsContentInEveryField) {
+  const Function by = [](const Record& record) {
+    const Value n = record.value.field("n");
+    return n.is_null() ? Value::empty_optional() : Value::optional(n);
+  };
+  for (const Input input : {Input::kStream, Input::kGroupedTable}) {
+    Rig rig = rig_of({.fields = {{"top", kTopN, part("id"), by}, {"best", kMaxBy, part("id"), by}}, .input = input});
+    for (const char* row : {R"({"g":"x","id":1})", R"({"g":"x","id":2,"n":5})", R"({"g":"x","id":3,"n":4})"})
+      rig.send(input == Input::kStream ? "x" : row, row, 0);
+    EXPECT_EQ(last_value(rig), R"({"top":[2],"best":2})");
+    EXPECT_EQ(rig.failures, Lines{});
+  }
+}
+
 TEST(Collectors, ARecordThatIsTooLargeReachesNoSketch) {
   Rig rig = rig_of({.fields = {{"about", kApproxCountDistinct, part("n")}, {"s", kLast, part("s")}},
                     .options = {.max_entry_bytes = 20'000}});

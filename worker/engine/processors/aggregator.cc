@@ -284,7 +284,11 @@ class TableAggregator final : public Aggregator {
     const bool withdrawn =
         collected() != nullptr && !update.entry.empty() && collected()->withdraw(record, update.entry);
     const bool subtracted = was_added && !update.entry.empty() && subtract_old(record, update.entry);
-    if (record.value.is_null()) return true;
+    if (record.value.is_null()) {
+      if (!withdrawn) return true;
+      if (const auto error = store_without_row(key, update.entry)) context().fail(record, *error);
+      return true;
+    }
     if (!subtracted && !withdrawn) {
       add(record, update.entry);
       return true;
@@ -298,11 +302,25 @@ class TableAggregator final : public Aggregator {
     } catch (const expr::ValueError& error) {
       undo_rows_to(staged);
       update.entry = without_row_;
-      store().make_storable(key, update.entry);
+      store_without_row(key, update.entry);
       refuse(record, key);
       context().fail(record, error);
     }
     return true;
+  }
+
+  // A row must leave also if the entry has no room for a value that takes its place. Returns why that is left out.
+  std::optional<expr::ValueError> store_without_row(std::string_view key, CacheEntry& entry) {
+    std::optional<expr::ValueError> first_error;
+    while (true) {
+      try {
+        store().make_storable(key, entry);
+        return first_error;
+      } catch (const expr::ValueError& error) {
+        if (collected() == nullptr || !collected()->hide_promoted(entry)) throw;
+        if (!first_error) first_error = error;
+      }
+    }
   }
 
   [[nodiscard]] std::size_t staged_rows() const { return collected() != nullptr ? collected()->staged() : 0; }

@@ -146,6 +146,23 @@ bool CollectedFields::withdraw(const Record& change, CacheEntry& entry) const {
   return was_there;
 }
 
+bool CollectedFields::hide_promoted(CacheEntry& entry) const {
+  State* largest = nullptr;
+  Value shorter;
+  std::int64_t most_saved = 0;
+  change_each(entry, [&](const Member& member, const Field& /*field*/, State& state) {
+    const std::optional<Value> without = member.collector->without_promoted(state);
+    if (!without) return;
+    const auto saved = static_cast<std::int64_t>(most_encoded_bytes(state.result) - most_encoded_bytes(*without));
+    if (largest != nullptr && saved <= most_saved) return;
+    largest = &state;
+    shorter = *without;
+    most_saved = saved;
+  });
+  if (largest != nullptr) largest->result = shorter;
+  return largest != nullptr;
+}
+
 void CollectedFields::copy_rows(const Window& from, const Window& to, CacheEntry& entry) const {
   change_each(entry, [&](const Member& member, const Field& /*field*/, State& state) {
     if (!has_rows(member.memory)) return;

@@ -35,6 +35,9 @@ class CollectedFields final : public Aggregation {
 
   // Takes a table's row out of the fields that know it by its id, and returns whether any did. Call it before `add`.
   bool withdraw(const Record& change, CacheEntry& entry) const;
+  // For an entry that is too large after `withdraw`: leaves the values that moved up out of the result in which they
+  // take the most room. Their rows stay. Returns false if no result has any.
+  bool hide_promoted(CacheEntry& entry) const;
   // `entry` is a copy of the stored one of the window `from`, and gets rows of its own.
   void copy_rows(const Window& from, const Window& to, CacheEntry& entry) const;
 

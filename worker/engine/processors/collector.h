@@ -58,6 +58,8 @@ class Collector {
   // Record::row_id. The second returns whether the row was there.
   virtual void subtract(const Record& /*record*/, const Value& /*value*/, State& /*state*/) {}
   virtual bool withdraw(const Record& /*change*/, State& /*state*/) { return false; }
+  // The result without the values that moved up in the last `withdraw`. Empty if none did.
+  [[nodiscard]] virtual std::optional<Value> without_promoted(const State& /*state*/) const { return std::nullopt; }
 
   // For changes that cannot be undone. Called for each window of a record, in the order of `add`, once nothing can
   // refuse the record any more. It must not make the state larger.

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include "worker/engine/processors/collector.h"
 #include "worker/engine/processors/totals.h"
 #include "worker/plan/fields.h"
 #include "worker/value/decimal.h"
@@ -96,7 +97,7 @@ CacheEntry::Field contribution(const Field& field, const Record& record) {
       return {std::move(value), Value::integer(record.timestamp)};
     case FieldKind::kMinBy:
     case FieldKind::kMaxBy:
-      return {std::move(value), field.by(record).resolved()};
+      return {std::move(value), without_optional(field.by(record)).resolved()};
     default:
       return {.result = value.resolved()};
   }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -93,6 +94,7 @@ class OrderedCollector final : public Collector {
   }
 
   bool withdraw(const Record& change, State& state) override {
+    still_shown_ = std::numeric_limits<std::size_t>::max();
     const std::optional<RowSet> set = shared_.set_of(state, change.window);
     const std::string index_name = index_row(change.row_id);
     const Value place = set ? rows_.get(*set, index_name) : Value();
@@ -101,16 +103,32 @@ class OrderedCollector final : public Collector {
     rows_.put(*set, place.text(), {});
     const Value stored = rows_.get(*set, kHeadRow);
     const std::span<const Value> places = places_in(stored);
-    if (places.empty() || sorts_before(places.back(), place.text())) return true;
+    if (places.empty()) return true;
+    const bool is_in_head = !sorts_before(places.back(), place.text());
+    const std::size_t shown = shown_in(state);
+    if (!is_in_head && shown == field_.limit) return true;
 
     Head head = head_of(stored, state);
-    const auto at = std::lower_bound(head.places.begin(), head.places.end(), place.text(), sorts_before);
-    const std::ptrdiff_t index = at - head.places.begin();
-    head.places.erase(at);
-    if (index < std::ssize(head.values)) head.values.erase(head.values.begin() + index);
+    still_shown_ = shown;
+    if (is_in_head) {
+      const auto at = std::lower_bound(head.places.begin(), head.places.end(), place.text(), sorts_before);
+      const std::ptrdiff_t index = at - head.places.begin();
+      head.places.erase(at);
+      if (index < std::ssize(head.values)) head.values.erase(head.values.begin() + index);
+      if (std::cmp_less(index, shown)) --still_shown_;
+    }
     refill(*set, head, places.back().text());
     keep(*set, head, state);
     return true;
+  }
+
+  [[nodiscard]] std::optional<Value> without_promoted(const State& state) const override {
+    if (shown_in(state) <= still_shown_) return std::nullopt;
+    if (!gives_list_) return Value();
+    const Value list = state.result.resolved();
+    const std::span<const Value> best =
+        latest_first_ ? list.items().last(still_shown_) : list.items().first(still_shown_);
+    return Value::list({best.begin(), best.end()}).owned();
   }
 
  private:
@@ -126,9 +144,10 @@ class OrderedCollector final : public Collector {
     return stored.is_null() ? std::span<const Value>() : stored.items().subspan(1);
   }
 
-  // It differs from the limit also where the app has changed that.
+  // It differs from the limit also where the app has changed that, and where the entry had no room for a value.
   [[nodiscard]] std::size_t shown_in(const State& state) const {
-    return gives_list_ ? state.result.resolved().items().size() : 1;
+    if (gives_list_) return state.result.resolved().items().size();
+    return state.result.is_null() ? 0 : 1;
   }
 
   [[nodiscard]] Head head_of(const Value& stored, const State& state) const {
@@ -151,9 +170,20 @@ class OrderedCollector final : public Collector {
     head.lists_all = found.size() < wanted;
   }
 
+  // Spare places are only a saving, so long ones must not make the head too large for its row.
+  [[nodiscard]] std::size_t places_to_keep(std::span<const Value> places) const {
+    const std::size_t most = std::min(places.size(), field_.limit + kSparePlaces);
+    std::size_t bytes = 0;
+    for (std::size_t index = 0; index < most; ++index) {
+      bytes += places[index].text().size();
+      if (index >= field_.limit && bytes > rows_.max_row_bytes() / 2) return index;
+    }
+    return most;
+  }
+
   void keep(const RowSet& set, Head& head, State& state) {
-    if (head.places.size() > field_.limit + kSparePlaces) {
-      head.places.resize(field_.limit + kSparePlaces);
+    if (const std::size_t kept = places_to_keep(head.places); kept < head.places.size()) {
+      head.places.resize(kept);
       head.lists_all = false;
     }
     const std::size_t size = std::min(head.places.size(), field_.limit);
@@ -176,6 +206,7 @@ class OrderedCollector final : public Collector {
   bool by_time_ = false;
   bool descending_ = false;
   bool gives_list_ = false;
+  std::size_t still_shown_ = 0;  // How many of the result's best values were there before the last `withdraw`.
 };
 
 }  // namespace
