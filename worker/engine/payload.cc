@@ -94,7 +94,8 @@ Value parsed_key(const Value& key) {
 void encode(const Record& record, std::string& out, const PayloadNotes& notes, bool with_nulls) {
   const bool has_notes = notes.origin != nullptr || !notes.key.is_null();
   const bool has_topic = notes.names_topic && notes.origin != nullptr && !notes.origin->topic_name.empty();
-  const bool has_old_value = with_nulls || has_topic || !record.old_value.is_null();
+  // From version 3 on, an old value always follows the notes.
+  const bool has_old_value = with_nulls || has_topic || record.row_id != 0 || !record.old_value.is_null();
   const bool has_value = with_nulls || !record.value.is_null();
   std::uint8_t version = notes.order_time ? kOrderedVersion : kVersion;
   if (has_notes && has_old_value) version = kNotedVersion;

@@ -526,8 +526,34 @@ TEST(Payload, KeepsTypesWindowsAndOldValues) {
   for (std::size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_THROW(decode_payload(std::string_view(bytes).substr(0, size), received, origin), expr::ValueError) << size;
   }
-  bytes[0] = 5;
+  bytes[0] = 6;
   EXPECT_THROW(decode_payload(bytes, received, origin), serde::NewerFormat);
+}
+
+TEST(Payload, KeepsARowIdAndATopicsNameBesideEveryOtherPart) {
+  const RecordOrigin named{.topic = 7, .partition = 2, .offset = 99, .topic_name = "orders-eu"};
+  for (unsigned parts = 0; parts < 128; ++parts) {
+    const auto has = [parts](unsigned bit) { return (parts & (1U << bit)) != 0; };
+    Record sent{.value = Value::integer(1), .timestamp = 20};
+    if (has(0)) sent.row_id = 0x8000'0000'0000'0001;
+    if (has(1)) sent.old_value = Value::integer(2);
+    if (has(2)) sent.window = {5, 10};
+    PayloadNotes notes{.origin = has(3) ? &named : nullptr, .names_topic = has(4)};
+    if (has(5)) notes.order_time = 30;
+    if (has(6)) notes.key = Value::integer(3);
+    std::string bytes;
+    encode_payload(sent, bytes, notes);
+    Record received;
+    RecordOrigin origin;
+    decode_payload(bytes, received, origin);
+    SCOPED_TRACE(parts);
+    EXPECT_TRUE(received.value == sent.value && received.old_value == sent.old_value && received.key == notes.key);
+    EXPECT_EQ(received.row_id, sent.row_id);
+    EXPECT_EQ(received.window, sent.window);
+    EXPECT_EQ(order_time_in(bytes).value_or(20), has(5) ? 30 : 20);
+    EXPECT_EQ(origin.topic_name, has(3) && has(4) ? "orders-eu" : "");
+    EXPECT_EQ(received.origin == nullptr ? 0 : received.origin->offset, has(3) ? 99 : 0);
+  }
 }
 
 TEST(Progress, ReadsTheFirstFormatAndRefusesOthers) {
