@@ -90,6 +90,8 @@ TEST(Routing, RefusesContradictions) {
   };
   EXPECT_THAT(reading({.topics = {"in"}, .topic_pattern = "in.*"}),
               ThrowsMessage<std::invalid_argument>(HasSubstr("both")));
+  EXPECT_THAT(reading({.key_schema = Schema::avro(R"("string")"), .topic_pattern = "in.*"}),
+              ThrowsMessage<std::invalid_argument>(HasSubstr("no one subject")));
   EXPECT_THAT(reading({.topic_pattern = "(in"}), ThrowsMessage<std::invalid_argument>(HasSubstr("RE2")));
   EXPECT_THAT(reading({.topics = {"in"}, .start_latest = true, .start_before = Duration(1)}),
               ThrowsMessage<std::invalid_argument>(HasSubstr("two starts")));

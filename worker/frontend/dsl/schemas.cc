@@ -69,6 +69,12 @@ serde::FormatPtr topic_format(const topology::Origin& at, const std::optional<Sc
     throw topology::BuildError(at, fmt::format("its {} schema needs a schema registry", word),
                                "set spec.schemaRegistry.url");
   }
+  // A source looks its key schema up in a subject.
+  const bool by_topic = schema->subject.empty() || schema->subject == "topicRecord";
+  if (part.is_key && !part.writes && part.topic.empty() && by_topic && !is_bare && !schema->text.empty()) {
+    throw topology::BuildError(at, "its key schema belongs to no one subject, since the source names no topic",
+                               "with a topic_pattern, set the key_schema's subject to any one that has this schema");
+  }
   serde::FormatOptions options{.registry = access.registry,
                                .subject = fmt::format("{}-{}", part.topic, word),
                                .message = schema->message,
