@@ -1,5 +1,6 @@
 #include "operator/observe/topic_listing.h"
 
+#include "common/api/internal_names.h"
 #include "common/api/topic_pattern.h"
 
 namespace millrace::op {
@@ -16,6 +17,7 @@ const std::set<std::string>& TopicListing::matching(kafka::ClusterQueries& admin
   std::set<std::string>& found = matches_[{pattern, application_id}];
   for (const std::string& topic : topics_) {
     if (found.size() > api::TopicPattern::kMaxTopics) break;
+    if (api::passes_over(pattern, topic)) continue;
     if (compiled.matches(topic) && !api::is_internal_topic(topic, application_id)) found.insert(topic);
   }
   return found;

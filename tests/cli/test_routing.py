@@ -170,6 +170,13 @@ def test_run_refuses_a_topic_that_the_pattern_does_not_read(run, topic):
     assert ("no flow reads" if topic else 'no "topic"') in result.stderr
 
 
+@pytest.mark.parametrize("ending", ["control", "changelog", "repartition"])
+def test_a_pattern_reads_a_name_like_another_app_s_internal_topic_only_if_it_spells_the_ending_out(run, ending):
+    records = [{"topic": f"in-other-{ending}", "value": 1}]
+    assert "no flow reads" in run(flow(OUT, source=PATTERN), records).stderr
+    assert values(run(flow(OUT, source=f"stream: {{topicPattern: 'in-.*-{ending}'}}"), records)) == [1]
+
+
 def test_a_dead_letter_from_behind_a_repartition_names_the_matching_topic(run):
     spec = DEAD_LETTERS + flow("repartition: {}", "mapValues: value + 1", OUT, source=PATTERN)
     (letter,) = output_of(run(spec, [{"topic": "in-a", "key": "k", "value": "text"}]))
@@ -198,6 +205,9 @@ def test_late_records_can_be_routed_too(run):
         ("shop-any-changelog", "internal"),
         ("shop-any-repartition", "internal"),
         ("__consumer_offsets", "internal"),
+        ("bank-control", "other apps' internal"),
+        ("bank-totals-changelog", "other apps' internal"),
+        ("bank-totals-repartition", "other apps' internal"),
         ("in-new", "reads topic in-new itself"),
         ("other", "reads topic other itself"),
     ],

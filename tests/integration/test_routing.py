@@ -11,6 +11,7 @@ from confluent_kafka import Consumer, TopicPartition
 from tests.harness.feeder import Feeder
 from tests.harness.kafka import Row, final_table
 from tests.integration.registries import define, framed
+from tests.integration.test_skip import BAD, SHARE, good, skip_as_told
 
 HOUR = 3_600_000
 START = 1_700_000_000_000
@@ -147,6 +148,23 @@ def test_a_pattern_waits_for_its_first_topic_leaves_internal_ones_out_and_is_res
     assert final_table(app.read("out")) == {app.topic("in-a"): 1, app.topic("in-b"): 2}
 
 
+def test_a_pattern_and_a_route_keep_out_of_another_app_s_internal_topics(app):
+    others = ("other-control", "other-s-changelog", "other-s-repartition")
+    app.create_topics(1, "in-a", "dead", "to-a", *(f"{side}-{name}" for side in ("in", "to") for name in others))
+    sink = f"{{topicFrom: value, topicPrefix: {app.topic('to-')}}}"
+    flows = f"[{{name: f, stream: {{{pattern(app)}}}, steps: [{{to: {sink}}}]}}]"
+    app.define(flows, onError={"action": "deadLetter", "topic": app.topic("dead")})
+    for name in others:
+        app.produce(f"in-{name}", [("theirs", "a")])
+    app.produce("in-a", [("ours", name) for name in ("a", *others)])
+    worker = app.start()
+    app.wait_until_consumed("in-a")
+
+    assert f"leaves out {', '.join(app.topic(f'in-{name}') for name in others)}," in worker.log()
+    assert [record.key for record in app.read("to-a")] == ["ours"]
+    assert [record.value for record in app.read("dead")] == list(others)
+
+
 def test_a_policy_holds_for_all_that_a_pattern_or_a_route_could_reach(app, tmp_path):
     policy = tmp_path / "policy.json"
     policy.write_text(json.dumps({"format": 1, "policies": [{"name": "p", "prefixes": [f"{app.id}."]}]}))
@@ -257,6 +275,19 @@ def test_origins_and_untouched_headers_cross_a_repartition_from_a_fixed_start(ap
         ("z", None),
         ("a", b""),
     ]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("before", ["", "{repartition: {}}, "])
+def test_a_skip_passes_over_the_first_record_of_one_matching_topic_only(app, before):
+    app.create_topics(1, "in-a", "in-b", "out")
+    flows = f"[{{name: f, stream: {{{pattern(app)}}}, steps: [{before}{SHARE}, {{to: {{topic: $out}}}}]}}]"
+    app.define(flows, sessionTimeout="3s", onError={"action": "fail"})
+    app.produce("in-a", [good(1)])
+    app.produce("in-b", [Row("k", BAD), good(2)])
+    assert skip_as_told(app, app.start()) == (app.topic("in-b"), "0", "0")
+    app.start()
+    wait_for_values(app, [100, 50])
 
 
 @pytest.mark.soak

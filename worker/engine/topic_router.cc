@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/api/internal_names.h"
 #include "common/base/text.h"
 #include "worker/plan/names.h"
 #include "worker/value/json.h"
@@ -47,6 +48,13 @@ void TopicRouter::check(const std::string& topic) const {
   if (api::is_internal_topic(topic, application_id_)) {
     throw expr::ValueError(fmt::format(
         "the name {} is kept for internal topics; filter such records out, or choose another topicPrefix", topic));
+  }
+  // Otherwise a record could choose to be written into another app's state.
+  if (const std::string_view ending = api::internal_ending(topic); !ending.empty()) {
+    throw expr::ValueError(
+        fmt::format("the name {} ends in {}, as other apps' internal topics do; filter such records out, or send "
+                    "them by a `to` that names that topic",
+                    topic, ending));
   }
   const auto matches = [&](const api::TopicPattern& pattern) { return pattern.matches(topic); };
   if (inputs_.contains(topic) || std::ranges::any_of(patterns_, matches)) {

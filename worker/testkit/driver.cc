@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 
+#include "common/api/internal_names.h"
 #include "common/api/topic_pattern.h"
 #include "worker/engine/global_loader.h"
 #include "worker/plan/names.h"
@@ -184,7 +185,8 @@ class Driver::Run {
     if (const auto found = topic_numbers_.find(name); found != topic_numbers_.end()) return topics_[found->second];
     const Topic* matched = nullptr;
     for (const auto& [pattern, topic] : patterns_) {
-      if (!is_topic_name(name) || !pattern.matches(name)) continue;
+      if (!is_topic_name(name) || !api::TopicPattern(pattern).matches(name) || api::passes_over(pattern, name))
+        continue;
       if (api::is_internal_topic(name, graph_->options().application_id)) continue;
       if (std::exchange(matched, &topic) != nullptr) {
         throw std::invalid_argument(fmt::format("two patterns match the topic {}; narrow one of them", name));
@@ -223,8 +225,8 @@ class Driver::Run {
           *tasks_.emplace_back(std::make_unique<MemoryTask>(plan_, wiring, settings, options_.wall_clock));
       for (std::size_t input = 0; input < wiring.subtopology.inputs.size(); ++input) {
         const InputTopic& read = wiring.subtopology.inputs[input];
-        Topic& topic = read.pattern.empty() ? topic_called(read.topic)
-                                            : patterns_.emplace_back(api::TopicPattern(read.pattern), Topic{}).second;
+        Topic& topic =
+            read.pattern.empty() ? topic_called(read.topic) : patterns_.emplace_back(read.pattern, Topic{}).second;
         if (read.start_time && !read.start_time->before_first_start) topic.starts_at = read.start_time->ms;
         topic.task = &task;
         topic.input = input;
@@ -336,7 +338,7 @@ class Driver::Run {
   std::vector<std::unique_ptr<MemoryTask>> tasks_;
   std::map<std::string, std::size_t, std::less<>> topic_numbers_;
   std::vector<Topic> topics_;
-  std::vector<std::pair<api::TopicPattern, Topic>> patterns_;  // Each with what its topics start as.
+  std::vector<std::pair<std::string, Topic>> patterns_;  // Each with what its topics start as.
   std::size_t matched_topics_ = 0;
   TopicQueues<std::unique_ptr<Message>> queues_;
   std::deque<Message> for_globals_;

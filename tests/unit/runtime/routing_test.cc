@@ -46,6 +46,16 @@ TEST(Matches, AreAllButInternalTopicsUpToTheLimit) {
   EXPECT_THAT(finding(many), ThrowsMessage<TryAgain>(HasSubstr("match 201 topics")));
 }
 
+TEST(Matches, AreNoOtherAppsInternalTopicsUnlessThePatternSpellsTheirEndingOut) {
+  const auto matches = [](const std::string& expression) {
+    const auto graph = fakes::compile_flows("[{name: f, stream: {topicPattern: '" + expression + "'}}]");
+    return find_matches(graph->layout(), "app", {"a", "app-control", "b-control", "b-s-changelog", "b-s-repartition"})
+        .at("/" + expression + "/");
+  };
+  EXPECT_THAT(matches(".*"), ElementsAre("a"));
+  EXPECT_THAT(matches("a|.*-control"), ElementsAre("a", "b-control"));
+}
+
 TEST(Matches, ChangeNeitherLanesNorWhatAPolicySees) {
   const auto graph = fakes::compile_flows(kWindows);
   for (const auto& topics : {std::set<std::string>{"in-b"}, {"in-a", "in-b"}}) {

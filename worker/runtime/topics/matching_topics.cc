@@ -1,11 +1,43 @@
 #include "worker/runtime/topics/matching_topics.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "common/api/internal_names.h"
 #include "common/api/topic_pattern.h"
+#include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
 
 namespace millrace::runtime {
+namespace {
+
+// A user's topic may have such a name too.
+void tell_what_is_passed_over(const Matches& matches, const std::string& application_id,
+                              const std::set<std::string>& topics) {
+  constexpr std::size_t kMostNamed = 10;
+  for (const auto& [name, found] : matches) {
+    const api::TopicPattern pattern(name);
+    std::vector<std::string_view> passed;
+    for (const std::string& topic : topics) {
+      if (api::passes_over(name, topic) && !api::is_internal_topic(topic, application_id) && pattern.matches(topic))
+        passed.push_back(topic);
+    }
+    if (passed.empty()) continue;
+    const std::size_t count = passed.size();
+    passed.resize(std::min(count, kMostNamed));
+    log::warn(
+        "{} leaves out {}{}, named like other apps' internal topics; to read such a topic, spell its ending out "
+        "in the pattern",
+        name, fmt::join(passed, ", "), count > kMostNamed ? fmt::format(" and {} more", count - kMostNamed) : "");
+  }
+}
+
+}  // namespace
 
 Matches matches_in(const topology::Layout& layout) {
   Matches matches;
@@ -26,6 +58,7 @@ Matches find_matches(const topology::Layout& layout, const std::string& applicat
     found.clear();
     for (const std::string& topic : topics) {
       if (!pattern.matches(topic) || api::is_internal_topic(topic, application_id)) continue;
+      if (api::passes_over(name, topic)) continue;
       found.insert(topic);
       const auto [other, is_new] = matched_by.try_emplace(topic, name);
       if (is_new) continue;
@@ -66,8 +99,11 @@ std::string describe_change(const Matches& before, const Matches& now) {
 
 std::shared_ptr<const topology::Graph> with_matching_topics(kafka::ClusterQueries& admin,
                                                             std::shared_ptr<const topology::Graph> graph) {
-  if (matches_in(graph->layout()).empty()) return graph;
-  return graph->reading(find_matches(graph->layout(), graph->options().application_id, admin.topic_names()));
+  const Matches declared = matches_in(graph->layout());
+  if (declared.empty()) return graph;
+  const std::set<std::string> topics = admin.topic_names();
+  tell_what_is_passed_over(declared, graph->options().application_id, topics);
+  return graph->reading(find_matches(graph->layout(), graph->options().application_id, topics));
 }
 
 void require_same_matches(kafka::ClusterQueries& admin, const topology::Layout& layout,
