@@ -132,7 +132,8 @@ def test_a_bad_deploy_is_undone_and_a_clone_runs_beside_the_mended_app(cluster, 
         return {(row["key"], row["window"]["start"], row["window"]["end"]): row["value"] for row in page["rows"]}
 
     for name in (APP, CLONE):
-        shop.wait_for(name, "exact tables", lambda name=name: tables(name).items() <= expected.items())
+        # Each has every sale since the savepoint to catch up with, the clone on one worker.
+        shop.wait_for(name, "exact tables", lambda name=name: tables(name).items() <= expected.items(), timeout=400)
         shop.wait_for(name, "exact windows", lambda name=name: windows(name) == expected["windows"])
 
     def stored(name):
