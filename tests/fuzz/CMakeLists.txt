@@ -17,7 +17,8 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(hot worker/value/*.cc worker/expr/*.cc worker/serde/*.cc)
 set(others common/api/*.cc common/base/text.cc common/base/units.cc worker/frontend/manifest/*.cc worker/engine/payload.cc
-  worker/engine/progress.cc worker/assignment/control_record.cc worker/server/query_wire.cc state-backup/manifest.cc)
+  worker/engine/progress.cc worker/assignment/control_record.cc worker/server/query_wire.cc state-backup/manifest.cc
+  worker/cli/commands/json_lines.cc worker/cli/commands/kcat_lines.cc worker/cli/commands/line_diff.cc)
 foreach(group hot others)
   list(TRANSFORM ${group} PREPEND ${root})
   file(GLOB_RECURSE ${group} CONFIGURE_DEPENDS ${${group}})
@@ -37,7 +38,7 @@ set(libraries fmt::fmt spdlog::spdlog yaml-cpp::yaml-cpp nlohmann_json::nlohmann
   OpenSSL::Crypto protobuf::libprotobuf)
 target_link_libraries(parsers PRIVATE ${libraries})
 
-foreach(target cel manifest record decimal avro json_schema protobuf control snapshot envelope)
+foreach(target cel manifest record decimal avro json_schema protobuf control snapshot envelope lines)
   add_executable(fuzz-${target} ${target}.cc)
   target_link_libraries(fuzz-${target} PRIVATE "$<LINK_GROUP:RESCAN,parsers,${ordinary}>" ${libraries})
 endforeach()

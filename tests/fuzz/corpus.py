@@ -9,7 +9,19 @@ import yaml
 
 from tests.harness.paths import ROOT
 
-TARGETS = ("cel", "manifest", "record", "decimal", "avro", "json_schema", "protobuf", "control", "snapshot", "envelope")
+TARGETS = (
+    "cel",
+    "manifest",
+    "record",
+    "decimal",
+    "avro",
+    "json_schema",
+    "protobuf",
+    "control",
+    "snapshot",
+    "envelope",
+    "lines",
+)
 INPUTS = ROOT / "tests/fuzz/inputs"
 PAGES = {
     "decimal": "numbers.md",
