@@ -166,7 +166,10 @@ class Inspection {
 
   // An expression could write such a Secret to a topic, though the tenant may have no right to read it.
   void check_secrets(const spec::StreamApp& app) {
-    const std::set<std::string> platforms = secrets_named_by({{"spec", policy_.defaults}});
+    std::set<std::string> platforms = secrets_named_by({{"spec", policy_.defaults}});
+    for (const Json& secret : at(policy_.defaults, "podTemplate.spec.imagePullSecrets")) {
+      platforms.insert(text_at(secret, "name"));
+    }
     if (platforms.empty()) return;
     for (const auto& [name, use] : topology_secrets(Json::parse(spec::to_json(app.source), nullptr, false))) {
       if (!platforms.contains(name)) continue;

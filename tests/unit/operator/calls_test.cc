@@ -71,6 +71,12 @@ TEST(TopologySecrets, ThePlatformsOwnCannotBeRead) {
   EXPECT_THAT(refusal_of(calling("https://users.test"), policy), HasSubstr("to read the Secret keys"));
 }
 
+TEST(TopologySecrets, NorCanItsLoginForImages) {
+  const Policy policy = policy_of(R"({"allowed": {"callUrls": ["https://users.test"]},
+                                      "defaults": {"podTemplate": {"spec": {"imagePullSecrets": [{"name": "keys"}]}}}})");
+  EXPECT_THAT(refusal_of(calling("https://users.test"), policy), HasSubstr("to read the Secret keys"));
+}
+
 TEST(TopologySecrets, AreMountedForWorkersAndReplaceThemOnlyForAKeyThatIsRead) {
   const Json app = calling("https://users.test");
   EXPECT_THAT(secrets_named_by(app), ElementsAre("keys", "users.v1"));
