@@ -56,7 +56,7 @@ millrace_part(plan HOT FOLDERS worker/plan USES millrace_api millrace_expr millr
 millrace_part(manifest HOT FOLDERS worker/frontend/manifest USES millrace_plan)
 millrace_part(processors HOT FOLDERS worker/engine/processors USES millrace_plan millrace_state HIDES OpenSSL::Crypto)
 millrace_part(engine HOT FOLDERS worker/engine USES millrace_processors HIDES ZLIB::ZLIB)
-millrace_part(calls HOT FOLDERS worker/calls USES millrace_engine millrace_identity HIDES PkgConfig::curl)
+millrace_part(calls HOT FOLDERS worker/calls USES millrace_engine millrace_identity HIDES PkgConfig::curl absl::strings)
 millrace_part(testkit HOT FOLDERS worker/testkit USES millrace_engine)
 millrace_part(ordering HOT FOLDERS worker/ordering USES millrace_engine)
 millrace_part(dsl FOLDERS worker/frontend/dsl include

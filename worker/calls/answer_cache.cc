@@ -7,7 +7,7 @@ namespace millrace::calls {
 
 // Only the body can have a line break.
 std::string cache_key(const topology::CallDefinition& call, const topology::CallRequest& request) {
-  std::string key = call.name + '\n' + request.url + '\n';
+  std::string key = call.name + '\n' + call.method + '\n' + call.secret_name + '\n' + request.url + '\n';
   for (const auto& [name, value] : request.headers) key.append(name).append(":").append(value).append("\n");
   if (request.body) key.append("\n").append(*request.body);
   return key;

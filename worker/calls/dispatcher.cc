@@ -85,7 +85,12 @@ Dispatcher::~Dispatcher() = default;
 Dispatcher::Queue& Dispatcher::open(std::shared_ptr<const topology::CallDefinition> call,
                                     std::function<void()> on_ready) {
   std::unique_ptr<Step>& step = steps_[call->name];
-  if (!step) step = std::make_unique<Step>(Step{.call = std::move(call)});
+  if (!step) step = std::make_unique<Step>(Step{.call = call});
+  // The worker has gone over to another version of the topology.
+  if (step->queues.empty() && step->call != call) {
+    step->pacing = Pacing(call->concurrency);
+    step->call = std::move(call);
+  }
   ++queues_;
   return step->queues.emplace_back(Queue{.step = step.get(), .on_ready = std::move(on_ready)});
 }

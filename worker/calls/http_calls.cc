@@ -1,5 +1,6 @@
 #include "worker/calls/http_calls.h"
 
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 #include <pthread.h>
 
@@ -22,11 +23,12 @@ namespace {
 
 constexpr Millis kLongestWaitMs = 60'000;
 
-using CredentialsByStep = std::map<std::string, Credentials>;
+// Not by step: a worker may also run an earlier version, in which a step's name stands for another service.
+using CredentialsBySecret = std::map<std::string, Credentials>;
 
 class HttpCalls final : public topology::CallService {
  public:
-  HttpCalls(CredentialsByStep credentials, std::size_t memory_bytes)
+  HttpCalls(CredentialsBySecret credentials, std::size_t memory_bytes)
       : credentials_(std::move(credentials)), dispatcher_(memory_bytes) {}
   HttpCalls(const HttpCalls&) = delete;
   HttpCalls& operator=(const HttpCalls&) = delete;
@@ -125,13 +127,13 @@ class HttpCalls final : public topology::CallService {
     woken_ = false;
     lock.unlock();
     for (Attempt& attempt : attempts) {
-      const Credentials& credentials = credentials_.at(attempt.call->name);
+      const Credentials& credentials = credentials_.at(attempt.call->secret_name);
       transfers_.start(std::move(attempt), credentials);
     }
     return transfers_.wait(wait_ms);
   }
 
-  const CredentialsByStep credentials_;
+  const CredentialsBySecret credentials_;
   mutable std::mutex mutex_;  // For the next three.
   Dispatcher dispatcher_;
   bool woken_ = false;
@@ -152,6 +154,9 @@ Credentials credentials_for(const topology::CallDefinition& call,
     Credentials credentials = credentials_in(secret->second);
     hide_secret(credentials.token);
     hide_secret(credentials.password);
+    // As a service would quote the header.
+    if (!credentials.username.empty())
+      hide_secret(absl::Base64Escape(credentials.username + ":" + credentials.password));
     return credentials;
   } catch (const std::invalid_argument& error) {
     throw std::invalid_argument(
@@ -164,9 +169,9 @@ Credentials credentials_for(const topology::CallDefinition& call,
 std::shared_ptr<topology::CallService> make_http_calls(const topology::Layout& layout,
                                                        const std::map<std::string, identity::SecretData>& secrets,
                                                        std::size_t memory_limit_bytes) {
-  CredentialsByStep credentials;
+  CredentialsBySecret credentials;
   for (const topology::Subtopology& part : layout.subtopologies) {
-    for (const auto& call : part.calls) credentials[call->name] = credentials_for(*call, secrets);
+    for (const auto& call : part.calls) credentials[call->secret_name] = credentials_for(*call, secrets);
   }
   if (credentials.empty()) return nullptr;
   return std::make_shared<HttpCalls>(std::move(credentials), call_memory(memory_limit_bytes));

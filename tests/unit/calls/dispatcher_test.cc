@@ -91,6 +91,20 @@ TEST_F(Calls, TasksShareTheConcurrency) {
   EXPECT_THAT(start(), ElementsAre("c"));
 }
 
+TEST_F(Calls, AnotherVersionOfAStepHasItsOwnSettingsAndAnswers) {
+  call_.cache_ms = 1000;
+  Dispatcher::Queue& earlier = open();
+  push(earlier, "a");
+  start();
+  answer("a");
+  dispatcher_.close(earlier);
+  call_.method = "POST";
+  push(open(), "a");
+  const std::vector<Attempt> attempts = dispatcher_.start(now_);
+  ASSERT_THAT(attempts, SizeIs(1));
+  EXPECT_EQ(attempts[0].call->method, "POST");
+}
+
 TEST_F(Calls, OnlyAnOutageIsRetried) {
   Dispatcher::Queue& queue = open();
   for (const int status : {200, 204, 301, 400, 404, 410, 422}) {

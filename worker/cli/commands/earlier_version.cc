@@ -14,20 +14,28 @@ namespace {
 // What a topology does that reaches beyond Kafka, or touches a secret.
 std::set<std::string> privileges_of(const topology::Graph& graph) {
   std::set<std::string> uses;
+  const auto add_secret_reads = [&uses](const topology::CelList& expressions) {
+    for (const topology::Cel& cel : expressions) {
+      if (cel.expression.reads_secret()) uses.insert("reads a secret in " + cel.expression.source());
+    }
+  };
   for (const topology::Node& node : graph.nodes()) {
     if (const auto* call = node.as<topology::steps::Call>()) {
       const topology::CallDefinition& asked = *call->definition;
       uses.insert("calls " + asked.url + " by " + asked.method +
                   (asked.secret_name.empty() ? "" : " as " + asked.secret_name));
+      // That a secret may go to the service does not let it into a record, or go to another.
+      for (const topology::Cel& cel : asked.request.cel()) {
+        if (cel.expression.reads_secret())
+          uses.insert("sends " + asked.url + " the secret in " + cel.expression.source());
+      }
+      add_secret_reads(asked.value.cel());
+      continue;
     }
-    for (const topology::Cel& cel : topology::expressions_of(node.step)) {
-      if (cel.expression.reads_secret()) uses.insert("reads a secret in " + cel.expression.source());
-    }
+    add_secret_reads(topology::expressions_of(node.step));
   }
   for (const topology::GlobalSource& global : graph.for_workers().globals) {
-    for (const topology::Cel& cel : global.source.timestamp.cel()) {
-      if (cel.expression.reads_secret()) uses.insert("reads a secret in " + cel.expression.source());
-    }
+    add_secret_reads(global.source.timestamp.cel());
   }
   return uses;
 }
