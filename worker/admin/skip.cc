@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/api/topic_pattern.h"
 #include "common/base/text.h"
 #include "common/kafka/admin.h"
 #include "common/kafka/consumer.h"
@@ -61,10 +62,13 @@ void require_input(const topology::Layout& layout, const ControlState& control, 
     for (const auto& [input, use] : part.inputs) inputs.insert(input);
   }
   for (const topology::Subtopology& part : layout.subtopologies) {
-    for (const topology::InputTopic& input : part.inputs) inputs.insert(input.topic);
+    for (const topology::InputTopic& input : part.inputs) inputs.insert(input.declared_name());
   }
   for (const topology::GlobalTable& table : layout.global_tables) inputs.insert(table.topic);
-  if (inputs.contains(topic)) return;
+  const auto matches = [&topic](std::string_view name) {
+    return api::TopicPattern::is_name(name) ? api::TopicPattern(name).matches(topic) : name == topic;
+  };
+  if (std::ranges::any_of(inputs, matches)) return;
   throw Fatal("NoSuchRecord", fmt::format("the app does not read topic {}; {}", topic,
                                           spec::offer(topic, std::vector(inputs.begin(), inputs.end()), "inputs")));
 }
@@ -128,7 +132,6 @@ SkipOutcome ask_to_skip(const topology::Layout& layout, const WorkerOptions& opt
   require_no_maintenance(*control.app);
   const auto topics = admin.describe_topics({partition.topic});
   const bool exists = !topics.empty() && partition.index < topics.begin()->second.partitions;
-  // A topic that a pattern matches is known by its offsets alone.
   const auto position = exists ? position_in(admin, options, control, partition) : std::nullopt;
   if (!position) require_input(layout, control, partition.topic);
   if (topics.empty()) throw Fatal("NoSuchRecord", fmt::format("topic {} does not exist", partition.topic));
