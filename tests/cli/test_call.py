@@ -1,10 +1,13 @@
 """The step `call` with no broker: its manifest, its canned answers, and what becomes of each answer."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
 from tests.cli.command import flow, manifest, millrace, output_of, save, to_lines
+from tests.harness.paths import MILLRACE
 
 DEAD_LETTERS = "onError: {action: deadLetter, topic: dead}\n"
 USER = 'call: {url: "https://users.test/v1/{value.user}", value: "value.merge({\'name\': response.name})"}'
@@ -62,7 +65,7 @@ def test_404_is_a_null_response_and_never_a_delete(tmp_path):
         (1, {"response": "x" * (1 << 20)}, "more than 1 MiB"),
         (1, {"response": {"name": 0}}, "division by zero"),
         (None, {}, "{value.user} is null"),
-        *[(user, {}, "segment 2 of the URL's path") for user in ("", ".", "..")],
+        *[(user, {}, "segment 2 of the URL's path") for user in ("", ".", "..", "../a", "a\\..", "..;/a")],
         ("x" * 9000, {}, "longer than 8 KiB"),
     ],
     ids=lambda value: str(value)[:20],
@@ -105,6 +108,28 @@ def test_many_records_from_one_wait_in_the_store_across_restarts(tmp_path):
     for seed in range(8):
         result = run(tmp_path, spec, answers, orders(*[list(range(50))] * 4), "--commit-seed", seed, "--restarts")
         assert [each["value"] for each in output_of(result)] == expected
+
+
+def test_the_records_from_a_large_input_share_it_for_their_dead_letter(tmp_path):
+    call = 'call: {url: "http://u.test/{value}", value: value}'
+    spec = DEAD_LETTERS + flow("flatMapValues: value.items", call, f"{{name: again, {call}}}", "to: {topic: out}")
+    values = [{"items": list(range(n, n + 30)), "padding": str(n) * 5000} for n in (0, 30, 60)]
+    answers = [{"url": "/29", "status": 422}, {"url": "/75", "status": 422}, {}]
+    for seed in range(8):
+        lines = output_of(
+            run(tmp_path, spec, answers, [{"value": value} for value in values], "--commit-seed", seed, "--restarts")
+        )
+        assert [each["value"] for each in lines if each["topic"] == "out"] == sorted(set(range(90)) - {29, 75})
+        assert [each["value"] for each in lines if each["topic"] == "dead"] == [values[0], values[2]]
+
+
+def test_memory_does_not_grow_with_the_square_of_an_input(tmp_path):
+    app = save(tmp_path, manifest(flow("flatMapValues: value.items", 'call: {url: "http://u.test/"}')))
+    (tmp_path / "answers").write_text("{}")
+    (tmp_path / "input").write_text(to_lines([{"value": {"items": [1] * 1500, "padding": "x" * 500_000}}]))
+    with subprocess.Popen([MILLRACE, "run", app, "--input", "input", "--answers", "answers"], cwd=tmp_path) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0 and usage.ru_maxrss < 600 << 10  # In KiB. A copy for each record takes over 700 MiB.
 
 
 def test_final_results_pass_a_call_before_a_later_window_closes(tmp_path):

@@ -2,6 +2,7 @@
 
 import base64
 import random
+import re
 import ssl
 import threading
 import time
@@ -199,6 +200,42 @@ def test_what_is_sent_and_what_becomes_of_each_answer(app, tmp_path):
         if topic.startswith(app.id):
             shown += repr(app.kafka.read(topic))
     assert "t0ps3cret" not in shown and "s4lty" not in shown
+
+
+def test_a_record_behind_a_repartition_is_named_and_can_be_skipped(app, service):
+    app.create_topics(1, "in", "out")
+    app.define(ENRICH.replace("    - call:", "    - repartition: {}\n    - call:"), params={"service": service.url})
+    service.trouble = lambda request: Response(500, b"") if request.target.endswith("/1") else None
+    app.produce("in", numbers(0, 3))
+    worker = app.start()
+    outage = app.wait_for("the outage to show", lambda: outages(worker))[0]
+    assert outage.endswith(f"topic {app.topic('in')}, partition 0, offset 1")
+    assert millrace("skip", app.topic("in"), 0, 1, "--app", app.manifest).returncode == 0
+    assert [record.value for record in wait_for_results(app, 2)] == [[0, 0], [2, 4]]
+
+
+@pytest.mark.parametrize("by_pattern", [False, pytest.param(True, marks=pytest.mark.soak)])
+def test_an_edit_that_drops_its_store_loses_no_record_that_waits(app, service, by_pattern):
+    app.create_topics(2, "in", "out")
+    source = f"topicPattern: '{re.escape(app.id)}[.]in', repartition: false" if by_pattern else "topic: $in"
+    topology = ENRICH.replace("topic: $in", source)
+    app.define(topology, params={"service": service.url})
+    service.trouble = lambda request: Response(503, b"")
+    app.produce("in", numbers(0, 20))
+    worker = app.start()
+    app.wait_until_consumed("in")
+    assert worker.stop() == 0
+
+    app.define(
+        f"[{{name: f, stream: {{{source}}}, steps: [{{to: {{topic: $out}}}}]}}]", params={"service": service.url}
+    )
+    assert "was stopped with work in hand" in app.start().failure()
+
+    service.trouble = lambda request: None
+    app.define(topology.replace("name: f", "name: renamed"), params={"service": service.url})
+    app.produce("in", numbers(20, 30))
+    app.start()
+    assert_each_once_and_in_order(wait_for_results(app, 30), 30)
 
 
 @pytest.mark.soak

@@ -95,7 +95,14 @@ def test_a_record_that_would_not_fail_is_skipped_too_but_a_marker_is_no_record(a
     assert outputs(app) == [50] and skipped(app, worker) == 1
 
 
-@pytest.mark.parametrize("before", ["{repartition: {}}", pytest.param("{sort: {grace: 1s}}", marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    "before",
+    [
+        "{repartition: {}}",
+        pytest.param("{sort: {grace: 1s}}", marks=pytest.mark.soak),
+        pytest.param("{repartition: {}}, {sort: {grace: 1s}}", marks=pytest.mark.soak),
+    ],
+)
 def test_a_record_that_fails_long_after_its_source_has_committed_it(app, before):
     define(app, DIRECT.replace(SHARE, f"{before}, {SHARE}"))
     worker = app.start()
@@ -143,3 +150,13 @@ def test_what_names_no_record_is_bad_usage(record):
     assert millrace("skip", *record, "--app", "absent.yaml").stderr.startswith(
         ("error: TOPIC", "error: PART", "error: OFF")
     )
+
+
+def test_the_first_record_of_a_topic_that_a_pattern_matches(app):
+    define(app, DIRECT.replace("topic: $in", f"topicPattern: '{re.escape(app.id)}[.]in.*'"))
+    app.produce("in", [Row("k", BAD), good(2)])
+    assert skip_as_told(app, app.start()) == (app.topic("in"), "0", "0")
+    assert "does not read topic" in skip(app, app.topic("out"), 0, 0).stderr
+    app.start()
+    app.wait_until_consumed("in")
+    assert outputs(app) == [50]

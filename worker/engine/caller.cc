@@ -14,7 +14,8 @@
 #include "worker/engine/processors/sliced.h"
 
 // A waiting record's key is 'q' and its position. Its value is the packed record, with its order time, its origin and
-// the input that it stems from.
+// the input that it stems from. Records that stem from one large input follow each other, and all but the first have a
+// position in its place: the input is then under 'i' and that position, until the last of them has left.
 namespace millrace::topology {
 namespace {
 
@@ -22,6 +23,8 @@ using processors::HeldRecord;
 using processors::UnpackedRecord;
 
 constexpr char kQueue = 'q';
+constexpr char kSharedInput = 'i';
+constexpr std::size_t kMostCopiedInputBytes = 2048;
 constexpr std::size_t kMaxTimeMarks = 1024;
 constexpr std::size_t kBytesPerRequest = 512;  // What this and the service keep beside its text.
 
@@ -29,6 +32,11 @@ enum Note : std::uint8_t { kOrderTime, kOrigin, kInput, kNotes };
 
 std::span<const Value> notes_of(const Value& packed) {
   return processors::unpack(UnpackedRecord::extra_of(packed), kNotes);
+}
+
+std::optional<std::int64_t> shared_input_at(const Value& packed) {
+  const Value& note = notes_of(packed)[kInput];
+  return note.is(expr::Kind::kInt) ? std::optional(note.as_int()) : std::nullopt;
 }
 
 std::optional<std::string> ordering_key(const Value& key) {
@@ -86,10 +94,10 @@ bool Caller::has_room() const {
 void Caller::process(const Record& record) {
   const Millis time = inputs_.order_time ? inputs_.order_time(record) : context_.order_time();
   Value packed = processors::pack_record(
-      record, processors::pack({Value::integer(time), processors::pack_origin(record), inputs_.keep()}));
+      record, processors::pack({Value::integer(time), processors::pack_origin(record), note_of_input()}));
   if (full()) {
     flush();
-    write(end_, packed);
+    write(kQueue, end_, packed);
     stored_end_ = end_ + 1;
   } else {
     ask(record, std::move(packed));
@@ -98,8 +106,34 @@ void Caller::process(const Record& record) {
   if (end_ - first_ == 1 && (!loaded_.front().asked || queue_->ready())) context_.request_resume();
 }
 
+// A copy for each record would take the square of an input's size, where a flatMap takes it apart.
+Value Caller::note_of_input() {
+  const std::optional<InputId> input = inputs_.identify();
+  if (std::exchange(last_input_, input) != input) {
+    last_input_at_.reset();
+    return inputs_.keep();
+  }
+  if (!last_input_at_) {
+    Value kept = inputs_.keep();
+    if (kept.memory_bytes() <= kMostCopiedInputBytes) return kept;
+    write(kSharedInput, end_, kept);
+    last_input_at_ = end_;
+  }
+  return Value::integer(*last_input_at_);
+}
+
+const Value& Caller::input_of(const Waiting& waiting) {
+  return waiting.shared_input ? *waiting.shared_input : notes_of(waiting.packed)[kInput];
+}
+
 void Caller::ask(const Record& record, Value packed) {
   Waiting waiting{.bytes = packed.memory_bytes() + kBytesPerRequest};
+  if (const std::optional<std::int64_t> at = shared_input_at(packed)) {
+    const bool is_loaded = !loaded_.empty() && shared_input_at(loaded_.back().packed) == at;
+    waiting.shared_input =
+        is_loaded ? loaded_.back().shared_input : std::make_shared<const Value>(read(kSharedInput, *at));
+    if (!is_loaded) waiting.bytes += waiting.shared_input->memory_bytes();
+  }
   waiting.packed = std::move(packed);
   try {
     if (!record.only_deletes) {
@@ -117,26 +151,37 @@ void Caller::ask(const Record& record, Value packed) {
 
 void Caller::load_more() {
   while (loaded_end() != end_ && has_room()) {
-    const processors::EntryItem* item = store_.get(processors::queue_key(kQueue, loaded_end()));
-    if (item == nullptr) {
-      throw std::runtime_error("store " + call_->name +
-                               " lacks a waiting record, so its changelog has lost some; start over with "
-                               "spec.reprocess or `millrace reset`");
-    }
-    const Value packed = processors::joined_pieces(store_, Value(item->value.value));
+    const Value packed = read(kQueue, loaded_end());
     const HeldRecord held(packed, notes_of(packed)[kOrigin]);
     ask(held.record(), packed);
   }
 }
 
-void Caller::write(std::int64_t position, const Value& packed) {
-  const std::string key = processors::queue_key(kQueue, position);
+Value Caller::read(char kind, std::int64_t position) {
+  const processors::EntryItem* item = store_.get(processors::queue_key(kind, position));
+  if (item == nullptr) {
+    throw std::runtime_error("store " + call_->name +
+                             " lacks a waiting record, so its changelog has lost some; start over with "
+                             "spec.reprocess or `millrace reset`");
+  }
+  return processors::joined_pieces(store_, Value(item->value.value));
+}
+
+void Caller::write(char kind, std::int64_t position, const Value& packed) {
+  const std::string key = processors::queue_key(kind, position);
   store_.put(key, {}, processors::cut_to_fit(store_, key, packed, {}, 0), 0);
+}
+
+void Caller::erase(char kind, std::int64_t position) {
+  const std::string key = processors::queue_key(kind, position);
+  if (const processors::EntryItem* item = store_.get(key))
+    processors::erase_pieces(store_, Value(item->value.value), 0);
+  store_.put(key, {}, {}, 0);
 }
 
 void Caller::flush() {
   for (; stored_end_ < loaded_end(); ++stored_end_) {
-    write(stored_end_, loaded_[static_cast<std::size_t>(stored_end_ - first_)].packed);
+    write(kQueue, stored_end_, loaded_[static_cast<std::size_t>(stored_end_ - first_)].packed);
   }
 }
 
@@ -174,7 +219,7 @@ void Caller::send(const Waiting& waiting, const CallAnswer* answer) {
   const HeldRecord held(waiting.packed, notes[kOrigin]);
   const Record& record = held.record();
   const processors::OrderTime place(context_, notes[kOrderTime].as_int());
-  inputs_.with(notes[kInput], [&] {
+  inputs_.with(input_of(waiting), [&] {
     Value value;
     try {
       if (answer == nullptr) throw expr::ValueError(waiting.fault);
@@ -195,25 +240,26 @@ Value Caller::value_from(const Record& record, const CallAnswer& answer) const {
 }
 
 void Caller::forget_first() {
-  if (first_ < stored_end_) {
-    const std::string key = processors::queue_key(kQueue, first_);
-    if (const processors::EntryItem* item = store_.get(key))
-      processors::erase_pieces(store_, Value(item->value.value), 0);
-    store_.put(key, {}, {}, 0);
-  }
+  if (first_ < stored_end_) erase(kQueue, first_);
+  const std::optional<std::int64_t> input_at = shared_input_at(loaded_.front().packed);
   if (marks_.front().position == first_) marks_.pop_front();
   loaded_bytes_ -= loaded_.front().bytes;
   loaded_.pop_front();
   stored_end_ = std::max(stored_end_, ++first_);
+  if (!input_at) return;
+  if (loaded_.empty()) load_more();
+  if (!loaded_.empty() && shared_input_at(loaded_.front().packed) == input_at) return;
+  erase(kSharedInput, *input_at);
+  if (last_input_at_ == input_at) last_input_at_.reset();
 }
 
 std::optional<Position> Caller::oldest_origin() const {
   if (loaded_.empty()) return std::nullopt;
   const Value& packed = loaded_.front().packed;
   const HeldRecord held(packed, notes_of(packed)[kOrigin]);
-  const RecordOrigin* origin = held.record().origin;
-  if (origin == nullptr || origin->topic_name.empty()) return std::nullopt;
-  return Position{origin->topic_name, origin->partition, origin->offset};
+  std::optional<Position> origin;
+  inputs_.with(input_of(loaded_.front()), [&] { origin = inputs_.blame(held.record()); });
+  return origin;
 }
 
 void Caller::give_up_oldest() {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "worker/engine/call_service.h"
 #include "worker/engine/processors/entry_store.h"
@@ -18,11 +19,15 @@ namespace millrace::topology {
 // and the task's next owner asks again. The store holds records and no requests, which may have secrets.
 class Caller final : public processors::Processor {
  public:
+  using InputId = std::pair<std::size_t, std::int64_t>;
+
   // What it needs of the engine, beyond its Context.
   struct Inputs {
-    std::function<Value()> keep;  // The input record in hand, packed; null if there is none.
+    std::function<std::optional<InputId>()> identify;  // The input record in hand, if there is one.
+    std::function<Value()> keep;                       // The input record in hand, packed; null if there is none.
     std::function<void(const Value& kept, const std::function<void()>& send)> with;  // Puts that in hand again.
-    std::function<Millis(const Record&)> order_time;                                 // Empty for the Context's.
+    std::function<std::optional<Position>(const Record&)> blame;  // What a failure on it would name now.
+    std::function<Millis(const Record&)> order_time;              // Empty for the Context's.
   };
 
   Caller(processors::Context& context, std::shared_ptr<const CallDefinition> call, const StoreSpec& store,
@@ -49,6 +54,7 @@ class Caller final : public processors::Processor {
  private:
   struct Waiting {
     Value packed;
+    std::shared_ptr<const Value> shared_input;  // Null if `packed` has its own.
     std::size_t bytes = 0;
     bool asked = false;
     std::string fault;  // Why no request could be made of it.
@@ -63,8 +69,12 @@ class Caller final : public processors::Processor {
   [[nodiscard]] bool has_room() const;
   void restore();
   void load_more();
+  [[nodiscard]] Value note_of_input();
+  [[nodiscard]] static const Value& input_of(const Waiting& waiting);
   void ask(const Record& record, Value packed);
-  void write(std::int64_t position, const Value& packed);
+  [[nodiscard]] Value read(char kind, std::int64_t position);
+  void write(char kind, std::int64_t position, const Value& packed);
+  void erase(char kind, std::int64_t position);
   void mark_time(std::int64_t position, Millis time);
   void send(const Waiting& waiting, const CallAnswer* answer);
   [[nodiscard]] Value value_from(const Record& record, const CallAnswer& answer) const;
@@ -85,6 +95,9 @@ class Caller final : public processors::Processor {
   std::deque<Waiting> loaded_;
   std::size_t loaded_bytes_ = 0;
   std::deque<TimeMark> marks_;  // Ascending in both.
+
+  std::optional<InputId> last_input_;
+  std::optional<std::int64_t> last_input_at_;  // Where the store has it, for its further records to share.
 };
 
 }  // namespace millrace::topology

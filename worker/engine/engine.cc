@@ -173,14 +173,9 @@ void Engine::on_failure(ProcessorNode& node, Stage stage, const Record& record, 
   const std::string shown = redact(message);
   Failure failure{.stage = stage, .at = &node.planned.at, .message = shown, .position = position()};
   const Record& nearest = in_hand_ ? *in_hand_->decoded : record;
-  if (in_hand_ && original_source() == nullptr) {
-    failure.repartition_topic = failure.position->topic;
-    std::string_view topic = nearest.origin != nullptr ? nearest.origin->topic_name : "";
-    if (nearest.origin != nullptr && topic.empty()) topic = plan_.input_topic(nearest.origin->topic);
-    if (!topic.empty()) failure.position = {topic, nearest.origin->partition, nearest.origin->offset};
-  }
-  if (!in_hand_ && record.origin != nullptr && !record.origin->topic_name.empty()) {
-    failure.position = {record.origin->topic_name, record.origin->partition, record.origin->offset};
+  if (original_source() == nullptr) {
+    if (in_hand_) failure.repartition_topic = failure.position->topic;
+    if (const std::optional<Position> origin = origin_of(nearest, plan_)) failure.position = origin;
   }
   std::optional<std::string> key;
   std::optional<std::string> value;

@@ -5,6 +5,7 @@
 
 #include "worker/engine/caller.h"
 #include "worker/engine/engine.h"
+#include "worker/engine/failures.h"
 #include "worker/engine/probes.h"
 #include "worker/engine/processor_node.h"
 #include "worker/engine/processors/held_record.h"
@@ -29,8 +30,18 @@ std::string_view lasting_name(const InputTopic& input, const AppOptions& options
 void Engine::make_caller(ProcessorNode& node, const TaskSetup& setup) {
   if (setup.calls == nullptr) throw std::logic_error("the task has a call step, and nothing to answer it");
   const auto& step = std::get<steps::Call>(node.planned.step);
-  Caller::Inputs inputs{.keep = [this] { return keep_input(); },
+  const auto identify = [this] {
+    return in_hand_ ? std::optional(Caller::InputId(in_hand_->input, in_hand_->raw->offset)) : std::nullopt;
+  };
+  const auto blame = [this](const Record& record) {
+    const Record& nearest = in_hand_ ? *in_hand_->decoded : record;
+    const std::optional<Position> origin = original_source() == nullptr ? origin_of(nearest, plan_) : std::nullopt;
+    return origin ? origin : position();
+  };
+  Caller::Inputs inputs{.identify = identify,
+                        .keep = [this] { return keep_input(); },
                         .with = [this](const Value& kept, const auto& send) { with_input(kept, send); },
+                        .blame = blame,
                         .order_time = order_time_at(node.planned)};
   auto caller = std::make_unique<Caller>(node, step.definition, plan_.stores.at(step.store),
                                          setup.calls->open(step.definition, setup.on_answer), std::move(inputs));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "worker/plan/change_header.h"
+#include "worker/plan/logical_plan.h"
 #include "worker/plan/names.h"
 #include "worker/value/json.h"
 
@@ -41,6 +42,15 @@ std::vector<HeaderView> with_facts(std::span<const HeaderView> headers, const Fa
 }
 
 }  // namespace
+
+// Behind a repartition topic, an origin may have only the id of its topic.
+std::optional<Position> origin_of(const Record& record, const LogicalPlan& plan) {
+  const RecordOrigin* origin = record.origin;
+  if (origin == nullptr) return std::nullopt;
+  const std::string_view topic = origin->topic_name.empty() ? plan.input_topic(origin->topic) : origin->topic_name;
+  if (topic.empty()) return std::nullopt;
+  return Position{topic, origin->partition, origin->offset};
+}
 
 std::string describe_failure(const Failure& failure) {
   if (!failure.position) return fmt::format("{}: {}", place_of(*failure.at), failure.message);

@@ -10,6 +10,11 @@
 
 namespace millrace::topology {
 
+struct LogicalPlan;
+
+// The record of a user's topic that `record` stems from, where that is known. It borrows from both.
+std::optional<Position> origin_of(const Record& record, const LogicalPlan& plan);
+
 // Names the flow, step, topic, partition and offset.
 std::string describe_failure(const Failure& failure);
 

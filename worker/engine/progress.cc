@@ -33,7 +33,7 @@ constexpr std::int64_t kOvertaking = digit('o');
 }  // namespace
 
 std::string encode_progress(const EventTimeProgress& progress) {
-  const bool plain = progress.lanes.empty() && progress.overtaking.empty();
+  const bool plain = progress.lanes.empty() && progress.overtaking.empty() && !progress.busy;
   std::string text(kMark);
   const auto append = [&text](std::initializer_list<std::int64_t> numbers) { append_numbers(text, numbers); };
   append({plain ? kPlainVersion : kVersion, progress.stream_time});

@@ -43,6 +43,18 @@ bool is_dot_segment(std::string_view segment) {
   return std::ranges::any_of(kSpellings, [segment](std::string_view dots) { return same_name(segment, dots); });
 }
 
+// Proxies such as nginx decode a slash before they resolve the dots. `segment` is escaped as `url_escape` does it.
+bool hides_parent_segment(std::string_view segment) {
+  for (std::size_t start = 0;;) {
+    const std::size_t end = std::min(segment.find("%2F", start), segment.find("%5C", start));
+    std::string_view piece = segment.substr(start, end - start);
+    piece = piece.substr(0, piece.find("%3B"));
+    if (piece != "." && is_dot_segment(piece)) return true;
+    if (end == kNone) return false;
+    start = end + 3;
+  }
+}
+
 std::vector<std::string_view> segments_of(std::string_view url) {
   std::string_view path = url.substr(path_start(url));
   path = path.substr(0, path.find('?'));
@@ -118,10 +130,12 @@ std::string fill_url(std::string_view url, std::span<const std::string> parts) {
   const std::vector<std::string_view> written = segments_of(url);
   const std::vector<std::string_view> segments = segments_of(filled);
   for (std::size_t index = 0; index < segments.size(); ++index) {
-    if (!is_dot_segment(segments[index]) && segments[index].empty() == written[index].empty()) continue;
-    throw expr::ValueError(fmt::format(
-        "segment {} of the URL's path would be empty, . or .., and so name another resource; filter such records out",
-        index + 1));
+    const bool has_dots = is_dot_segment(segments[index]) || hides_parent_segment(segments[index]);
+    if (!has_dots && segments[index].empty() == written[index].empty()) continue;
+    throw expr::ValueError(
+        fmt::format("segment {} of the URL's path would be empty or hold . or .., and so name another resource; filter "
+                    "such records out",
+                    index + 1));
   }
   return filled;
 }

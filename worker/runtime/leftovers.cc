@@ -20,7 +20,14 @@ namespace {
 using Partitions = std::set<kafka::Partition>;
 
 Partitions partitions_of(kafka::Admin& admin, std::set<std::string> topics) {
-  std::erase_if(topics, api::TopicPattern::is_name);
+  for (const std::string& name : std::set(topics)) {
+    if (!api::TopicPattern::is_name(name)) continue;
+    const api::TopicPattern pattern(name);
+    topics.erase(name);
+    for (const std::string& topic : admin.topic_names()) {
+      if (pattern.matches(topic)) topics.insert(topic);
+    }
+  }
   Partitions partitions;
   for (const auto& [topic, identity] : admin.describe_topics(topics)) {
     for (int index = 0; index < identity.partitions; ++index) partitions.insert({topic, index});

@@ -197,6 +197,10 @@ void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
   if (!in_transaction_) return;
   processed_when_committed_ = processed_;
   progress_ = order_->progress();
+  // With or without watermarks: by this, a version that would drop a call's store knows that records wait in it.
+  engine_->for_each_call([this](const topology::Origin& /*at*/, const topology::CallStatistics& call) {
+    progress_.busy = progress_.busy || call.waiting_records > 0;
+  });
   CommitHeader commit{.progress = topology::encode_progress(progress_)};
   for (Input& input : inputs_) {
     input.committed = order_->offset_to_commit(input.index);
