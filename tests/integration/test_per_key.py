@@ -46,3 +46,26 @@ def test_waiting_records_and_timers_survive_a_kill(app):
     )
     alerts = sorted((record.key, record.value, record.timestamp) for record in app.read("alerts"))
     assert alerts == [(key, list(range(10)), START_MS + 9 * MINUTE // 2 + 10 * MINUTE) for key in KEYS]
+
+
+def test_a_wall_timeout_behind_a_repartition_fires_while_other_keys_keep_coming(app):
+    app.create_topics(2, "beats", "alerts")
+    topology = """
+    - name: beats
+      stream: {topic: $beats}
+      steps:
+        - selectKey: value.sensor
+        - stateful: {update: value, emit: "[]", timeout: {after: 2s, clock: wall, emit: "[state]"}}
+        - to: {topic: $alerts}
+    """
+    app.define(topology)
+    # These timestamps are old, so no watermark says that the task has caught up.
+    app.produce("beats", [("first", {"sensor": "dead"}, START_MS)])
+    app.start()
+    with app.reader("alerts") as alerts:
+
+        def has_fired():
+            app.produce("beats", [(key, {"sensor": key}, START_MS) for key in KEYS])
+            return any(record.key == "dead" for record in alerts.read_to_end())
+
+        app.wait_for("the time-out", has_fired)

@@ -105,6 +105,7 @@ class Engine final : public TaskEngine {
   void place_in_time(std::size_t input, const InputRecord& raw, const Record& decoded);
   bool read(Reader& reader, const InputRecord& input, Record& record);
   void on_failure(ProcessorNode& node, Stage stage, const Record& record, std::string_view message);
+  void note_caught_up(std::optional<Millis> at);
   void advance_if_idle(Millis caught_up_at);
   [[nodiscard]] bool holds_results() const;
   void advance_next_node();
@@ -150,6 +151,7 @@ class Engine final : public TaskEngine {
   std::deque<std::pair<std::int64_t, std::uint32_t>> lettered_;  // The last inputs' offsets and topics, with calls.
 
   Millis wall_clock_;
+  Millis caught_up_at_ = processors::kNoTime;
   Millis stream_time_ = processors::kNoTime;
   Millis order_time_ = processors::kNoTime;
   Timers stream_timers_;

@@ -7,6 +7,7 @@
 
 #include "worker/engine/engine.h"
 #include "worker/engine/processor_node.h"
+#include "worker/plan/lifetime.h"
 
 namespace millrace::topology {
 
@@ -57,7 +58,7 @@ bool Engine::expire_before_advance() {
   std::vector<DueTarget> tables;
   for (const std::size_t index : followers_) {
     const Node& planned = nodes_[index]->planned;
-    if (planned.is<steps::StreamTableJoin>()) continue;
+    if (!lifetime_of(planned.step).ttl) continue;
     tables.push_back(due_target(index, within_delays(planned, advancing_->times[index])));
   }
   return reach_targets(tables, /*by_record=*/false);

@@ -91,12 +91,22 @@ void Engine::tick(Millis wall_clock, std::optional<Millis> caught_up_at) {
     silence_ = {.since = wall_clock_, .stream_time = stream_time_};
   }
   wall_clock_ = wall_clock;
+  note_caught_up(caught_up_at);
   follow_probes();
   wall_timers_.fire_due(wall_clock_, newest_timer_);
   if (caught_up_at) advance_if_idle(*caught_up_at);
   if (wall_clock_ - drops_logged_at_ < kLogDropsEvery) return;
   drops_logged_at_ = wall_clock_;
   for (const std::unique_ptr<ProcessorNode>& node : nodes_) node->drops.log_further();
+}
+
+void Engine::note_caught_up(std::optional<Millis> at) {
+  if (busy()) return;  // A step may have records in its backlog.
+  Millis known = at.value_or(kNoTime);
+  // An upstream task that always has calls in flight is never seen to have sent all, but its watermark moves.
+  if (watermarks_ && std::ranges::any_of(task_.subtopology.inputs, &InputTopic::sorted))
+    known = std::max(known, std::ranges::min(lane_times_));
+  caught_up_at_ = std::min(std::max(caught_up_at_, known), wall_clock_);
 }
 
 // Stream time keeps pace with the wall clock but does not jump to it, which would make all the rest of a replay late.

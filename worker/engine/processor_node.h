@@ -96,6 +96,7 @@ class Engine::ProcessorNode final : public UserContext {
   [[nodiscard]] std::size_t slice_size() const override { return engine_.slice_size_; }
   [[nodiscard]] Millis stream_time() const override { return engine_.stream_time_; }
   [[nodiscard]] Millis wall_clock() const override { return engine_.wall_clock_; }
+  [[nodiscard]] Millis caught_up_at() const override { return engine_.caught_up_at_; }
   [[nodiscard]] const expr::Params* params() const override { return engine_.plan_.options.params.get(); }
   [[nodiscard]] std::optional<Position> position() const override { return engine_.position(); }
 

@@ -17,6 +17,7 @@ class TaskAlarm final : public processors::WallAlarm {
   explicit TaskAlarm(UserContext& context) : context_(context) {}
 
   [[nodiscard]] Millis now() const override { return context_.wall_clock(); }
+  [[nodiscard]] Millis caught_up_at() const override { return context_.caught_up_at(); }
 
   void set(Millis time, std::function<void()> ring) override {
     if (timer_ && time == time_) return;

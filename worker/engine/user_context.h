@@ -25,6 +25,8 @@ class UserContext : public processors::Context {
 
   [[nodiscard]] virtual Millis stream_time() const = 0;  // The task's; kNoTime before its first record.
   [[nodiscard]] virtual Millis wall_clock() const = 0;
+  // The task has processed every record that was written before this time of the wall clock; or kNoTime.
+  [[nodiscard]] virtual Millis caught_up_at() const = 0;
   [[nodiscard]] virtual std::optional<Position> position() const = 0;
   [[nodiscard]] virtual const expr::Params* params() const = 0;  // May be null.
   // Null unless the processor named that store.

@@ -120,14 +120,10 @@ bool LaneMerger::has_had(Millis time, std::uint64_t poll) {
 }
 
 std::optional<Millis> LaneMerger::caught_up_at() {
-  Millis at = processors::kEndOfTime;
+  std::optional<Millis> at = processors::kEndOfTime;
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
-    OrderedInput& input = *inputs_[index];
     catch_up(index);
-    if (input.complete().number == 0 || input.awaits_fetch() || !input.buffer().empty() ||
-        input.feed().front() != nullptr)
-      return std::nullopt;
-    at = std::min(at, input.complete().began_at);
+    at = std::min(at, inputs_[index]->caught_up_at());
   }
   return at;
 }

@@ -30,7 +30,7 @@ class LaneMerger {
   bool follow_watermark();
   // Whether it has processed all records up to `time`, which was reached somewhere before `poll` began.
   bool has_had(Millis time, std::uint64_t poll);
-  // When the last poll began that shows no input to have anything more; empty if one has.
+  // When the last poll began whose records have all been processed, in every input. Newer ones may be waiting.
   std::optional<Millis> caught_up_at();
 
  private:

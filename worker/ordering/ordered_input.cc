@@ -88,6 +88,18 @@ bool OrderedInput::catch_up() {
   return expected_.size() < before;
 }
 
+std::optional<Millis> OrderedInput::caught_up_at() {
+  if (complete_.number == 0) return std::nullopt;
+  if (buffer_.empty()) {
+    buffered_.reset();
+    return caught_up_at_ = complete_.began_at;
+  }
+  if (buffered_ && offset() < buffered_->end) return caught_up_at_;
+  if (buffered_) caught_up_at_ = buffered_->complete.began_at;
+  buffered_ = Expected{.end = feed_.offset(), .complete = complete_};
+  return caught_up_at_;
+}
+
 void OrderedInput::note_seen(std::uint64_t poll, std::int64_t offset) {
   if (!seen_.empty() && offset <= seen_.back().offset) return;
   if (!seen_.empty() && poll <= seen_.back().poll) {

@@ -46,6 +46,8 @@ class OrderedInput {
   [[nodiscard]] bool awaits_fetch() const { return !expected_.empty(); }
   [[nodiscard]] Millis watermark() const { return watermark_; }
   [[nodiscard]] const Poll& complete() const { return complete_; }
+  // When the last poll began whose records have all been processed, if one has.
+  std::optional<Millis> caught_up_at();
   // Whether a later record has been processed already, so that waiting cannot put this time in its place.
   [[nodiscard]] bool has_passed(Millis time) const { return time < last_.time; }
 
@@ -89,6 +91,8 @@ class OrderedInput {
   Millis watermark_ = kNoTime;
   Poll complete_;
   std::deque<Seen> seen_;
+  std::optional<Expected> buffered_;  // A poll whose records have been read, and may still wait in the buffer.
+  std::optional<Millis> caught_up_at_;
 };
 
 }  // namespace millrace::ordering

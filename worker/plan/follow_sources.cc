@@ -23,6 +23,12 @@ bool shifts_time(const Node& node) {
   return traits.sets_timestamps || (traits.holds_results && !lifetime_of(node.step).ttl);
 }
 
+bool sends_at_deadlines(const Node& node) {
+  const auto* step = node.as<steps::Stateful>();
+  return node.is<steps::Sort>() ||
+         (step != nullptr && step->timeout && !step->timeout->by_wall_clock && step->timeout->emit);
+}
+
 // `from`, and all that it leads to by way of the nodes that `passes`.
 template <typename Passes>
 Nodes closure(const Links& links, Nodes from, const Passes& passes) {
@@ -45,6 +51,7 @@ class Followers {
   explicit Followers(const LogicalPlan& plan)
       : plan_(plan),
         parents_(plan.nodes.size()),
+        children_(plan.nodes.size()),
         upstream_(plan.nodes.size()),
         affected_(plan.nodes.size()),
         affecting_(plan.nodes.size()) {
@@ -55,6 +62,7 @@ class Followers {
         // The results of a foreign-key join take their places in time from its responses alone.
         if (edge.port != 0 && plan.nodes[edge.child].is<steps::ForeignKeyResolve>()) continue;
         parents_[edge.child].insert(id);
+        children_[id].insert(edge.child);
         upstream_[edge.child].insert(id);
         add_effect(id, edge.child);
       }
@@ -88,6 +96,23 @@ class Followers {
     return is_shifted(parents_, table) ? Nodes() : merged_with(join, sources_among(closure(parents_, table)));
   }
 
+  // Those of the tables that its results are joined with, so that each meets the row of the time when it is due.
+  [[nodiscard]] Nodes of_holder(NodeId holder) const {
+    if (is_shifted(upstream_, holder)) return {};
+    const auto passes_on = [this](NodeId id) {
+      return !shifts_time(plan_.nodes[id]) || plan_.nodes[id].is<steps::Stateful>();
+    };
+    Nodes sources;
+    for (const NodeId join : closure(children_, {holder}, passes_on)) {
+      if (!plan_.nodes[join].is<steps::StreamTableJoin>()) continue;
+      for (const NodeId table : affecting_[join]) {
+        if (!parents_[join].contains(table) && !is_shifted(upstream_, table))
+          sources.merge(sources_among(closure(parents_, table)));
+      }
+    }
+    return merged_with(holder, std::move(sources));
+  }
+
  private:
   void add_effect(NodeId from, NodeId to) {
     affected_[from].insert(to);
@@ -113,6 +138,7 @@ class Followers {
 
   const LogicalPlan& plan_;
   Links parents_;   // Within a task.
+  Links children_;  // Likewise.
   Links upstream_;  // Also through repartition topics.
   Links affected_;  // Its children, and the readers of its table.
   Links affecting_;
@@ -127,6 +153,7 @@ LogicalPlan follow_sources(LogicalPlan plan) {
     Node& node = plan.nodes[id];
     Nodes sources;
     if (lifetime_of(node.step).ttl) sources = followers.of_table(id);
+    if (sends_at_deadlines(node)) sources = followers.of_holder(id);
     if (const auto* join = node.as<steps::StreamTableJoin>(); join != nullptr && join->grace) {
       sources = followers.of_join(id, plan.tables[plan.tables[join->right].versions_from.value()].node);
     }

@@ -161,11 +161,23 @@ TEST_F(PerKeyTask, ATimeoutByTheWallClockThatIsAddedCountsFromThen) {
   start(later);
   EXPECT_TRUE(engine->has_pending_timer());
   engine->tick(kNow + 1, std::nullopt);
-  engine->tick(kNow + 1000, std::nullopt);
+  engine->tick(kNow + 1000, kNow + 1000);
   EXPECT_TRUE(sent.empty());
-  engine->tick(kNow + 1001, std::nullopt);
+  engine->tick(kNow + 1001, kNow + 1001);
   EXPECT_EQ(sent.size(), 3);
   EXPECT_FALSE(engine->has_pending_timer());
+}
+
+TEST_F(PerKeyTask, ATimeoutByTheWallClockWaitsUntilTheTaskHasCaughtUpToIt) {
+  start(stateful(alerts(1000, true)));
+  feed(2);
+  engine->tick(kNow + 5000, std::nullopt);
+  engine->tick(kNow + 5001, kNow + 999);
+  pipe("0", 2);
+  EXPECT_TRUE(sent.empty());
+  EXPECT_TRUE(engine->has_pending_timer());
+  engine->tick(kNow + 5002, kNow + 1000);
+  EXPECT_THAT(sent, ElementsAre(testing::Field(&Sent::key, "1")));
 }
 
 TEST_F(PerKeyTask, ANewLengthAppliesToTimersThatRun) {

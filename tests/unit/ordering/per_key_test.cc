@@ -32,11 +32,11 @@ constexpr const char* kSilence = R"({stateful: {init: "0", update: "value.n % 11
     emit: "value.n % 3 == 0 ? [value.merge({'n': previous})] : []",
     timeout: {after: 7001ms, emit: "[{'n': state, 'to': 'k' + string(state % 5)}]"}}})";
 
-std::string flows_of(std::string steps) {
+std::string flows_of(std::string steps, const std::string& others = "") {
   for (const auto& [name, text] : std::map<std::string, std::string>{{"DIGEST", kDigest}, {"SILENCE", kSilence}}) {
     if (const std::size_t at = steps.find(name); at != std::string::npos) steps.replace(at, name.size(), text);
   }
-  return "[{name: f, stream: {topic: a}, steps: [" + steps + "]}]";
+  return "[" + others + "{name: f, stream: {topic: a}, steps: [" + steps + "]}]";
 }
 
 // As they arrive. Half of the keys end early, so that some partitions go quiet.
@@ -98,6 +98,40 @@ TEST_P(PerKey, GivesWhatOneTaskGives) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Topologies, PerKey, testing::ValuesIn(kCases),
+                         [](const auto& info) { return info.param.name; });
+
+constexpr Case kJoinCases[] = {
+    {"sort", "{sort: {grace: 5s}}", 5000, true},
+    {"repartition_then_sort", "{selectKey: value.to}, {repartition: {}}, {sort: {grace: 5s}}", 5000, true},
+    {"sort_then_state", R"({sort: {grace: 5s}}, {stateful: {update: value}})", 5000, true},
+    {"timeouts", "SILENCE", 0, true},
+    {"timeouts_behind_a_repartition", "{selectKey: value.to}, SILENCE", 0, true},
+};
+
+class JoinAfter : public testing::TestWithParam<Case> {};
+
+TEST_P(JoinAfter, MeetsTheRowThatOneTaskMeets) {
+  const std::string join = R"(, {join: {with: t, type: left, value: "[left.n, right]"}}, {to: {topic: out}})";
+  const auto graph = compile(flows_of(GetParam().steps + join, "{name: t, table: {topic: b}}, "));
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    // Each row comes in order, at an odd time, and so some at a time-out's very deadline.
+    std::vector<Event> arrivals;
+    Millis latest = 0;
+    for (const Event& event : events_for(GetParam(), seed)) {
+      if (event.timestamp > latest && latest > 0 && event.timestamp - latest < 500'000) {
+        for (Millis time = latest + 1; time < event.timestamp; time += 1000)
+          arrivals.push_back({"b", fmt::format("k{}", arrivals.size() % 5), std::to_string(time), time});
+      }
+      latest = std::max(latest, event.timestamp);
+      arrivals.push_back(event);
+    }
+    std::vector<Event> in_order = arrivals;
+    std::ranges::stable_sort(in_order, {}, &Event::timestamp);
+    ASSERT_EQ(simulate(graph, arrivals, seed), run_offline(graph, in_order)) << "seed " << seed;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Topologies, JoinAfter, testing::ValuesIn(kJoinCases),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace

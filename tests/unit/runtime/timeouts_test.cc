@@ -82,6 +82,23 @@ TEST_F(ByWallClock, ARecordPutsItOffAndADeleteEndsIt) {
   EXPECT_THAT(sent(), IsEmpty());
 }
 
+TEST_F(ByWallClock, AnOutageIsNoSilenceOfAKeyWhoseRecordsAreInTheBacklog) {
+  Host& host = add_host();
+  assign(host);
+  broker.append(kInput, {"alive", "1", kStart});
+  broker.append(kInput, {"dead", "1", kStart});
+  ASSERT_TRUE(commits(2));
+  kill(host);
+  time.run_for(60'000);
+  for (int n = 0; n < 3000; ++n) broker.append(kInput, {"other", "1", kStart});
+  broker.append(kInput, {"alive", "2", kStart});
+  fence(unfenced);
+  assign(start(host));
+  ASSERT_TRUE(commits(3003) && sends(1));
+  time.run_for(2000);
+  EXPECT_THAT(sent(), ElementsAre("dead 1 15000"));
+}
+
 class ByEventTime : public Timeouts {
  protected:
   ByEventTime() : Timeouts(alerts("after: 1h"), 2) {}

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "worker/engine/processors/due_work.h"
 #include "worker/engine/processors/held_record.h"
 #include "worker/engine/processors/support.h"
 #include "worker/engine/processors/time_queue.h"
@@ -23,7 +24,7 @@ constexpr char kQueue = 'q';
 constexpr std::string_view kNextSerial = "n";
 
 // It needs no backlog for its slices: a record that comes between two of them sorts behind all that are due.
-class Sorter final : public Processor {
+class Sorter final : public Processor, public DueWork {
  public:
   Sorter(Context& context, Millis grace, const StoreSpec& buffer)
       : context_(context), times_(context.times()), grace_(grace), store_(context, buffer), queue_(store_, kQueue) {
@@ -62,6 +63,18 @@ class Sorter final : public Processor {
       release_first();
     }
   }
+
+  // For the records of a table that its records are joined with. A row of the very time when one is due comes first.
+  [[nodiscard]] Millis next_due() override { return std::min(first_, kEndOfTime) + grace_ + 1; }
+
+  void do_next() override {
+    times_.observed = std::max(times_.observed, first_ + grace_);
+    times_.latest = std::max(times_.latest, first_ + grace_);
+    release_first();
+  }
+
+  // Time goes no further than the records that have left. A table that is far ahead must not make all others late.
+  void reach(Millis /*time*/, bool /*by_record*/) override {}
 
  private:
   [[nodiscard]] bool has_due() const { return first_ <= times_.observed - grace_; }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "worker/engine/processors/due_work.h"
 #include "worker/engine/processors/packing.h"
 #include "worker/engine/processors/sliced.h"
 #include "worker/engine/processors/support.h"
@@ -116,7 +117,7 @@ class WithoutTimeout final : public Processor {
   KeyStates states_;
 };
 
-class WithTimeout final : public SlicedProcessor {
+class WithTimeout final : public SlicedProcessor, public DueWork {
  public:
   WithTimeout(Context& context, const Stateful& stateful, std::unique_ptr<WallAlarm> alarm)
       : SlicedProcessor(context, stateful.timers.value(), Origins::kKept),
@@ -143,6 +144,25 @@ class WithTimeout final : public SlicedProcessor {
 
   [[nodiscard]] bool awaits_time() const override { return !timeout_.by_wall_clock && first_ != state::kLatest; }
 
+  // For the records of a table that its results are joined with. A row of the deadline's own time comes first.
+  [[nodiscard]] Millis next_due() override {
+    return adopt_from_ ? state::kLatest : std::min(first_, kEndOfTime) + timeout_.after + 1;
+  }
+
+  void do_next() override {
+    if (marks_.first_time() <= first_) {
+      const TimeQueue::Item mark = marks_.pop();
+      const Millis deadline = mark.time + timeout_.after;
+      times_.observed = std::max(times_.observed, deadline);
+      times_.latest = std::max(times_.latest, deadline);
+      fire_or_move(mark.name, mark.time, times_.observed);
+    }
+    watch(marks_.first_time());
+  }
+
+  // Time goes no further than the last deadline, since the table may be far ahead of the stream.
+  void reach(Millis /*time*/, bool /*by_record*/) override {}
+
  private:
   struct Timer {
     Value key;
@@ -158,12 +178,16 @@ class WithTimeout final : public SlicedProcessor {
       checkpoint = Value::integer(times_.observed);
       move_time(is_record, record);
     }
+    // A key is not silent while its next record may still be in the backlog.
     const Millis now = !timeout_.by_wall_clock          ? times_.observed
                        : record.timestamp == kEndOfTime ? kEndOfTime
-                                                        : alarm_->now();
+                                                        : alarm_->caught_up_at();
     if (checkpoint.is(Kind::kInt)) {
       if (!adopt_states() || !fire_until(now, checkpoint.as_int())) return false;
-      if (!is_record) return true;
+      if (!is_record) {
+        watch(marks_.first_time());  // The alarm rings again until the task has caught up.
+        return true;
+      }
       take(record);
       checkpoint = Value::boolean(true);
     }

@@ -15,6 +15,8 @@ class WallAlarm {
  public:
   virtual ~WallAlarm() = default;
   [[nodiscard]] virtual Millis now() const = 0;
+  // Every record that was written before then has been processed. It is never after `now`, and may be kNoTime.
+  [[nodiscard]] virtual Millis caught_up_at() const = 0;
   // Takes the place of the last one. `ring` is called once, between records, at `time` or later.
   virtual void set(Millis time, std::function<void()> ring) = 0;
   virtual void clear() = 0;

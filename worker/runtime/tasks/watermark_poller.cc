@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/log.h"
+#include "worker/plan/graph.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/restore/restore_rules.h"
 #include "worker/runtime/topics/matching_topics.h"
@@ -12,7 +13,7 @@ namespace millrace::runtime {
 namespace {
 
 constexpr Millis kIdleIntervalMs = 1000;
-constexpr Millis kIdleAdvanceIntervalMs = 250;
+constexpr Millis kSilenceIntervalMs = 250;
 constexpr Millis kShortestIntervalMs = 5;
 constexpr Millis kLongestHurriedIntervalMs = 100;
 // For polls that list all of the cluster's topics.
@@ -21,6 +22,15 @@ constexpr Millis kLongestListingIntervalMs = 2000;
 
 bool merges_inputs(const topology::Subtopology& part) {
   return std::ranges::any_of(part.lanes, [](const topology::Lane& lane) { return lane.inputs.size() > 1; });
+}
+
+// Whether every task must know up to when it has had its input: for `idleAdvance`, or a time-out by the wall clock.
+bool acts_on_silence(const topology::Topology& app) {
+  const auto has_wall_timeout = [](const topology::Node& node) {
+    const auto* step = node.as<topology::steps::Stateful>();
+    return step != nullptr && step->timeout && step->timeout->by_wall_clock;
+  };
+  return app.layout().idle_advance || std::ranges::any_of(app.graph()->nodes(), has_wall_timeout);
 }
 
 // A task that is being finished has read all of an input that is held. The other tasks hear nothing, so their time
@@ -48,7 +58,7 @@ WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), wa
         timed_.insert({input.topic, index});
     }
   }
-  if (timed_.empty() && !layout.idle_advance && std::ranges::none_of(layout.subtopologies, merges_inputs)) return;
+  if (timed_.empty() && !acts_on_silence(context.topology) && std::ranges::none_of(layout.subtopologies, merges_inputs)) return;
   thread_ = context.scheduler.start("watermarks", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
@@ -58,7 +68,7 @@ void WatermarkPoller::hurry() {
 
 Millis WatermarkPoller::interval() const {
   const Millis commit_interval = context_.options.commit_interval_ms;
-  Millis wanted = context_.topology.layout().idle_advance ? kIdleAdvanceIntervalMs : kIdleIntervalMs;
+  Millis wanted = acts_on_silence(context_.topology) ? kSilenceIntervalMs : kIdleIntervalMs;
   if (app_moves_ && !timed_.empty()) wanted = std::min(wanted, commit_interval);
   if (hurried_) wanted = std::min(commit_interval / 4, kLongestHurriedIntervalMs);
   if (has_patterns_)
@@ -68,7 +78,7 @@ Millis WatermarkPoller::interval() const {
 }
 
 Millis WatermarkPoller::step() {
-  if (!hurried_ && timed_.empty() && !context_.topology.layout().idle_advance) return kIdleIntervalMs;
+  if (!hurried_ && timed_.empty() && !acts_on_silence(context_.topology)) return kIdleIntervalMs;
   if (const Millis left = began_at_ + interval() - context_.clock.steady_ms(); left > 0) return left;
   hurried_ = false;
   began_at_ = context_.clock.steady_ms();
@@ -101,11 +111,12 @@ void WatermarkPoller::require_same_inputs() const {
 
 std::set<kafka::Partition> WatermarkPoller::partitions_to_ask_about() const {
   std::set<kafka::Partition> partitions = timed_;
+  const bool for_every_task = acts_on_silence(context_.topology);
   const auto subscribers = subscribers_.lock();
   for (const auto& [wakeup, tasks] : *subscribers) {
     for (const assignment::TaskId& task : tasks) {
       const topology::Subtopology& part = context_.subtopology(task);
-      if (!context_.topology.layout().idle_advance && !merges_inputs(part)) continue;
+      if (!for_every_task && !merges_inputs(part)) continue;
       for (const topology::InputTopic& input : part.inputs) {
         if (task.partition < context_.partitions(input.topic)) partitions.insert({input.topic, task.partition});
       }
