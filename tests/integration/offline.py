@@ -33,13 +33,13 @@ def produce(app: App, timeline: Timeline) -> None:
         app.produce(name, [row for topic, row in timeline if topic == name])
 
 
-def _run(app: App, timeline: Timeline) -> list[Any]:
+def _run(app: App, timeline: Timeline, flags: Sequence[str]) -> list[Any]:
     path = app.folder / "input.jsonl"
     with path.open("w") as lines:
         for topic, row in in_time_order(timeline):
             record = {"topic": app.topic(topic), "key": row.key, "value": row.value, "timestamp": row.timestamp}
             print(json.dumps(record), file=lines)
-    done = app.command("run", "--input", str(path))
+    done = app.command("run", "--input", str(path), *flags)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -58,14 +58,17 @@ def _final(results: Iterable[Result]) -> Iterable[Result]:
 
 
 def assert_same_results(
-    app: App, timeline: Timeline, *, streams: Sequence[str] = (), tables: Sequence[str] = ()
+    app: App, timeline: Timeline, *, streams: Sequence[str] = (), tables: Sequence[str] = (), flags: Sequence[str] = ()
 ) -> None:
-    """Waits for the workers to process it all. Of `tables`, only the last value of each key and window counts."""
+    """Waits for the workers to process it all. Of `tables`, only the last value of each key and window counts.
+
+    `flags` are for `millrace run`.
+    """
 
     def counted(topic: str, results: Iterable[Result]) -> Counter[Result]:
         return Counter(_final(results) if topic in tables else results)
 
-    printed = _run(app, timeline)
+    printed = _run(app, timeline, flags)
     expected = {
         topic: counted(topic, (_printed(line) for line in printed if line["topic"] == app.topic(topic)))
         for topic in (*streams, *tables)

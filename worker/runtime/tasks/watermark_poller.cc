@@ -58,7 +58,8 @@ WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), wa
         timed_.insert({input.topic, index});
     }
   }
-  if (timed_.empty() && !acts_on_silence(context.topology) && std::ranges::none_of(layout.subtopologies, merges_inputs)) return;
+  if (timed_.empty() && !acts_on_silence(context.topology) && std::ranges::none_of(layout.subtopologies, merges_inputs))
+    return;
   thread_ = context.scheduler.start("watermarks", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
