@@ -91,8 +91,8 @@ class TaskEngine {
   virtual ~TaskEngine() = default;
 
   // Call at least once per batch, and while idle. Sets the wall clock that records and timers see, and runs the timers
-  // that are due. `caught_up_at` is when the broker last showed that there is nothing more to read, which is as far as
-  // `idleAdvance` goes; it is empty while there is more.
+  // that are due. `caught_up_at` is the last time as of which all that the broker had has been processed, if there is
+  // one. `idleAdvance` and wall-clock time-outs go no further.
   virtual void tick(Millis wall_clock, std::optional<Millis> caught_up_at) = 0;
 
   // The record's event time, or in a repartition topic its order time: what it is merged by. A record without one gets

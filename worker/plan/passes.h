@@ -63,7 +63,8 @@ inline constexpr Millis kLeadMs = 30'000;
 // clocks the nodes follow. Where only a detour would give the right order, it asks for one.
 [[nodiscard]] LogicalPlan order_by_time(LogicalPlan plan);
 
-// Lists the sources by whose records a table's rows expire, or a join stops waiting for its table's versions.
+// Lists the sources by whose records a table's rows expire, a join stops waiting for its table's versions, or a
+// `sort` or a time-out sends what is due.
 [[nodiscard]] LogicalPlan follow_sources(LogicalPlan plan);
 
 // Where a repartition's records are only counted by key, lets its sink send one record for many.
