@@ -29,12 +29,17 @@ std::string listed(const auto& names) { return fmt::to_string(fmt::join(names, "
 
 bool has_role(const Store& store, Role role) { return store.meaning && store.meaning->role == role; }
 
-// Each is a topic or a pattern. There is no telling whether two patterns have a topic in common.
+// Each is a topic or a pattern. Two patterns are told apart only by how their topics' names start.
 bool may_be_same_topic(const std::string& one, const std::string& other) {
   const bool is_pattern = TopicPattern::is_name(one);
-  if (is_pattern == TopicPattern::is_name(other)) return is_pattern || one == other;
+  const bool is_other_pattern = TopicPattern::is_name(other);
+  if (one == other || (!is_pattern && !is_other_pattern)) return one == other;
   try {
-    return is_pattern ? TopicPattern(one).matches(other) : TopicPattern(other).matches(one);
+    if (!is_pattern) return TopicPattern(other).matches(one);
+    if (!is_other_pattern) return TopicPattern(one).matches(other);
+    const std::string start = TopicPattern(one).prefix();
+    const std::string other_start = TopicPattern(other).prefix();
+    return start.starts_with(other_start) || other_start.starts_with(start);
   } catch (const std::invalid_argument&) {
     return false;
   }
@@ -47,6 +52,25 @@ bool has_topic(const std::set<std::string>& topics, const std::string& topic) {
 
 bool overlap(const std::set<std::string>& one, const std::set<std::string>& other) {
   return std::ranges::any_of(one, [&](const std::string& topic) { return has_topic(other, topic); });
+}
+
+// Whether a source gains topics among those that `read` stands for.
+bool takes_more_of(const std::string& read, const std::set<std::string>& before, const std::set<std::string>& after) {
+  return std::ranges::any_of(after, [&](const std::string& origin) {
+    if (before.contains(origin) || !may_be_same_topic(origin, read)) return false;
+    return !has_topic(before, TopicPattern::is_name(origin) ? read : origin);
+  });
+}
+
+// The users' topics and patterns that any version has read.
+std::set<std::string> topics_read(const TopologyDescription& stored) {
+  std::set<std::string> topics = stored.past_inputs;
+  for (const auto& [name, part] : stored.subtopologies) {
+    for (const auto& [topic, input] : part.inputs) {
+      if (!input.repartition) topics.insert(topic);
+    }
+  }
+  return topics;
 }
 
 Reason change_of_bytes(const Store& stored, const Store& next) {
@@ -134,7 +158,12 @@ class StoreComparison {
  public:
   StoreComparison(const TopologyDescription& stored, const TopologyDescription& next,
                   const std::set<std::string>& unmissed)
-      : stored_(stored), next_(next), unmissed_(unmissed), before_(live_stores(stored)), after_(live_stores(next)) {}
+      : stored_(stored),
+        next_(next),
+        unmissed_(unmissed),
+        read_(topics_read(stored)),
+        before_(live_stores(stored)),
+        after_(live_stores(next)) {}
 
   std::map<std::string, StoreChange> run() && {
     for (const std::string& name : after_) decide(name);
@@ -204,9 +233,13 @@ class StoreComparison {
     return stored != nullptr ? sources == stored->above : std::ranges::count(sources, "") == 0;
   }
 
-  // Whether it goes with other stores, and those start anew.
+  // Whether it goes with other stores or inputs, and those are new.
   bool starts_with_others(const Store& stored, const Store& next) {
     if (has_role(next, Role::kPart)) return decide(next.meaning->part_of).from.empty();
+    // A queue is empty once its task is idle, which the change then waits for.
+    if (has_role(next, Role::kQueue) && has_role(stored, Role::kQueue)) {
+      return !overlap(stored.meaning->origins, next.meaning->origins);
+    }
     return has_role(next, Role::kHeld) && !next.meaning->part_of.empty() &&
            !has_same_rows_above(stored.meaning ? &*stored.meaning : nullptr, *next.meaning);
   }
@@ -228,20 +261,15 @@ class StoreComparison {
           "never gave",
           listed(after.above));
     }
-    for (const std::string& topic : after.origins) {
-      if (after.role == Role::kTopic && !has_topic(before->origins, topic) && was_read(topic)) {
+    for (const std::string& topic : read_) {
+      if (after.role == Role::kTopic && takes_more_of(topic, before->origins, after.origins)) {
         return fmt::format("it would lack the rows that the app has already read from {}", topic);
       }
     }
     return change_of_fields(*before, after, before_.contains(from) && unmissed_.contains(from));
   }
 
-  [[nodiscard]] bool was_read(const std::string& topic) const {
-    return has_topic(stored_.past_inputs, topic) || std::ranges::any_of(stored_.subtopologies, [&](const auto& part) {
-             return std::ranges::any_of(part.second.inputs,
-                                        [&](const auto& input) { return may_be_same_topic(input.first, topic); });
-           });
-  }
+  [[nodiscard]] bool was_read(const std::string& topic) const { return has_topic(read_, topic); }
 
   StoreChange as_new(const Store& store) {
     const StoreChange empty{.outcome = Outcome::kStartsEmpty};
@@ -333,7 +361,9 @@ class StoreComparison {
     if (change.outcome == Outcome::kRefused) return;
     std::string why;
     const auto read = std::ranges::find_if(meaning.origins, [this](const auto& topic) { return was_read(topic); });
-    if (meaning.role == Role::kTopic && read != meaning.origins.end()) {
+    // With no store above it, only the topics have the rows that it is made from.
+    const bool needs_topics = meaning.role == Role::kTopic || (meaning.role == Role::kDerived && meaning.above.empty());
+    if (needs_topics && read != meaning.origins.end()) {
       why = fmt::format(
           "the new store {} would lack the rows that the app has already read from {}. If it had "
           "another name, give that as renamedFrom; otherwise {}",
@@ -369,8 +399,10 @@ class StoreComparison {
     const auto goes_on = [this](const std::string& other) { return continued_.contains(other); };
     if (!meaning.part_of.empty() && !std::ranges::all_of(meaning.above, goes_on)) return std::nullopt;
     const auto below = std::ranges::find_if(meaning.below, goes_on);
-    const auto sink =
-        std::ranges::find_if(meaning.sinks, [this](const auto& topic) { return next_.users_topics.contains(topic); });
+    // A description does not list the routes, so one counts as staying while its input does.
+    const auto sink = std::ranges::find_if(meaning.sinks, [&](const std::string& topic) {
+      return topic.ends_with('*') ? overlap(meaning.origins, next_.users_topics) : next_.users_topics.contains(topic);
+    });
     if (below == meaning.below.end() && sink == meaning.sinks.end()) return std::nullopt;
     return fmt::format(
         "the results that wait in store {} ({}) would never reach {}. Keep that step, with renamedFrom "
@@ -381,6 +413,7 @@ class StoreComparison {
   const TopologyDescription& stored_;
   const TopologyDescription& next_;
   const std::set<std::string>& unmissed_;
+  std::set<std::string> read_;
   std::set<std::string> before_;
   std::set<std::string> after_;
   std::map<std::string, StoreChange> changes_;

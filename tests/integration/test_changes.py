@@ -56,6 +56,17 @@ def test_a_grouping_is_filled_once_although_the_worker_is_killed(app):
     assert final_table(app.read("out")) == {"0": 2999, "1": 3001, "2": 2999}
 
 
+def test_a_grouping_is_filled_from_rows_that_expire(app):
+    app.create_topics(1, "rows", "out")
+    start = (int(time.time()) - 1000) * 1000
+    expiring = "{name: rows, table: {topic: $rows, store: {name: rows, ttl: 100s, history: 10s}}, steps: [%s]}"
+    define(app, expiring % "")
+    run_on(app, "rows", [Row("early", "a", start), Row("late", "a", start + 50_000), Row("other", "b", start + 50_000)])
+    define(app, expiring % f"{{groupBy: value}}, {{count: {{}}}}, {OUT}")
+    run_on(app, "rows", [Row("new", "b", start + 120_000)])
+    assert final_table(app.read("out")) == {"a": 1, "b": 2}
+
+
 def test_a_row_that_a_new_step_fails_on_goes_to_on_error(app):
     app.create_topics(1, "rows", "out", "dead")
     define(app, ROWS % "")

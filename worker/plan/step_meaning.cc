@@ -85,8 +85,11 @@ class Refinement {
   void operator()(const steps::Stateful& /*step*/) const { meaning_.role = Role::kHistory; }
   void operator()(const steps::Process& /*step*/) const { meaning_.words = "a processor"; }
 
-  // `add_meanings` knows better, since it sees what feeds the table.
-  void operator()(const steps::TableSource& /*step*/) const { meaning_.words = "table"; }
+  // `add_meanings` knows better, since it sees what feeds the table. Rows that wait for a `ttl` are no held results.
+  void operator()(const steps::TableSource& /*step*/) const {
+    meaning_.role = Role::kHistory;
+    meaning_.words = "table";
+  }
   void operator()(const steps::TableFilter& /*step*/) const { derived("filter"); }
   void operator()(const steps::TableMapValues& /*step*/) const { derived("mapValues"); }
   void operator()(const steps::TableJoin& step) const {

@@ -172,6 +172,54 @@ TEST(Change, AStoreIsNotFilledWhereItsRowsCannotBeHadOrWouldCountTwice) {
   });
 }
 
+TEST(Change, ATableWithATtlIsATableLikeAnyOther) {
+  const std::string counted = "{groupBy: value.g}, " + kCount;
+  const std::string expiring = "{name: t, ttl: 1h}";
+  const std::string latest = "{toTable: {store: " + expiring + "}}";
+  const std::string by_key = "foreignKey: value.u, store: {name: j, ttl: 1h}";
+  check({
+      {table("", expiring), table(counted, expiring), "s filled, t kept, t-expiry kept; stop"},
+      {table(counted), table(counted, expiring), "s kept, t kept, t-expiry empty; stop"},
+      {table(counted, expiring), table(counted), "s kept, t kept, t-expiry removed; stop"},
+      {stream(latest), stream(latest + ", " + counted), "s filled, t kept, t-expiry kept; stop"},
+      {stream(latest + ", {toStream: {}}" + kOut), stream("{to: {topic: out}}"), "t removed, t-expiry removed; stop"},
+      {table("", expiring) + kOthers, table(join("store: j"), expiring) + kOthers,
+       "j filled, t kept, t-expiry kept, u kept; stop"},
+  });
+  const api::Change change =
+      api::compare(app_of(table(join(by_key)) + kOthers), app_of(table(join(by_key) + ", " + counted) + kOthers));
+  EXPECT_EQ(change.stores.at("s").why, "from j");
+}
+
+TEST(Change, PatternsAreToldApartByHowTheyStart) {
+  const auto rows = [](const std::string& source) { return "{name: g, table: {store: t, " + source + "}}"; };
+  const std::string events = stream("", "f", "topicPattern: 'events-.*'");
+  check({
+      {events, events + ", " + rows("topicPattern: 'rows-.*'"), "t empty; stop"},
+      {events, rows("topicPattern: 'events-a.*'"), "t refused", "already read"},
+      {rows("topicPattern: 'a-.*'"), rows("topicPattern: 'b-.*'"), "t refused", "input would change"},
+      {rows("topic: a-1"), rows("topicPattern: 'a-.*'"), "t kept; stop"},
+      {rows("topicPattern: 'a-1.*'"), rows("topicPattern: 'a-.*'"), "t kept; stop"},
+      {rows("topic: a-1") + ", " + stream("", "f", "topic: a-2"), rows("topicPattern: 'a-.*'"), "t refused",
+       "already read from a-2"},
+  });
+}
+
+TEST(Change, TheQueueOfACallStartsAnewWithAnotherInput) {
+  const std::string call = "{call: {url: 'http://rates.test/now'}}" + kOut;
+  const api::Change change = api::compare(app_of(stream(call)), app_of(stream(call, "f", "topic: more")));
+  EXPECT_EQ(summary_of(change), "f-call empty; stop");
+  EXPECT_THAT(change.idle_subtopologies, ElementsAre("f"));
+}
+
+// In C++, a table's filter may have a store while the table has none.
+TEST(Change, AStoreWithNoneAboveItNeedsTheWholeTopic) {
+  TopologyDescription next = app_of(table(""));
+  next.stores.at("t").meaning->role = api::Meaning::Role::kDerived;
+  EXPECT_EQ(summary_of(api::compare(app_of(stream("", "g", "topic: rows")), next)), "t refused");
+  EXPECT_EQ(summary_of(api::compare(app_of(stream("")), next)), "t empty; stop");
+}
+
 TEST(Change, ResultsThatWaitAreNotLost) {
   const auto held = [](const std::string& how, const std::string& store = "s") {
     return stream("{window: {tumbling: 1m}}, {count: {store: " + store + "}}" + how + kOut);
@@ -179,7 +227,10 @@ TEST(Change, ResultsThatWaitAreNotLost) {
   const std::string limit = ", {suppress: {timeLimit: 1m}}";
   const std::string closing = ", {suppress: {untilWindowCloses: {}}}";
   const std::string call = "{call: {url: 'http://rates.test/now'}}, " + kCount;
+  const std::string route = "{to: {topicFrom: \"'out-' + key\", topicPrefix: out-}}";
   check({
+      {stream("{sort: {grace: 1m}}, " + route), stream(route), "f-sort refused", "never reach topic out-*"},
+      {stream("{sort: {grace: 1m}}, " + route), stream(route, "f", "topic: more"), "f-sort removed; stop"},
       {held(limit), held(", {suppress: {timeLimit: 0s}}"), "f-suppress kept, s kept; roll"},
       {held(""), held(closing), "f-suppress empty, s kept; stop"},
       {held(limit), held(closing), "f-suppress refused, s kept", "timeLimit to suppress untilWindowCloses"},

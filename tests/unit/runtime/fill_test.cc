@@ -15,7 +15,10 @@ class Filling : public MemoryApp {
            "]}, {name: g, table: {topic: more, store: b}}]";
   }
 
-  Filling() : MemoryApp(flows(", store: j}}, {to: {topic: copies}}")) { options.commit_interval_ms = 1; }
+  explicit Filling(const std::string& store = "j")
+      : MemoryApp(flows(", store: " + store + "}}, {to: {topic: copies}}")) {
+    options.commit_interval_ms = 1;
+  }
 
   // Two thirds of the keys are in each table.
   void run_first_version(Host*& host) {
@@ -59,6 +62,23 @@ TEST_F(Filling, SendsEachRowOnceHoweverOftenItIsInterrupted) {
   EXPECT_EQ(sent.size(), kRows + 1);
   EXPECT_EQ(copies(), kRows + 1);
   EXPECT_GE(interruptions, 3);
+}
+
+class FillingWithTtl : public Filling {
+ protected:
+  FillingWithTtl() : Filling("{name: j, ttl: 1000h, history: 1h}") {}
+};
+
+TEST_F(FillingWithTtl, GoesOnUnderTheVersionThatAddsIt) {
+  Host* host = nullptr;
+  run_first_version(host);
+  kill(*host);
+  fence(unfenced);
+  topology = topology::executable(graph->continuing({.fills = {{"j", "first"}}}));
+  assign(start(*host));
+  broker.append({"in", 0}, {"new", "1", 2000});
+  ASSERT_TRUE(time.run_until([&] { return has_read("in") && !broker.has_open_transactions(); }, kPatienceMs));
+  EXPECT_EQ(copies(), kRows + 1);
 }
 
 }  // namespace

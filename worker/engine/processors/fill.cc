@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/base/log.h"
+#include "worker/engine/processors/due_work.h"
 #include "worker/engine/processors/entry_store.h"
 #include "worker/serde/format.h"
 #include "worker/state/schema/entry_id.h"
@@ -70,7 +71,8 @@ class KeyScan {
   std::vector<Head> heads_;
 };
 
-class Filler final : public Processor {
+// A later version may give the step a `ttl` or a `history` before the fill is done, so their work passes through.
+class Filler final : public Processor, public DueWork {
  public:
   Filler(Context& context, std::unique_ptr<Processor> step, const Fill& fill, std::string next)
       : context_(context),
@@ -99,7 +101,13 @@ class Filler final : public Processor {
   void advance_time(Millis stream_time) override { step_->advance_time(stream_time); }
   [[nodiscard]] bool awaits_time() const override { return step_->awaits_time(); }
 
+  [[nodiscard]] Millis next_due() override { return due_work().next_due(); }
+  void do_next() override { due_work().do_next(); }
+  void reach(Millis time, bool by_record) override { due_work().reach(time, by_record); }
+
   void resume() override {
+    step_->resume();
+    if (!next_) return;
     // A change that is stored and not yet sent would otherwise come twice.
     context_.flush_task();
     // The rows were there before any record that is still to come.
@@ -121,6 +129,8 @@ class Filler final : public Processor {
   }
 
  private:
+  DueWork& due_work() { return dynamic_cast<DueWork&>(*step_); }
+
   // No input is read meanwhile, but a timer may change a row. One that is still to be sent will then be sent as it is.
   bool has_row_of(const Record& change) {
     return !next_ || change.key.is_null() || stores_.front().encode_key(change.key) < *next_;
