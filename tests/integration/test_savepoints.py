@@ -313,3 +313,46 @@ def test_a_worker_of_a_clone_does_not_start_empty(app):
     app.define(COUNT.replace("STORE", "counts"), snapshots=snapshots, cloneFrom={"snapshot": "saved"})
     worker = app.start()
     app.wait_for("the worker to wait", lambda: "millrace clone" in worker.problem())
+
+
+def test_an_input_that_the_mended_version_leaves_out_goes_on_from_the_savepoint_when_it_returns(app):
+    both = COUNT.replace("topic: $events", "topic: [$events, $more]")
+    app.create_topics(2, "more")
+    app.produce("more", [Row("m", 0, partition=0)])
+    counting = Counting(app, topology=both)
+    counting.define()
+    succeeds(counting.rewind())
+    worker = app.start()
+    counting.count("c")
+    assert worker.stop() == 0
+    counting.define(topology=both)
+    app.produce("more", [Row("m", 0, partition=0)])
+    app.start()
+    app.wait_until_drained("events", "more")
+    assert final_table(app.read("counts"))["m"] == 2
+
+
+@pytest.mark.soak
+def test_waiting_records_are_finished_although_the_mended_version_drops_a_stores_input(app):
+    shops = Shops(app)
+    app.create_topics(1, "other")
+    app.produce("other", [Row("a", 0)])
+    shops.define(more="- {name: other, stream: {topic: $other}, steps: [{count: {store: others}}]}")
+    with shops.under_load():
+        worker = app.start()
+        app.wait_until_consumed("other")
+        name = shops.take_with_records_in_flight(worker)
+    assert worker.stop() == 0
+    app.define("[{name: sales, stream: {topic: $sales}, steps: [{to: {topic: $closed}}]}]", snapshots=shops.snapshots)
+    succeeds(shops.load(app, name))
+    shops.send(50)
+    worker = app.start()
+    app.wait_until_consumed("sales")
+    assert "the last version finishes that first" in worker.log()
+
+
+def test_a_clone_does_not_take_its_sources_changelogs_for_input(app):
+    pattern = f"topicPattern: '{re.escape(app.topic('events'))}|{re.escape(app.id)}-.*-changelog'"
+    counting = Counting(app, topology=COUNT.replace("topic: $events", pattern))
+    with savepoints.define_clone(app, "clone", ["counts"], 2) as clone:
+        counting.assert_refused(counting.clone(clone), "PatternsOverlap: the clone would read .*-counts-changelog")

@@ -146,8 +146,13 @@ class Rewind {
     }
     const topology::Layout& layout = graph_->layout();
     const std::string& id = options_.application_id;
-    if (is_clone()) require_own_outputs(saved_, layout);
+    if (is_clone()) {
+      require_own_outputs(saved_, layout);
+      require_separate_topics(saved_, source_, layout);
+    }
     require_whole_inputs(saved_, layout, ask_about_inputs());
+    const std::set<std::string> dropped = dropped_inputs(saved_, layout);
+    set_aside_ = still_resumable(dropped);
 
     // The app's topics as they will be.
     auto topics = admin_.describe_topics(topics_of(layout, id));
@@ -155,12 +160,26 @@ class Rewind {
     for (const auto& [name, topic] : own_) topics[name] = {topic.id, topic.partitions};
     const api::TopologyDescription version =
         with_partitions(topology::description_of(*graph_), required_topics(layout, id, topics).fingerprint);
-    require_fitting_change(saved_, api::compare(recorded_.description, version), !recorded_.topology.empty());
+    const bool can_finish = !recorded_.topology.empty() && set_aside_ == dropped;
+    require_fitting_change(saved_, api::compare(recorded_.description, version), can_finish);
+  }
+
+  std::set<std::string> still_resumable(const std::set<std::string>& topics) {
+    try {
+      return resumable_inputs(saved_, ask_about(topics));
+    } catch (const kafka::Error& error) {
+      if (error.code() == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) return {};
+      throw;
+    }
   }
 
   InputsNow ask_about_inputs() {
     std::set<std::string> names = continued_inputs(saved_, graph_->layout());
     for (const auto& [pattern, topics] : matches_in(graph_->layout())) names.insert(topics.begin(), topics.end());
+    return ask_about(names);
+  }
+
+  InputsNow ask_about(const std::set<std::string>& names) {
     InputsNow inputs{.topics = admin_.describe_topics(names), .now = wall_clock_ms()};
     std::set<kafka::Partition> partitions;
     std::set<std::string> tables;
@@ -306,10 +325,11 @@ class Rewind {
       assignment::OffsetCheckpoint checkpoint{.progress = moved_progress(task, graph_->layout(), loaded.moved)};
       for (const auto& [topic, input] : task.inputs) {
         const bool is_own = own_.contains(topic);
-        if (!is_own && !continued.contains(topic)) continue;
+        if (!is_own && !continued.contains(topic) && !set_aside_.contains(topic)) continue;
         const std::int64_t offset = checkpoint.offsets[topic] = is_own ? 0 : input.offset;
         checkpoint.topic_ids[topic] = is_own ? topics_.identities.at(topic).id : saved_.topics.at(topic).id;
         offsets[{topic, task.partition}] = {offset, std::string(kProgressPrefix) + checkpoint.progress};
+        if (set_aside_.contains(topic)) continue;
         if (!is_own) outcome.offsets[{topic, task.partition}] = offset;
         if (loaded.has_seed) record.seeds[task.id()] += offset;
       }
@@ -342,6 +362,9 @@ class Rewind {
   AppRecord recorded_;  // As the savepoint has it.
   std::map<std::string, backup::SavedTopic> own_;
   std::shared_ptr<const topology::Graph> graph_;  // As workers will plan it.
+  // Inputs that this version leaves out. The savepoint's needs their offsets to finish its work, and so does a later
+  // one that reads them again.
+  std::set<std::string> set_aside_;
   AppTopics topics_;
   std::vector<LoadedTask> loaded_;  // By task.
   std::mutex saying_;

@@ -175,6 +175,30 @@ void require_whole_inputs(const Savepoint& saved, const topology::Layout& layout
   for (const auto& [partition, offset] : offsets) require_records_from(saved, partition, offset, inputs);
 }
 
+std::set<std::string> dropped_inputs(const Savepoint& saved, const topology::Layout& layout) {
+  const std::set<std::string> continued = continued_inputs(saved, layout);
+  std::set<std::string> topics;
+  for (const auto& [name, topic] : saved.topics) {
+    if (topic.role == Role::kInput && !continued.contains(name)) topics.insert(name);
+  }
+  return topics;
+}
+
+std::set<std::string> resumable_inputs(const Savepoint& saved, const InputsNow& inputs) {
+  std::set<std::string> topics;
+  for (const auto& [name, identity] : inputs.topics) {
+    if (saved.topics.at(name).id == identity.id) topics.insert(name);
+  }
+  for (const SavedTask& task : saved.tasks) {
+    for (const auto& [topic, input] : task.inputs) {
+      if (!topics.contains(topic)) continue;
+      const kafka::Partition partition{topic, task.partition};
+      if (input.offset < inputs.starts.at(partition) || input.offset > inputs.ends.at(partition)) topics.erase(topic);
+    }
+  }
+  return topics;
+}
+
 void require_fitting_change(const Savepoint& saved, const api::Change& change, bool can_finish) {
   const auto refuse = [&](const std::string& why) {
     throw Fatal("IncompatibleState", fmt::format("this manifest cannot go on from savepoint {}: {}", saved.name, why));
@@ -212,6 +236,28 @@ void require_own_outputs(const Savepoint& saved, const topology::Layout& layout)
         if (own.starts_with(prefix) || prefix.starts_with(own))
           refuse("topics that start with " + std::max(own, prefix));
       }
+    }
+  }
+}
+
+void require_separate_topics(const Savepoint& saved, const std::string& source, const topology::Layout& layout) {
+  for (const topology::InputTopic* input : users_inputs(layout)) {
+    if (input->pattern.empty() || !api::is_internal_topic(input->topic, source)) continue;
+    throw Fatal("PatternsOverlap", fmt::format("the clone would read {}, an internal topic of {}, since it matches {}; "
+                                               "narrow the clone's topicPattern",
+                                               input->topic, source, input->pattern));
+  }
+  const assignment::AppRecord record = record_in(saved);
+  std::set<std::string> own = record.description.own_topics;
+  for (const auto& [topic, kind] : own_topics(layout, saved.application_id)) own.insert(topic);
+  for (const std::string& name : record.description.users_topics) {
+    if (!api::TopicPattern::is_name(name)) continue;
+    const api::TopicPattern pattern(name);
+    for (const std::string& topic : own) {
+      if (!pattern.matches(topic) || api::is_internal_topic(topic, source)) continue;
+      throw Fatal("PatternsOverlap", fmt::format("{} would read {}, an internal topic of the clone, since it matches "
+                                                 "{}; give the clone another applicationId",
+                                                 source, topic, name));
     }
   }
 }

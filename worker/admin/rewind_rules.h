@@ -37,12 +37,22 @@ struct InputsNow {
 // Refuses, by name, an input that no longer has just the records that came after the savepoint.
 void require_whole_inputs(const backup::Savepoint& saved, const topology::Layout& layout, const InputsNow& inputs);
 
+// The savepoint's other inputs, which `layout` leaves out.
+std::set<std::string> dropped_inputs(const backup::Savepoint& saved, const topology::Layout& layout);
+
+// Those of `inputs.topics` that can still be read from the savepoint's offsets.
+std::set<std::string> resumable_inputs(const backup::Savepoint& saved, const InputsNow& inputs);
+
 // Refuses a change from the savepoint's version that is refused anyway. Unless workers `can_finish` that version's work
 // by running it first, it also refuses one that would lose such work.
 void require_fitting_change(const backup::Savepoint& saved, const api::Change& change, bool can_finish);
 
 // Refuses a clone that would write where the savepoint's app did.
 void require_own_outputs(const backup::Savepoint& saved, const topology::Layout& layout);
+
+// Refuses a clone if a pattern of either app would take the other's internal topics for input. `saved` has the clone's
+// names, and `source` is the other's applicationId.
+void require_separate_topics(const backup::Savepoint& saved, const std::string& source, const topology::Layout& layout);
 
 // Where a sorted input's records that were processed ahead of its offset end, once they have been written anew.
 struct MovedOvertaking {

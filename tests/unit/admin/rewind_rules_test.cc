@@ -141,5 +141,31 @@ TEST_F(Rewinding, RefusesACloneThatMayWriteWhereItsSourceDoes) {
   EXPECT_THAT(shared(), HasSubstr("topic a-out"));
 }
 
+TEST_F(Rewinding, AnInputThatIsLeftOutKeepsItsOffsetWhileItCanBeReadFromThere) {
+  EXPECT_THAT(dropped_inputs(saved_, layout_), testing::IsEmpty());
+  layout_.subtopologies[0].inputs[0].topic = "another";
+  EXPECT_THAT(dropped_inputs(saved_, layout_), testing::ElementsAre("in"));
+  EXPECT_THAT(resumable_inputs(saved_, inputs_), testing::ElementsAre("in"));
+  inputs_.starts[{"in", 0}] = 11;
+  EXPECT_THAT(resumable_inputs(saved_, inputs_), testing::IsEmpty());
+  inputs_.starts[{"in", 0}] = 0;
+  inputs_.topics["in"].id = "anew";
+  EXPECT_THAT(resumable_inputs(saved_, inputs_), testing::IsEmpty());
+}
+
+TEST_F(Rewinding, RefusesACloneIfEitherAppsPatternMatchesTheOthersInternalTopics) {
+  assignment::AppRecord record = record_in(saved_);
+  record.description.users_topics.insert("/a-.*/");
+  saved_.app_record = *app_record(record).value;
+  const auto overlap = [&](const std::string& id) {
+    return refusal([&] { require_separate_topics(renamed_for(saved_, id), "a", layout_); });
+  };
+  layout_.subtopologies[0].inputs[0] = {.topic = "a-in", .pattern = "/a-.*/"};
+  EXPECT_EQ(overlap("z"), "");
+  EXPECT_THAT(overlap("a-v2"), HasSubstr("a would read a-v2-control"));
+  layout_.subtopologies[0].inputs[0].topic = "a-sums-changelog";
+  EXPECT_THAT(overlap("z"), HasSubstr("the clone would read a-sums-changelog"));
+}
+
 }  // namespace
 }  // namespace millrace::runtime
