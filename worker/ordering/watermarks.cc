@@ -163,8 +163,10 @@ bool Watermarks::move_on(Wave& wave, std::size_t index, const Findings& found) c
       if (task >= commits[input]->size()) continue;
       // A partition that has never had a record needs no task to have started.
       const std::int64_t offset = std::max<std::int64_t>((*commits[input])[task].offset, 0);
+      // After a rewind, a task has rows although its repartition topics are at offset 0.
+      const bool has_run = offset > 0 || !part.tasks[task].text.empty();
       passed = offset >= (*passage.ends)[input][task] &&
-               !(fills && offset > 0 && is_from_before(*writer.lane, part.tasks[task].promises));
+               !(fills && has_run && is_from_before(*writer.lane, part.tasks[task].promises));
     }
     passage.passed[task] = passed;
     if (passed && may_hold(writer, part.tasks[task])) passage.holders.push_back(task);

@@ -131,6 +131,20 @@ TEST_F(ThreeWriters, SparsePartitionsThatTakeTurnsHoldNobodyBack) {
   EXPECT_EQ(std::tie(view.watermark, view.complete.number), std::tuple(200, 2));
 }
 
+TEST_F(ThreeWriters, ATaskThatWasRewoundToOffsetZeroIsWaitedForWhileItMayHaveAStoreToFill) {
+  topology::Layout layout = graph_->layout();
+  layout.subtopologies.back().stores.at(0).fill = "fill";
+  Watermarks watermarks(layout);
+  const auto complete_after = [&](const topology::EventTimeProgress& progress) {
+    const Findings found{.poll = {++polls_},
+                         .commits = {{kTopic, {{}}}, {"a", {{0, encode_progress(progress)}}}},
+                         .ends = {{kTopic, {0}}, {"a", {0}}}};
+    return watermarks.update(found).topics.at(kTopic).complete.number;
+  };
+  EXPECT_EQ(complete_after({.stream_time = 5}), 0);
+  EXPECT_EQ(complete_after(promising(5)), 2);
+}
+
 TEST_F(ThreeWriters, OnlyWhatATaskHasLongSentAheadCountsAsItsLead) {
   Lead lead(graph_->layout().subtopologies.front(), "f_0");
   for (const Millis time : {100, 200, 300, 400, 500})
