@@ -52,11 +52,19 @@ StateRequest with_savepoint(StateRequest request, const Observed& observed, cons
 
 std::optional<StateRequest> pending_state_request(const Observed& observed, const Version& version,
                                                   const RolloutStatus& rollout) {
-  if (const auto& clone = version.app.clone_from; clone && rollout.cloned_from.empty()) {
-    return with_savepoint({.snapshot = clone->snapshot}, observed, version);
-  }
   const std::optional<spec::Reprocess>& asked = version.app.reprocess;
-  if (!asked || was_reprocessed(rollout, asked->id)) return std::nullopt;
+  const bool is_asked = asked && !was_reprocessed(rollout, asked->id);
+  if (const auto& clone = version.app.clone_from; clone && rollout.cloned_from.empty()) {
+    StateRequest request = with_savepoint({.snapshot = clone->snapshot}, observed, version);
+    // A clone's manifest is mostly a copy of the other app's, in which an old request has long had no effect.
+    if (is_asked && asked->from_snapshot.empty()) {
+      request.obstacle = {"SavepointUnusable",
+                          "spec.reprocess would at once discard the state that spec.cloneFrom gives; remove one of "
+                          "them. The manifest is not acted on meanwhile."};
+    }
+    return request;
+  }
+  if (!is_asked) return std::nullopt;
   return with_savepoint({asked->id, asked->from_ms, asked->from_snapshot}, observed, version);
 }
 

@@ -77,7 +77,10 @@ std::set<std::string> abandoned_savepoints(const SnapshotReport& report, const s
   for (const auto& [name, request] : report.requests) {
     if (request.consistent && name.starts_with(kKeptPrefix)) names.insert(name);
   }
-  for (const StreamSnapshot& snapshot : snapshots) names.erase(request_name(snapshot));
+  for (const StreamSnapshot& snapshot : snapshots) {
+    names.erase(request_name(snapshot));
+    names.erase(snapshot.status.request);  // One that was restored from a backup has another uid.
+  }
   return names;
 }
 

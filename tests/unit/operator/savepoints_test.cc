@@ -71,6 +71,9 @@ TEST_F(Savepoints, IsWithdrawnOnlyOnceTheNamespaceHasNoStreamSnapshotForIt) {
   EXPECT_THAT(withdrawn(), IsEmpty());
   seen_.snapshot_report = report;
   EXPECT_THAT(withdrawn(), IsEmpty());
+  seen_.namespace_snapshots[0].object["metadata"]["uid"] = "restored";
+  seen_.namespace_snapshots[0].status.request = name;
+  EXPECT_THAT(withdrawn(), IsEmpty()) << "it was restored from a backup, with its status";
   seen_.namespace_snapshots.clear();
   EXPECT_THAT(withdrawn(), ElementsAre(name));
 }
@@ -113,6 +116,18 @@ TEST_F(Savepoints, RewindsInAJobThatShowsItsProgress) {
   complete_job();
   for (int i = 0; i < 3; ++i) step();
   EXPECT_EQ(at(set(), "spec.replicas"), 2);
+}
+
+TEST_F(Savepoints, RefusesACloneThatACopiedReprocessWouldEmptyAtOnce) {
+  Json app = seen_.app;
+  app.erase("status");
+  seen_ = {.app = app, .has_rollout_slot = true, .default_image = "millrace:1"};
+  seen_.namespace_snapshots = {savepoint("shop.other")};
+  edit("/cloneFrom", {{"snapshot", "saved"}});
+  edit("/reprocess/id", "long-ago");
+  step();
+  EXPECT_THAT(seen_.jobs, IsEmpty());
+  EXPECT_THAT(ready("message"), HasSubstr("would at once discard"));
 }
 
 TEST_F(Savepoints, AClonesWorkersStartOnlyAfterItsJobWhichRunsOnce) {
