@@ -73,7 +73,7 @@ class Trial:
         self.define(flows)
         done = subprocess.run([MILLRACE, "diff", self.running, self.app.manifest], capture_output=True, text=True)
         assert done.returncode in (0, 1), done.stderr
-        lines = [line.split(maxsplit=1) for line in done.stdout.partition("\n\n")[0].splitlines()]
+        lines = [line.split(maxsplit=1) for line in done.stdout.partition("\n\n")[0].splitlines()[1:]]
         outcomes = {store: words.partition(":")[0] for store, words in lines}
         assert ("refused" in outcomes.values()) == bool(done.returncode), done.stdout
         return None if done.returncode else outcomes, "Workers roll" in done.stdout
