@@ -93,7 +93,7 @@ std::optional<RequestFault> url_fault(std::string_view url) {
   }
   if (!is_server(authority)) return {{"has no valid host and port", "write, for example, https://users.example:8443"}};
   std::string rest(url.substr(path_start(url)));
-  for (std::size_t at = rest.find(kPart); at != kNone; at = rest.find(kPart, at)) rest.replace(at, kPart.size(), "_");
+  for (std::size_t at = rest.find(kPart); at != kNone; at = rest.find(kPart, at)) rest.erase(at, 1)[at] = '_';
   if (!has_only(rest, "-._~!$&'()*+,;=:@/?%[]") || !has_only_whole_escapes(rest)) {
     return {{"has a character that a URL may not", "percent-encode it, as in %20 for a space"}};
   }
