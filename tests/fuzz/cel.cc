@@ -30,7 +30,9 @@ void check_result(const Value& result) {
 void evaluate(std::string_view source, std::string_view record) {
   static const std::vector<std::string> variables{"key", "value", "window.start"};
   std::optional<expr::CompiledTree> tree;
-  const auto compile = [&] { tree = expr::compile_tree(source, variables, expr::UnknownNames::kRefuse); };
+  const auto compile = [&] {
+    tree = expr::compile_tree(source, variables, expr::UnknownNames::kRefuse, nullptr, expr::Secrets::kUse);
+  };
   if (!accepts<expr::CompileError>(compile)) return;
 
   const Value key = Value::string("key");

@@ -17,8 +17,8 @@ namespace millrace::topology {
 
 using Lines = std::vector<std::string>;
 
-inline constexpr Windows kTumbling{.size = 10, .advance = 10};
-inline constexpr Windows kSessions{.kind = WindowKind::kSession, .size = 10};
+inline const Windows kTumbling{.size = 10, .advance = 10};
+inline const Windows kSessions{.kind = WindowKind::kSession, .size = 10};
 
 inline Origin at(const char* kind) { return {"f", kind}; }
 inline Value value_of(const Record& record) { return record.value; }
