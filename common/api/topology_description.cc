@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -49,6 +50,11 @@ json decode(std::string_view text) {
 }
 
 void add_meanings(const TopologyDescription& description, json& out) {
+  const auto says_more = [](const auto& store) { return store.second.meaning || store.second.lineage != Lineage{}; };
+  if (std::ranges::none_of(description.stores, says_more) && description.passages.empty() &&
+      description.past_inputs.empty() && description.past_storage.empty()) {
+    return;
+  }
   for (const auto& [name, store] : description.stores) {
     if (store.meaning) out["stores"][name]["meaning"] = *store.meaning;
     if (store.lineage != Lineage{}) out["stores"][name]["lineage"] = store.lineage;
