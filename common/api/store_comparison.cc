@@ -272,7 +272,7 @@ class StoreComparison {
   [[nodiscard]] bool was_read(const std::string& topic) const { return has_topic(read_, topic); }
 
   StoreChange as_new(const Store& store) {
-    const StoreChange empty{.outcome = Outcome::kStartsEmpty};
+    StoreChange empty{.outcome = Outcome::kStartsEmpty};
     if (has_role(store, Role::kPart)) {
       return decide(store.meaning->part_of).outcome == Outcome::kFilled ? StoreChange{.outcome = Outcome::kFilled}
                                                                         : empty;

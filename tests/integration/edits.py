@@ -74,7 +74,8 @@ class Flow:
 
     def _aggregation(self) -> Json:
         timeout = {"timeout": {"after": "1000h"}} if "ttl" in self.extras else {}
-        fields = {"all": {"count": {}}} | {name: FUNCTIONS[function][0] for name, function in self.fields}
+        fields: dict[str, Any] = {"all": {"count": {}}}
+        fields |= {name: FUNCTIONS[function][0] for name, function in self.fields}
         arguments: dict[str, Json] = {
             "count": {},
             "toTable": {},
@@ -222,7 +223,8 @@ class Model:
         rows = {key: row | {"n": row["n"] * flow.scale} for key, row in self.rows.items() if row["n"] >= flow.least}
         if flow.join:
             kind, _, by_key = flow.join.partition("-")
-            lefts = ({key: {"g": "none", "h": "none", "n": 0} for key in self.others} if kind == "outer" else {}) | rows
+            absent: dict[str, Any] = {"g": "none", "h": "none", "n": 0}
+            lefts = dict.fromkeys(self.others if kind == "outer" else (), absent) | rows
             pairs = {key: (row, self.others.get(row["other"] if by_key else key)) for key, row in lefts.items()}
             rows = {
                 key: {"g": left["g"], "h": left["h"], "n": left["n"] + (right["n"] if right else 0)}

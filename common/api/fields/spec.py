@@ -552,8 +552,8 @@ SPEC = Object(
                 read="read_params(reader, {node})",
                 always_gives=True,
             ),
-            "[Values that expressions read](params.md) as `params.NAME`. Each is any JSON value, or `{secretName, key}` "
-            "for a Secret's key.",
+            "[Values that expressions read](params.md) as `params.NAME`. Each is any JSON value, or "
+            "`{secretName, key}` for a Secret's key.",
             section="processing",
         ),
         Field(

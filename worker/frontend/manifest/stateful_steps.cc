@@ -125,8 +125,8 @@ Flow aggregate(const Step& step) {
 Flow suppress(const Step& step) {
   const spec::Words forms = {"untilWindowCloses", "timeLimit"};
   const Node* form = step.reader().one_of(step.fields({"untilWindowCloses", "timeLimit", "store"}), forms);
-  if (form == nullptr) return Broken{};
   const StoreOptions store = step.store();
+  if (form == nullptr) return Broken{};
   std::optional<Millis> time_limit;
   if (form->name == "timeLimit") {
     time_limit = step.reader().duration(step.required("timeLimit", "10s"));
