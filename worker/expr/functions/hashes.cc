@@ -19,7 +19,7 @@ using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 // `compute` fills a Digest from some bytes. A missing field stays missing, so that absent values do not look alike.
 template <typename Compute>
 Value hashed(std::string_view function, const Value& argument, const Compute& compute) {
-  const Value value = argument.resolved();
+  Value value = argument.resolved();
   if (value.is_null()) return value;
   const bool is_text = value.is(Kind::kString) || value.is(Kind::kBytes);
   const std::string digits = value.is_number() ? to_compact_json(argument) : "";
