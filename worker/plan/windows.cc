@@ -58,9 +58,9 @@ std::optional<std::string> check_bounds(const Windows& windows) {
 
 std::string size_in_words(const Windows& windows) {
   if (windows.own) return fmt::format("a program's own, of at most {}ms", windows.size);
-  const std::string size = windows.calendar == CalendarUnit::kNone
-                               ? fmt::format("{}ms", windows.size)
-                               : fmt::format("a calendar {}", traits_of(windows.calendar).name);
+  std::string size = windows.calendar == CalendarUnit::kNone
+                         ? fmt::format("{}ms", windows.size)
+                         : fmt::format("a calendar {}", traits_of(windows.calendar).name);
   if (windows.cumulates) return fmt::format("{} growing by {}ms", size, windows.advance);
   if (windows.advance == 0 || windows.advance == windows.size) return size;
   return fmt::format("{} every {}ms", size, windows.advance);

@@ -30,7 +30,7 @@ void append_number(std::string_view text, std::string& out) {
   const std::size_t point = std::min(text.find('.'), text.size());
   const int place = kPlaceBias + static_cast<int>(point) - static_cast<int>(first);
   const auto append_digit = [&](int digit) { out += static_cast<char>(negative ? '9' - digit : '0' + digit); };
-  out += negative ? kNegative : kPositive;
+  out.push_back(negative ? kNegative : kPositive);
   for (const int unit : {100, 10, 1}) append_digit(place / unit % 10);
   for (const char digit : text.substr(first, text.find_last_not_of("0.") + 1 - first)) {
     if (digit != '.') append_digit(digit - '0');
