@@ -98,8 +98,9 @@ int embed(const std::string& id, const std::string& bootstrap_servers, const std
   std::optional<millrace::App> app;
   config.on_uncaught = [&app](const std::string& message) {
     say("uncaught: " + message);
-    if (!message.ends_with("hiccup")) app->close();  // A handler may do this without waiting for itself.
-    return message.ends_with("hiccup") ? millrace::Recovery::kRestart : millrace::Recovery::kStop;
+    const bool passes = message.find(": hiccup;") != std::string::npos;
+    if (!passes) app->close();  // A handler may do this without waiting for itself.
+    return passes ? millrace::Recovery::kRestart : millrace::Recovery::kStop;
   };
   app.emplace(topology, config).start();
   while (std::getchar() != EOF) continue;

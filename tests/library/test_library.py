@@ -116,7 +116,7 @@ def test_an_embedded_app_restarts_or_stops_as_its_handler_says(app, poisoned):
             app.produce("in", [("k", b"poison")])
             wait_for("the failure", lambda: "poison" in said.read_text())
     lines = said.read_text().splitlines()
-    uncaught = [line.split(", ")[-1] for line in lines if line.startswith("uncaught")]
+    uncaught = [line.partition("; to pass over")[0].split(", ")[-1] for line in lines if line.startswith("uncaught")]
     assert "state: running" in lines
     if poisoned:
         assert (program.returncode, uncaught) == (1, ["offset 1: hiccup", "offset 3: poison"])

@@ -12,8 +12,8 @@ from tests.manual.pages import GETTING_STARTED, PAGES, Command, blocks
 
 COMMANDS = [(block, command) for block in blocks(*PAGES) for command in block.commands()]
 OFFLINE = re.compile(r"(echo .* \| )?(build/bin/[\w-]+|millrace) (validate|describe|eval|run)\b")
-# A file of the reader's own, or one that another command leaves.
-ABSENT = re.compile(r" [\w.-]+\.(yaml|jsonl)| build/(?!bin/)")
+# A file of the reader's own, one that another command leaves, or a running worker.
+ABSENT = re.compile(r" [\w.-]+\.(yaml|jsonl)| build/(?!bin/)| --worker ")
 
 
 def commands_where(is_wanted):
