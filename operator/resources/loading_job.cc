@@ -38,7 +38,7 @@ Json as_loading_job(Json job, const Json& app, const Version& version) {
 std::optional<std::string> loading_address(const Json& pod) {
   // A pod on the host's network is none of ours, and its address is the node's.
   const bool runs = text_at(pod, "status.phase") == "Running" && at(pod, "spec.hostNetwork") != true;
-  const std::string address = text_at(pod, "status.podIP");
+  std::string address = text_at(pod, "status.podIP");
   if (annotation(pod, kLoading).empty() || !runs || address.empty()) return std::nullopt;
   return address;
 }

@@ -19,7 +19,11 @@ from tests.manual.pages import blocks
 APP, CLONE, SAVEPOINT = "orders", "trial", "before-v2"
 PAGE = [each for each in blocks(ROOT / "docs/undo-a-deploy.md") if "## Outside Kubernetes" not in each.before]
 TAKE, DELETE = (block.text for block in PAGE if block.language == "sh")
-REPROCESS, CLONE_FROM = (yaml.safe_load(block.text)["spec"] for block in PAGE if block.language == "yaml")
+REPROCESS, CLONE_FROM = (
+    {field: value for field, value in yaml.safe_load(block.text)["spec"].items() if field != "snapshots"}
+    for block in PAGE
+    if block.language == "yaml"
+)
 CUT_STAGES = "its tasks run", "its tasks are held", "uploading"
 LOAD_STAGES = "downloading", "replacing", "writing the changelogs: 0"
 

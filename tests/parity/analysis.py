@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import combinations
 from typing import Any
 
 from tests.parity import catalogue
@@ -37,6 +38,8 @@ class _Shape:
     suppressed: bool = False
     # The `history` of the table whose versions it has.
     history: str | None = None
+    # Whether a join of two streams made its records. That works in slices, which its own inputs may overtake.
+    sliced: bool = False
 
     def at_most(self, fixed: Fixed) -> "_Shape":
         return replace(self, fixed=min(self.fixed, fixed))
@@ -135,6 +138,8 @@ class _Walk:
     def _cogroup(self, shape: _Shape, argument: Json, own: str) -> _Shape:
         inputs = [(shape if name == own else self.flow(name)).partitioned() for name in argument["add"]]
         fixed = _only_if(all(each.fixed is Fixed.INTERLEAVING for each in inputs), Fixed.FINAL)
+        if any((one.sliced or other.sliced) and one.sources & other.sources for one, other in combinations(inputs, 2)):
+            fixed = Fixed.NOTHING
         sources = frozenset[object]().union(*(each.sources for each in inputs))
         return replace(shape, kind="table", fixed=fixed, rekeyed=False, sources=sources)
 
@@ -201,11 +206,12 @@ class _Walk:
                 inputs = [shape, *map(self.flow, argument)]
                 fixed = _only_if(all(each.fixed is Fixed.INTERLEAVING for each in inputs), Fixed.INTERLEAVING)
                 sources = shape.sources.union(*(each.sources for each in inputs))
-                return replace(shape, fixed=fixed, rekeyed=any(each.rekeyed for each in inputs), sources=sources)
+                rekeyed, sliced = any(each.rekeyed for each in inputs), any(each.sliced for each in inputs)
+                return replace(shape, fixed=fixed, rekeyed=rekeyed, sources=sources, sliced=sliced)
             case "join":
                 other = self.flow(argument["with"])
                 added = _new_topic() if "foreignKey" in argument else other.partitioned().sources
-                joined = _after_join(shape, other)
+                joined = replace(_after_join(shape, other), sliced=shape.sliced or other.kind == "stream")
                 if other.kind == "table" and "grace" in argument:  # It sends what has waited in slices.
                     joined = joined.at_most(Fixed.SEQUENCE)
                 return joined if other.kind == "globalTable" else replace(joined, sources=joined.sources | added)

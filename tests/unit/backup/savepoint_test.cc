@@ -23,7 +23,7 @@ bool never() { return false; }
 class Savepoints : public testing::Test {
  protected:
   Savepoints() { fs::create_directories(root_); }
-  ~Savepoints() override { fs::remove_all(root_); }
+  void TearDown() override { fs::remove_all(root_); }
 
   Savepoint put_part(const std::string& attempt, int partition) {
     Savepoint part{.name = "s", .attempt = attempt, .topics = {{"in", {.partitions = 2}}}};

@@ -249,7 +249,8 @@ class StreamStreamJoin final : public SlicedProcessor {
       Queue& later = left_is_later ? left : right;
       const Millis time = std::max(*left.time, *right.time);
       const Queue other = left_is_later ? queue_from(right_, time + 1) : queue_from(left_, time);
-      later.advance();
+      // Records of one key and time share an entry, and the second of them is then the next.
+      if (UnpackedRecord::extra_of(later.first->value.value).as_int() == 1) later.advance();
       const Millis next = std::min(later.time.value_or(kEndOfTime), other.time.value_or(kEndOfTime));
       times_.waiting = next == kEndOfTime ? time : next;
     } else if (left.time || right.time) {
