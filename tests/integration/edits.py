@@ -99,7 +99,9 @@ class Flow:
             steps.append({"window": WINDOWS[self.window][0] | {"grace": "2h" if "ttl" in self.extras else "1h"}})
         if self.step:
             steps.append(self._aggregation())
-        if "suppress" in self.extras and self.step != "stateful" and self.step != "toTable":
+        # A table with a history cannot be suppressed.
+        has_history = "history" in self._store()["store"]
+        if "suppress" in self.extras and self.step not in ("stateful", "toTable") and not has_history:
             steps.append({"suppress": {"timeLimit": "0s"}})
         key = f"'{self.tag}/' + key" + (" + '/' + string(window.start)" if self.window else "")
         steps += [{"toStream": {}}, {"selectKey": key}, {"to": {"topic": out}}]
