@@ -2,29 +2,20 @@
 
 import http.client
 import json
-import random
 import shutil
-import socket
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tests.harness.paths import MILLRACE
+from tests.harness.paths import MILLRACE, TOOLS
 from tests.harness.process import Process
 from tests.harness.wait import wait_for
 
 
 def free_port() -> int:
-    """Below the range that the kernel hands to outgoing connections, so that it stays free until it is used."""
-    while True:
-        port = random.SystemRandom().randrange(10_000, 32_000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
+    return int(subprocess.run([TOOLS / "free-port"], check=True, stdout=subprocess.PIPE).stdout)
 
 
 class Worker(Process):

@@ -2,10 +2,20 @@
 
 import io
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness.kafka import Kafka
 from tests.harness.paths import TOOLS
 from tests.harness.stack import Broker, ObjectStore
+from tests.harness.worker import free_port
+
+
+def test_a_port_that_is_not_bound_yet_is_not_given_again():
+    # Among so many ports picked at random, two would be the same 39 times in 40.
+    with ThreadPoolExecutor(4) as pool:
+        ports = list(pool.map(lambda _: free_port(), range(400)))
+
+    assert len(set(ports)) == len(ports)
 
 
 def test_readers_see_only_committed_records(kafka, unique_name):

@@ -3,16 +3,7 @@
 
 readonly START_DEADLINE_SECONDS=240 STOP_DEADLINE_SECONDS=60
 
-# Prints a port that nothing uses. It lies below the range that the kernel hands to outgoing connections, which
-# could otherwise take it while a server restarts.
-free_port() {
-  local port
-  while :; do
-    port=$((10000 + SRANDOM % 22000))
-    grep -qs "$(printf ':%04X ' "$port")" /proc/net/tcp /proc/net/tcp6 || break
-  done
-  echo "$port"
-}
+free_port() { "$ROOT/tools/free-port"; }
 
 # await_log_line PID_FILE LOG PATTERN: waits until a server logs that it is ready.
 await_log_line() {
