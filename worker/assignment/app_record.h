@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "common/api/topology_description.h"
 
@@ -38,6 +39,8 @@ struct AppRecord {
   std::string topology;  // That version's spec.topology as JSON; empty for C++, and from an earlier Millrace.
   // Workers run that version only to empty these sub-topologies' repartition topics, so that the next one may start.
   std::set<std::string> finishing;
+  // The offsets up to which they read the users' topics meanwhile, by partition, so that all stop at one event time.
+  std::map<std::string, std::vector<std::int64_t>> finishing_ends;
   bool operator==(const AppRecord&) const = default;
 };
 

@@ -117,6 +117,7 @@ AppRecord read_app_record(const json& body) {
   if (body.contains("cloned_from")) body.at("cloned_from").get_to(record.cloned_from);
   if (body.contains("topology")) body.at("topology").get_to(record.topology);
   if (body.contains("finishing")) body.at("finishing").get_to(record.finishing);
+  if (body.contains("finishing_ends")) body.at("finishing_ends").get_to(record.finishing_ends);
   if (body.contains("seeds")) body.at("seeds").get_to(record.seeds);
   return record;
 }
@@ -152,6 +153,7 @@ ControlRecord app_record(const AppRecord& record) {
   if (!record.cloned_from.empty()) body["cloned_from"] = record.cloned_from;
   if (!record.topology.empty()) body["topology"] = record.topology;
   if (!record.finishing.empty()) body["finishing"] = record.finishing;
+  if (!record.finishing_ends.empty()) body["finishing_ends"] = record.finishing_ends;
   if (!record.seeds.empty()) body["seeds"] = record.seeds;
   return {std::string(kAppKey), encode(std::move(body))};
 }

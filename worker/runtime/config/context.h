@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "common/base/published.h"
 #include "common/base/scheduler.h"
@@ -38,6 +41,7 @@ struct Context {
   topology::Probes* probes = nullptr;  // The worker's.
   // As AppRecord::finishing. Unless it is empty, only these sub-topologies read, and only what the app has written.
   std::set<std::string> finishing;
+  std::map<std::string, std::vector<std::int64_t>> finishing_ends;  // As AppRecord's: the exception to that.
 
   // The index of the task's sub-topology in the layout.
   [[nodiscard]] std::size_t subtopology_index(const assignment::TaskId& task) const {
@@ -52,6 +56,12 @@ struct Context {
 
   [[nodiscard]] bool reads(const topology::Subtopology& part, const topology::InputTopic& input) const {
     return finishing.empty() || (finishing.contains(part.name) && (input.repartition || input.sorted));
+  }
+
+  // Of an input that it does not read freely: the offset that a task still reads up to, which is mostly 0.
+  [[nodiscard]] std::int64_t held_from(const std::string& topic, std::size_t partition) const {
+    const auto ends = finishing_ends.find(topic);
+    return ends != finishing_ends.end() && partition < ends->second.size() ? ends->second[partition] : 0;
   }
 
   // Of a topic that the app reads.

@@ -41,6 +41,7 @@ AppRecord with_version(AppRecord record, const api::TopologyDescription& version
   record.description = api::with_past(record.description, version);
   record.topology.clear();
   record.finishing.clear();
+  record.finishing_ends.clear();
   for (const auto& [name, part] : version.subtopologies) record.subtopologies.insert(name);
   if (options.snapshots) record.snapshot_urls.insert(snapshot_url(options));
   return record;
@@ -113,8 +114,8 @@ void require_still_admitted(const AppRecord& admitted, const AppRecord& record) 
   if (record.revision <= admitted.revision) return;
   require_no_maintenance(record);
   const api::Change change = api::compare(record.description, admitted.description);
-  if (record.generation == admitted.generation && record.finishing == admitted.finishing && !change.why_all_stop &&
-      !change.refusal()) {
+  if (record.generation == admitted.generation && record.finishing == admitted.finishing &&
+      record.finishing_ends == admitted.finishing_ends && !change.why_all_stop && !change.refusal()) {
     require_same_lineage(admitted.description, record.description);
     return;
   }

@@ -54,12 +54,17 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
   for (std::size_t index = 0; index < topics.size(); ++index) {
     const auto start = restored.start.inputs.find(topics[index].topic);
     if (start == restored.start.inputs.end()) continue;
-    inputs_.push_back({index, topics[index].repartition,
-                       std::make_unique<TaskInput>(clients.source, queue, clients.wakeup,
-                                                   kafka::Partition{start->first, id_.partition}, start->second,
-                                                   !context.reads(context.subtopology(id_), topics[index])),
-                       start->second.offset, !topics[index].pattern.empty()});
-    feeds[index] = inputs_.back().input.get();
+    const bool reads = context.reads(context.subtopology(id_), topics[index]);
+    const std::int64_t held_from = context.held_from(start->first, static_cast<std::size_t>(id_.partition));
+    const bool is_cut = !reads && held_from > start->second.offset;
+    inputs_.push_back(
+        {index, topics[index].repartition,
+         std::make_unique<TaskInput>(clients.source, queue, clients.wakeup,
+                                     kafka::Partition{start->first, id_.partition}, start->second, !reads && !is_cut),
+         start->second.offset, !topics[index].pattern.empty()});
+    Input& added = inputs_.back();
+    feeds[index] = added.input.get();
+    if (is_cut) feeds[index] = (added.cut = std::make_unique<CutInput>(*added.input, held_from)).get();
   }
   std::vector<int> partitions;
   for (const topology::InputTopic& input : topics) partitions.push_back(context.partitions(input.topic));

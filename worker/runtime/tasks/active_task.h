@@ -12,6 +12,7 @@
 #include "worker/ordering/alignment.h"
 #include "worker/ordering/task_order.h"
 #include "worker/runtime/restore/handover.h"
+#include "worker/runtime/tasks/cut_input.h"
 #include "worker/runtime/tasks/fetch_turns.h"
 #include "worker/runtime/tasks/task_cut.h"
 #include "worker/runtime/tasks/task_input.h"
@@ -109,6 +110,7 @@ class ActiveTask {
     std::unique_ptr<TaskInput> input;
     std::int64_t committed = 0;
     bool by_pattern = false;
+    std::unique_ptr<CutInput> cut;  // In front of `input`, while an earlier version is being finished.
   };
   class BusyTime;
 

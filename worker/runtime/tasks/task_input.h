@@ -36,6 +36,12 @@ class TaskInput final : public ordering::Feed {
   // Stopping drops what has been fetched and not popped, to be fetched again. It does nothing while records are
   // spilled.
   void set_fetching(bool fetching);
+  // Stops for good.
+  void hold() {
+    set_fetching(false);
+    held_ = true;
+    known_end_ = offset_;
+  }
 
   // These three are for an input with its own queue, and may end the life of what `front` returned.
   FetchBudget::Holding& weigh();

@@ -33,14 +33,17 @@ bool acts_on_silence(const topology::Topology& app) {
   return app.layout().idle_advance || std::ranges::any_of(app.graph()->nodes(), has_wall_timeout);
 }
 
-// A task that is being finished has read all of an input that is held. The other tasks hear nothing, so their time
-// stands still.
+// For a task that is being finished, an input ends where it is held. The other tasks hear nothing, so their time stands
+// still.
 void hide_held_inputs(const Context& context, ordering::Findings& found) {
   for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
     for (const topology::InputTopic& input : part.inputs) {
       const auto ends = found.ends.find(input.topic);
       if (context.reads(part, input) || ends == found.ends.end()) continue;
-      std::ranges::fill(ends->second, context.finishing.contains(part.name) ? 0 : ordering::kUnknownOffset);
+      for (std::size_t index = 0; index < ends->second.size(); ++index) {
+        ends->second[index] =
+            context.finishing.contains(part.name) ? context.held_from(input.topic, index) : ordering::kUnknownOffset;
+      }
     }
   }
 }
