@@ -43,7 +43,13 @@ class Producer final : public Sink {
   void poll() override;
   void flush() override;
   void send_offsets(const std::string& group, const CommittedOffsets& offsets) override;
-  void commit() override;
+  // librdkafka takes no record while it commits, so the commit ends within the call.
+  void begin_commit(Wakeup& /*ended*/) override { transactional_ ? commit() : flush(); }
+  [[nodiscard]] bool is_committing() override { return false; }
+  void await_commit() override {}
+
+  // Flushes, commits and waits. If this throws, the transaction may or may not have committed.
+  void commit();
 
  private:
   void begin();

@@ -7,6 +7,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
+#include "common/base/wakeup.h"
 #include "common/kafka/types.h"
 
 namespace millrace::kafka {
@@ -21,12 +22,17 @@ struct Outgoing {
   NullableBytes value;
   Millis timestamp = -1;  // Negative for now.
   std::span<const HeaderView> headers;
-  // If set, it is raised past the record's offset once the broker has it. Read it only after a flush or commit.
+  // If set, it is raised past the record's offset once the broker has it, perhaps by another thread. Read it only when
+  // every record that was sent with it has been flushed, or is in a commit that has ended.
   std::int64_t* end_offset = nullptr;
 };
 
 // The writing side of the data path: a producer for one thread, transactional if its settings have a
-// `transactional.id`. Calls block for at most its time-out, and a flush also for as long as a quota holds it up.
+// `transactional.id`. Calls block for at most its time-out, and those that wait for records also for as long as a quota
+// holds them up.
+//
+// One transaction may be committing while the next one fills. The next one's records wait in the sink's queue, and none
+// of them reaches a broker unless that commit has succeeded.
 //
 // After a call has thrown Error the sink is fit only to be destroyed: recovering would initialise its transactional id
 // again, and so could undo a fence. Once a transaction's request has had no answer, it throws kRequestUnanswered rather
@@ -48,23 +54,38 @@ class Sink {
 
   // Fences every earlier producer with this transactional id, and completes its transaction.
   virtual void init_transactions() = 0;
+  // Whether one is open. One that is committing does not count.
   [[nodiscard]] virtual bool in_transaction() const = 0;
 
-  // Copies the record. Begins a transaction if none is open, and waits while the queue is full.
+  // Copies the record. Begins a transaction if none is open, and waits while the queue is full. The queue's limit is
+  // for both transactions together, and a commit makes progress during that wait.
   virtual void send(const Outgoing& record) = 0;
 
   // Throws if the broker has refused a record. A sink that is never flushed needs this now and then.
   virtual void poll() = 0;
 
-  // Returns once the broker has every record.
+  // Returns once the broker has every record. Not while a commit is under way.
   virtual void flush() = 0;
 
-  // With no generation, so that the group's rebalances do not abort the transaction.
+  // Adds offsets to the open transaction, and begins one if there is none. It need not wait for the broker. They go
+  // with no generation, so that the group's rebalances do not abort the transaction. Not while a commit is under way.
   virtual void send_offsets(const std::string& group, const CommittedOffsets& offsets) = 0;
 
-  // Flushes first. If this throws, the transaction may or may not have committed. When it returns, the markers may yet
-  // be on their way.
-  virtual void commit() = 0;
+  // Starts to commit the open transaction, with all that was sent before this call and nothing that is sent after it.
+  // The last commit must have ended. It goes on without further calls, and then signals `ended`, which must outlive the
+  // sink, whether it has succeeded or failed. A sink may also finish it within this call, and then need not signal.
+  //
+  // Without a transactional id, a commit has ended once the broker has every earlier record, and later ones do not
+  // wait.
+  virtual void begin_commit(Wakeup& ended) = 0;
+
+  // Whether that commit is still under way. It does not wait, and is cheap. Once it says no, the transaction has
+  // committed, though its markers may yet be on their way. If this or any other call throws before that, the
+  // transaction may or may not have committed, and the next one has not.
+  [[nodiscard]] virtual bool is_committing() = 0;
+
+  // Waits until `is_committing` would say no.
+  virtual void await_commit() = 0;
 };
 
 }  // namespace millrace::kafka

@@ -76,8 +76,12 @@ class MemorySink final : public kafka::Sink {
          [&broker = broker_, producer = producer_, offsets] { return broker.commit_offsets(producer, offsets); });
   }
 
-  void commit() override {
+  [[nodiscard]] bool is_committing() override { return false; }
+  void await_commit() override {}
+
+  void begin_commit(Wakeup& /*ended*/) override {
     flush();
+    if (transactional_id_.empty()) return;
     // librdkafka cannot abort once it has asked to commit.
     ending_ = true;
     call(Request::kEndTxn,

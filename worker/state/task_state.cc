@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <system_error>
+#include <utility>
 
 #include "worker/state/buffer/buffered_store.h"
 #include "worker/state/checkpointer.h"
@@ -104,15 +105,24 @@ class Task final : public TaskState {
     for (std::size_t i = 0; i < stores_.size(); ++i) stores_[i]->write_changelog(i, writer);
   }
 
+  void seal() override {
+    if (sealed_) throw std::logic_error("a commit began before the last one was applied");
+    std::vector<Batch> batches;
+    batches.reserve(stores_.size());
+    for (const auto& store : stores_) batches.push_back(store->seal());
+    sealed_ = std::move(batches);
+    buffered_bytes_ = 0;
+  }
+
   void apply(std::span<const StorePosition> positions) override {
     if (!positions.empty() && positions.size() != stores_.size()) {
       throw std::logic_error("a commit needs one position per store");
     }
-    std::vector<Batch> batches;
-    batches.reserve(stores_.size());
+    if (!sealed_) seal();
+    std::vector<Batch> batches = *std::exchange(sealed_, std::nullopt);
     for (std::size_t i = 0; i < stores_.size(); ++i) {
       committed(i).end_bulk_load();
-      batches.push_back(stores_[i]->make_batch(positions.empty() ? committed(i).summary().position : positions[i]));
+      if (!positions.empty()) batches[i].set_position(positions[i]);
     }
     {
       const auto writing = lock_->for_writing();
@@ -120,11 +130,11 @@ class Task final : public TaskState {
       for (std::size_t i = 0; i < stores_.size(); ++i) committed(i).commit(batches[i]);
     }
     for (const auto& store : stores_) store->finish_commit();
-    buffered_bytes_ = 0;
   }
 
   void discard() override {
     for (const auto& store : stores_) store->reset();
+    sealed_.reset();
     buffered_bytes_ = 0;
   }
 
@@ -155,6 +165,7 @@ class Task final : public TaskState {
   std::shared_ptr<EngineLock> lock_ = std::make_shared<EngineLock>();
   std::size_t buffered_bytes_ = 0;
   std::vector<std::unique_ptr<BufferedStore>> stores_;
+  std::optional<std::vector<Batch>> sealed_;  // By store.
   std::shared_ptr<const Checkpointer> checkpointer_;
 };
 

@@ -26,7 +26,8 @@ struct Horizon {
   Millis expired_before = 0;  // Entries before this time can no longer be read.
 };
 
-// All the stores of one task: a write buffer over committed data, which is always a prefix of the changelogs.
+// All the stores of one task: a write buffer over committed data, which is always a prefix of the changelogs. While a
+// transaction commits, its writes lie sealed between the two. Only `store` shows writes that are open or sealed.
 // Stores are numbered as in the definitions given to `open`. One thread at a time drives an instance, and it may be
 // handed from one thread to another. Disk faults throw std::runtime_error.
 class TaskState {
@@ -40,23 +41,29 @@ class TaskState {
 
   [[nodiscard]] virtual StorePosition position(std::size_t store) const = 0;
 
-  // Applies committed changelog records, and `reached` with them. The write buffer must be empty.
+  // Applies committed changelog records, and `reached` with them. No write may be open or sealed.
   virtual void restore(std::size_t store, std::span<const ChangelogRecord> records, const StorePosition& reached) = 0;
 
   // Empties a store and resets its position.
   virtual void wipe(std::size_t store) = 0;
 
-  // Roughly the memory that uncommitted writes hold. Cheap enough to ask after every record.
+  // Roughly the memory that open writes hold. Cheap enough to ask after every record.
   [[nodiscard]] virtual std::size_t buffered_bytes() const = 0;
 
-  // Encodes the buffered writes, and passes on those of logged stores.
+  // Encodes the open writes, and passes on those of logged stores. None may be sealed.
   virtual void write_changelogs(ChangelogWriter& writer) = 0;
 
-  // Once the transaction has committed: moves the buffer into the stores in one batch, with a position per store, or
-  // with none to leave them as they are. Nothing may have been written since `write_changelogs`, if that was called.
+  // Fixes the open writes as those that the next `apply` stores, and opens an empty buffer for later ones. They hold
+  // the memory that `buffered_bytes` last gave until then. Nothing may have been written since `write_changelogs`, if
+  // that was called, and nothing may be sealed already.
+  virtual void seal() = 0;
+
+  // Once the transaction has committed: moves the sealed writes into the stores in one batch, with a position per
+  // store, or with none to leave them as they are. It seals first, unless that has been done. An entry that has been
+  // looked up since `seal` keeps its address.
   virtual void apply(std::span<const StorePosition> positions) = 0;
 
-  // Drops the buffer, and whatever was decoded from it.
+  // Drops open and sealed writes, and whatever was decoded from them.
   virtual void discard() = 0;
 
   // Starts to write what was applied to disk, so that a restart replays less. With `wait`, returns when it is there.

@@ -29,6 +29,7 @@ struct FaultHooks {
   bool skip_watermarks = false;    // Records from repartition topics are processed as they arrive.
   bool skip_new_epoch = false;     // A producer goes on after a transaction's request that got no answer.
   bool skip_commit_check = false;  // A task starts from the group's offsets, even if its state is from another commit.
+  bool skip_commit_wait = false;   // The stores take a transaction's writes as soon as its commit has begun.
 };
 
 struct WorkerOptions {

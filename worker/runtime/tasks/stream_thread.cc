@@ -306,7 +306,8 @@ void StreamThread::commit() {
     if (producers_.plain) producers_.plain->flush();
     producers_.transactional->send_offsets(context_.options.application_id, offsets);
     after(CommitStep::kOffsetsSent);
-    producers_.transactional->commit();
+    producers_.transactional->begin_commit(wakeup_);
+    producers_.transactional->await_commit();
     waited = context_.clock.steady_ms() - sent;
     after(CommitStep::kCommitted);
   }

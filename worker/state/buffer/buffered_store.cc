@@ -5,6 +5,7 @@
 #include <limits>
 #include <stdexcept>
 #include <typeinfo>
+#include <utility>
 
 #include "worker/state/buffer/merged_cursor.h"
 
@@ -111,6 +112,7 @@ void BufferedStore::wrote(Entry& entry) {
   if (!std::has_single_bit(++entry.writes)) return;
   update_size(entry);
   if (entry.writes > 1) return;
+  cache_.touch(entry);
   written_.push_back(&entry);
   buffered_bytes_ += entry.bytes;  // For the encoded copies that the commit makes.
   if (encoding_.timed() && entry.time > newest_) {
@@ -230,38 +232,54 @@ void BufferedStore::write_changelog(std::size_t store, ChangelogWriter& writer) 
   });
 }
 
-Batch BufferedStore::make_batch(const StorePosition& position) {
+Batch BufferedStore::seal() {
   if (logged_ && wrote_since_logged_) {
     throw std::logic_error("store '" + definition().name + "' was written in the middle of a commit");
   }
   if (!logged_) encode_writes();
-  Batch batch(encoding_, {position, newest_, sequence_});
+  Batch batch(encoding_, {committed_->summary().position, newest_, sequence_});
   batch.reserve(written_.size(), encoded_.size());
-  for_each_entry(written_, [&](const Entry& entry, std::size_t index) {
+  for_each_entry(written_, [&](Entry& entry, std::size_t index) {
     batch.add(entry.id(), encoded_value(index), entry.timestamp, entry.in_engine);
+    if (entry.writes > 1) update_size(entry);
+    entry.writes = 0;
+    // No later batch reaches the engine before this one.
+    entry.in_engine = entry.present ? Entry::InEngine::kYes : Entry::InEngine::kNo;
   });
+  sealed_ = written_.size();
+  cache_.begin_period();
   release_memory(encoded_);  // The engine is about to make two more copies.
+  release_memory(encoded_ends_);
+  release_memory(expired_);
   logged_ = false;
   batch.sort();
   return batch;
 }
 
 void BufferedStore::finish_commit() {
-  for_each_entry(written_, [&](Entry& entry, std::size_t /*index*/) {
-    if (entry.writes > 1) update_size(entry);
-    entry.writes = 0;
-    entry.in_engine = entry.present ? Entry::InEngine::kYes : Entry::InEngine::kNo;
+  std::vector<Entry*> sealed = std::exchange(written_, {});
+  written_.assign(sealed.begin() + static_cast<std::ptrdiff_t>(sealed_), sealed.end());
+  sealed.resize(std::exchange(sealed_, 0));
+  for_each_entry(sealed, [&](Entry& entry, std::size_t /*index*/) {
     // Sessions and queues erase an entry for each that they add, and those would crowd out the live ones.
-    if (!entry.present) cache_.erase(entry);
+    if (!entry.present && !cache_.is_in_use(entry)) cache_.erase(entry);
   });
-  clear_buffer();
+  forget_scans();
   const std::size_t share = budget_->bytes / budget_->stores / (session_lists_ ? 2 : 1);
   all_cached_after_ = std::max(all_cached_after_, cache_.trim(share, expired_before_));
+  // What had to stay counts towards the next commit, which can drop it.
+  buffered_bytes_ += cache_.bytes() - std::min(cache_.bytes(), share);
   if (session_lists_) session_lists_->trim(share);
 }
 
 void BufferedStore::reset() {
-  clear_buffer();
+  release_memory(written_);
+  release_memory(expired_);
+  release_memory(encoded_);
+  release_memory(encoded_ends_);
+  sealed_ = 0;
+  logged_ = false;
+  forget_scans();
   cache_.clear();
   empty_ranges_.clear();
   if (session_lists_) session_lists_->clear();
@@ -271,14 +289,9 @@ void BufferedStore::reset() {
   all_cached_after_ = newest_;
 }
 
-void BufferedStore::clear_buffer() {
-  release_memory(written_);
-  release_memory(expired_);
-  release_memory(encoded_);
-  release_memory(encoded_ends_);
+void BufferedStore::forget_scans() {
   sorted_ = {};
   committed_->engine().end_own_scans();
-  logged_ = false;
   ++generation_;
 }
 

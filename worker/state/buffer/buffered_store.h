@@ -28,9 +28,11 @@ class BufferedStore final : public Store {
   [[nodiscard]] const std::shared_ptr<CommittedStore>& committed() const { return committed_; }
   [[nodiscard]] bool has_writes() const { return !written_.empty(); }
 
-  // The steps of a commit, in order. The first is optional.
+  // The steps of a commit, in order. The first is optional, and the last follows once the engine has the batch. The
+  // store may be used between the last two: the sealed entries stay in the cache, and scans still count them as
+  // written.
   void write_changelog(std::size_t store, ChangelogWriter& writer);
-  [[nodiscard]] Batch make_batch(const StorePosition& position);
+  [[nodiscard]] Batch seal();
   void finish_commit();
 
   // Forgets all but the committed data. Also needed whenever that changes by other ways than a commit.
@@ -72,7 +74,7 @@ class BufferedStore final : public Store {
   void encode_writes();
   [[nodiscard]] NullableBytes encoded_value(std::size_t index) const;
   [[nodiscard]] bool is_transient(const Entry& entry) const;
-  void clear_buffer();
+  void forget_scans();
 
   std::shared_ptr<CommittedStore> committed_;
   const StoreEncoding& encoding_;
@@ -89,7 +91,8 @@ class BufferedStore final : public Store {
   std::int32_t sequence_ = 0;
   Millis all_cached_after_ = 0;  // Every entry with a later time is in the cache, so a miss needs no read.
 
-  std::vector<Entry*> written_;         // In the order of their first writes.
+  std::vector<Entry*> written_;         // In the order of their first writes: the sealed ones, then the open ones.
+  std::size_t sealed_ = 0;              // How many are sealed. One that has been written again is there twice.
   std::array<LazilySorted, 2> sorted_;  // Per Order. Only scans pay for it.
   std::vector<std::unique_ptr<Entry>> expired_;
 

@@ -36,6 +36,7 @@ class Batch {
   // The last change to an entry wins. Changes to entries that the summary shows as expired are left out.
   void add(const EntryId& id, NullableBytes value, Millis timestamp, Entry::InEngine in_engine);
   [[nodiscard]] const Summary& summary() const { return summary_; }
+  void set_position(const StorePosition& position) { summary_.position = position; }
   [[nodiscard]] bool empty() const { return changes_.empty(); }
   [[nodiscard]] std::size_t bytes() const { return bytes_.size(); }
 

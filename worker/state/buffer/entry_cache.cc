@@ -27,9 +27,8 @@ std::size_t EntryCache::set_bytes(Entry& entry, std::size_t bytes) {
 }
 
 Millis EntryCache::trim(std::size_t max_bytes, Millis expired_before) {
-  ++commit_;
   Millis latest_dropped = kEarliest;
-  while (oldest_ != nullptr && (bytes_ > max_bytes || oldest_->time < expired_before)) {
+  while (oldest_ != nullptr && !is_in_use(*oldest_) && (bytes_ > max_bytes || oldest_->time < expired_before)) {
     latest_dropped = std::max(latest_dropped, oldest_->time);
     erase(*oldest_);
   }

@@ -29,7 +29,12 @@ class EntryCache {
   // `bytes` is the entry's size without its key. Returns by how much the cache grew.
   std::size_t set_bytes(Entry& entry, std::size_t bytes);
 
-  // Ends a commit: drops entries until the rest fit in `max_bytes`, and the oldest while they are expired.
+  // Call as a commit begins. Entries that are used from then on are in use until the next one.
+  void begin_period() { ++commit_; }
+  [[nodiscard]] bool is_in_use(const Entry& entry) const { return entry.used_in == commit_; }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  // Ends a commit: drops entries not in use until the rest fit in `max_bytes`, and the oldest while they are expired.
   // Returns the latest time among those that it dropped, or kEarliest.
   Millis trim(std::size_t max_bytes, Millis expired_before);
   void clear() { *this = EntryCache(); }

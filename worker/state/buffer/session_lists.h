@@ -24,7 +24,10 @@ class SessionLists {
   // Call when a session appears or goes.
   void update(const Entry& session);
 
-  void trim(std::size_t max_bytes) { lists_.trim(max_bytes, kEarliest); }
+  void trim(std::size_t max_bytes) {
+    lists_.begin_period();
+    lists_.trim(max_bytes, kEarliest);
+  }
   void clear() { lists_.clear(); }
 
  private:
