@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import Template
 
+from tests.bench.schemas import registry_url
 from tests.harness.app import App
 from tests.harness.paths import BUILD, MILLRACE, TOOLS
 from tests.harness.process import Process
@@ -27,6 +28,7 @@ class Job:
     peer_heap_mib: int
     peer_rocksdb_mib: int = 96
     memory_mib: int | None = None  # Millrace's --memory-limit.
+    uses_registry: bool = False  # That of tests/bench/schemas.py.
     standbys: int = 0
     exactly_once: bool = True
     peer_warm_up: tuple[float, str] | None = None  # For how many seconds, on the inputs with which prefix.
@@ -68,6 +70,7 @@ def start_millrace(job: Job, app: App, input_prefix: str, name: str, program: Pa
         commitInterval=f"{COMMIT_INTERVAL_MS}ms",
         sessionTimeout=f"{SESSION_TIMEOUT_MS}ms",
         threads=THREADS,
+        **({"schemaRegistry": {"url": registry_url()}} if job.uses_registry else {}),
         **job.spec,
     )
     memory = ["--memory-limit", f"{job.memory_mib}Mi"] if job.memory_mib else []

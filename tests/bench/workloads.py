@@ -106,6 +106,30 @@ STREAM_JOIN = """
     - to: {topic: $results}
 """
 
+AVRO = """
+- name: invoices
+  stream: {topic: $orders, value: avro}
+  steps:
+    - filter: value.cents >= 3000
+    - mapValues: >-
+        {'order': value.id, 'country': value.country, 'total': value.cents * value.quantity,
+         'issuedAt': value.placedAt, 'coupon': value.coupon}
+    - to: {topic: $results, value: avro, valueSubject: invoices}
+"""
+
+FOREIGN_KEY_JOIN = """
+- name: customers
+  table: {topic: $customers}
+- name: orders
+  table: {topic: $orders}
+  steps:
+    - join:
+        with: customers
+        foreignKey: value.customer
+        value: "{'cents': left.cents, 'status': left.status, 'name': right.name, 'tier': right.tier}"
+    - to: {topic: $results}
+"""
+
 WORKLOADS = {
     workload.job.name: workload
     for workload in [
@@ -161,6 +185,22 @@ WORKLOADS = {
             Job("table-join", TABLE_JOIN, ("auctions", "bids"), peer_heap_mib=192, peer_rocksdb_mib=32, memory_mib=80),
             Input("auctions-and-bids", 1_000_000),
             gives_table=False,
+        ),
+        Workload(
+            Job("avro", AVRO, ("orders",), peer_heap_mib=96, peer_rocksdb_mib=32, memory_mib=80, uses_registry=True),
+            Input("avro-orders", 2_400_000),
+            gives_table=False,
+        ),
+        Workload(
+            Job(
+                "foreign-key-join",
+                FOREIGN_KEY_JOIN,
+                ("orders", "customers"),
+                peer_heap_mib=192,
+                peer_rocksdb_mib=32,
+                memory_mib=96,
+            ),
+            Input("orders-and-customers", 300_000),
         ),
     ]
 }
