@@ -53,7 +53,7 @@ integration e2e: build servers
 	$(PYTEST) $(SIDE_BY_SIDE) tests/$@
 
 soak: build servers
-	@tools/setup apicurio
+	@tools/setup apicurio flink
 	$(PYTEST) -m soak
 
 demo: programs servers

@@ -15,6 +15,7 @@
     <broker.version>4.1.2</broker.version>
     <streams.version>4.4.0</streams.version>
     <jackson.version>2.21.7</jackson.version>
+    <avro.version>1.12.1</avro.version>
   </properties>
 
   <dependencyManagement>
@@ -74,6 +75,11 @@
         <dependency>
           <groupId>com.fasterxml.jackson.module</groupId>
           <artifactId>jackson-module-blackbird</artifactId>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.avro</groupId>
+          <artifactId>avro</artifactId>
+          <version>${avro.version}</version>
         </dependency>
       </dependencies>
     </profile>

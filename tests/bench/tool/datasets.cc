@@ -25,8 +25,8 @@ std::string order(Source& source, const Shape& shape, std::int64_t id, std::stri
   std::string value = fmt::format(
       R"({{"id":{},"customer":"{}","product":"sku-{}","quantity":{},"cents":{},"currency":"EUR","country":"{}",)"
       R"("placedAt":{})",
-      id, customer, source.below(65'536), 1 + source.below(4), source.below(30'000),
-      any_of(source, kCountries), placed_at);
+      id, customer, source.below(65'536), 1 + source.below(4), source.below(30'000), any_of(source, kCountries),
+      placed_at);
   if (shape.padding > 0) value += fmt::format(R"(,"note":"{}")", source.letters(shape.padding));
   return value += '}';
 }
