@@ -16,6 +16,9 @@ pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl>=7.87)  # It comes with 
 pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+# The other codecs of record batches come with RocksDB, and their checksum with the AWS SDK.
+pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
+find_package(Snappy CONFIG REQUIRED)
 pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
 pkg_check_modules(mpdec REQUIRED IMPORTED_TARGET libmpdec)
 pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)

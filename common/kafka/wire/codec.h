@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "common/kafka/types.h"
+#include "common/kafka/wire/byte_buffer.h"
+
+// The compression of record batches, each codec by its own library. Neither class is for several threads at once.
+namespace millrace::kafka::wire {
+
+// Numbered as in a batch's attributes.
+enum class Codec : std::uint8_t { kNone, kGzip, kSnappy, kLz4, kZstd };
+
+// By its name in `compression.type`.
+std::optional<Codec> codec_named(std::string_view name);
+
+inline constexpr ErrorCode kBadCompression = -198;
+
+// A batch that expands to more is refused. It is librdkafka's limit too, as the data path sets it.
+inline constexpr std::size_t kMaxExpandedBytes = 1'000'000'000;
+
+class Compressor {
+ public:
+  // `level` is as in `compression.level`: -1 for the codec's default.
+  explicit Compressor(Codec codec, int level = -1);
+  ~Compressor();
+  Compressor(const Compressor&) = delete;
+  Compressor& operator=(const Compressor&) = delete;
+
+  [[nodiscard]] Codec codec() const { return codec_; }
+
+  // Appends to `out`.
+  void compress(std::string_view bytes, ByteBuffer& out);
+
+ private:
+  struct Contexts;
+  Codec codec_;
+  int level_;
+  std::unique_ptr<Contexts> contexts_;
+};
+
+// Makes a codec's context when it first meets that codec, and keeps it.
+class Decompressor {
+ public:
+  Decompressor();
+  ~Decompressor();
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
+
+  // Appends to `out`. Throws Error with kBadCompression if `bytes` are damaged or cut short, or expand to more than
+  // `limit`. `out` is then as it was, and the decompressor is still fit for use.
+  void expand(Codec codec, std::string_view bytes, ByteBuffer& out, std::size_t limit = kMaxExpandedBytes);
+
+ private:
+  struct Contexts;
+  std::unique_ptr<Contexts> contexts_;
+};
+
+}  // namespace millrace::kafka::wire
