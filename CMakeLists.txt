@@ -3,6 +3,7 @@ project(Millrace VERSION 0.1.0 LANGUAGES CXX)
 
 option(MILLRACE_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(MILLRACE_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
+option(MILLRACE_STEP_COUNTERS "Count each step's records; turn it off only to measure what that costs" ON)
 set(MILLRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 include(cmake/Dependencies.cmake)
@@ -110,6 +111,16 @@ if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Only schemas pass through these, which have libprotobuf's large headers.
   set_source_files_properties(worker/serde/protobuf/files.cc worker/serde/protobuf/schema.cc
     PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+if(NOT MILLRACE_STEP_COUNTERS)
+  # Only the files that see the counters are compiled again.
+  file(GLOB engine_sources worker/engine/*.cc)
+  foreach(source IN LISTS engine_sources)
+    file(STRINGS ${source} counts REGEX "^#include \"worker/engine/(processor_node|step_probe)[.]h\"")
+    if(counts)
+      set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS MILLRACE_NO_STEP_COUNTERS)
+    endif()
+  endforeach()
 endif()
 set_source_files_properties(worker/cli/cli.cc operator/main.cc
   PROPERTIES COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")

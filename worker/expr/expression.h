@@ -15,6 +15,7 @@
 
 namespace millrace::expr {
 
+class ArgumentField;
 struct Params;
 
 // A compiled CEL expression. It never changes, copies are cheap, and threads may share it.
@@ -39,6 +40,9 @@ class Expression {
   // Gives a kError value in place of throwing, so that CEL's own errors can be told from damaged JSON and a broken
   // limit, which still throw.
   [[nodiscard]] Value try_evaluate(Arguments arguments) const;
+
+  // Null unless all that it does is read one field of a variable, as `value.amount` does. See eval/field_reader.h.
+  [[nodiscard]] const ArgumentField* as_field() const;
 
   [[nodiscard]] const std::string& source() const;
   [[nodiscard]] bool reads(std::string_view variable) const;

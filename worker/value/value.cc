@@ -222,9 +222,7 @@ std::string_view Value::json_text() const { return JsonDocument::of(*this).text(
 std::string_view Value::json_bytes() const { return JsonDocument::of(*this).arrived(); }
 Value Value::resolve_json() const { return JsonDocument::of(*this).resolved(); }
 
-void Value::validate() const {
-  if (is(Kind::kJson)) JsonDocument::of(*this).validate();
-}
+void Value::validate_json() const { JsonDocument::of(*this).validate(); }
 
 Value Value::field(std::string_view name) const {
   Value found;
@@ -254,8 +252,7 @@ Value Value::owning_copy() const {
   return rebuilt(*this, [](const Value& part) { return part.owned(); });
 }
 
-std::size_t Value::memory_bytes() const {
-  if (storage() == Storage::kInline) return 0;
+std::size_t Value::stored_bytes() const {
   if (holds_text(kind())) return size() <= kInlineCapacity && branch() == 0 ? 0 : sizeof(Node) + size();
   return body_.node->bytes;
 }

@@ -67,11 +67,13 @@ struct Node {
   std::uint32_t references = 1;
   std::uint16_t depth = 0;
   bool borrows = false;
-  std::uint32_t parts = 0;  // Items or entries.
+  std::uint8_t size_class = 0;  // For reusing its memory. See parts.h.
+  std::uint32_t parts = 0;      // Items or entries.
   std::uint32_t bytes = 0;
 };
 class Digits;
 class JsonDocument;
+class Parts;
 }  // namespace detail
 
 // The dynamic value that flows through all processors: 16 bytes, immutable, cheap to copy.
@@ -84,7 +86,7 @@ class Value {
  public:
   Value() = default;  // Null, which is also the tombstone.
   Value(const Value& other) noexcept : head_(other.head_), body_(other.body_) {
-    if (storage() == Storage::kCounted) ++body_.node->references;
+    if (is_counted()) ++body_.node->references;
   }
   Value(Value&& other) noexcept : head_(std::exchange(other.head_, 0)), body_(other.body_) {}
   Value& operator=(const Value& other) noexcept {
@@ -98,7 +100,7 @@ class Value {
     return *this;
   }
   ~Value() {
-    if (storage() == Storage::kCounted && --body_.node->references == 0) destroy(kind(), body_.node);
+    if (is_counted() && --body_.node->references == 0) destroy(kind(), body_.node);
   }
 
   static Value boolean(bool truth) { return {Kind::kBool, truth ? 1U : 0U}; }
@@ -145,15 +147,15 @@ class Value {
   [[nodiscard]] std::int64_t as_int() const { return static_cast<std::int64_t>(body_.bits); }
   [[nodiscard]] std::uint64_t as_uint() const { return body_.bits; }
   [[nodiscard]] double as_double() const {
-    if (storage() == Storage::kInline) return __builtin_bit_cast(double, body_.bits);
+    if (is_inline()) return __builtin_bit_cast(double, body_.bits);
     return *reinterpret_cast<const double*>(body_.node + 1);
   }
   [[nodiscard]] double to_double() const;  // Of any number.
   [[nodiscard]] Timestamp as_timestamp() const { return {as_int(), static_cast<std::int32_t>(size())}; }
   [[nodiscard]] std::int64_t as_duration() const { return as_int(); }  // Nanoseconds.
   [[nodiscard]] std::string_view text() const {                        // Of a string, bytes, type or error.
-    if (storage() == Storage::kInline) return {inline_text(), inline_size()};
-    return {storage() == Storage::kCounted ? reinterpret_cast<const char*>(body_.node + 1) : body_.text, size()};
+    if (is_inline()) return {inline_text(), inline_size()};
+    return {is_counted() ? reinterpret_cast<const char*>(body_.node + 1) : body_.text, size()};
   }
   [[nodiscard]] std::span<const Value> items() const {  // Of a list; of an optional, none or one.
     return {reinterpret_cast<const Value*>(body_.node + 1), size()};
@@ -168,7 +170,9 @@ class Value {
   // stays as it is. The text is parsed once for all copies. Throws ValueError if it is damaged anywhere.
   [[nodiscard]] Value resolved() const { return is(Kind::kJson) ? resolve_json() : *this; }
   // Throws ValueError if this is damaged JSON text. Later reads do not parse again.
-  void validate() const;
+  void validate() const {
+    if (is(Kind::kJson)) validate_json();
+  }
   // A field of a map or JSON object, as an expression reads it: null when absent. Throws ValueError on other kinds.
   [[nodiscard]] Value field(std::string_view name) const;
 
@@ -184,11 +188,9 @@ class Value {
 
   // An equal value that borrows nothing. It costs nothing where that is so already.
   [[nodiscard]] Value owned() const { return borrows() ? owning_copy() : *this; }
-  [[nodiscard]] bool borrows() const {
-    return storage() == Storage::kBorrowed || (storage() == Storage::kCounted && body_.node->borrows);
-  }
+  [[nodiscard]] bool borrows() const { return is_counted() ? body_.node->borrows : !is_inline(); }
   // An estimate, in constant time, of the heap memory that `owned` holds. A part counts as often as it appears.
-  [[nodiscard]] std::size_t memory_bytes() const;
+  [[nodiscard]] std::size_t memory_bytes() const { return is_inline() ? 0 : stored_bytes(); }
   // CEL's name for the type, for messages.
   [[nodiscard]] std::string_view type_name() const;
 
@@ -196,8 +198,9 @@ class Value {
   friend class ConstantPool;
   friend class detail::Digits;
   friend class detail::JsonDocument;
+  friend class detail::Parts;
 
-  enum class Storage : std::uint8_t { kInline, kBorrowed, kCounted };
+  enum class Storage : std::uint8_t { kInline = 0, kBorrowed = 1, kCounted = 2 };
   union Body {
     std::uint64_t bits = 0;
     const char* text;
@@ -225,18 +228,22 @@ class Value {
     std::swap(body_, other.body_);
   }
   [[nodiscard]] Storage storage() const { return static_cast<Storage>(head_ >> 8U); }
+  [[nodiscard]] bool is_counted() const { return (head_ & (static_cast<std::uint64_t>(Storage::kCounted) << 8U)) != 0; }
+  [[nodiscard]] bool is_inline() const { return (head_ & 0xFF00U) == 0; }
   [[nodiscard]] std::uint8_t inline_size() const { return static_cast<std::uint8_t>(head_ >> 16U); }
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(head_ >> 32U); }
   static Value copy_of(Kind kind, std::string_view text);
   static Value adopt_entries(detail::Node* node, std::size_t size);
   static Value take_items(Kind kind, std::span<Value> items);
   void count_part(const Value& part) {
-    if (part.storage() != Storage::kInline) count_stored_part(part);
+    if (!part.is_inline()) count_stored_part(part);
   }
   void count_stored_part(const Value& part);
   static void destroy(Kind kind, detail::Node* node) noexcept;
   [[nodiscard]] const char* inline_text() const { return reinterpret_cast<const char*>(this) + kInlineOffset; }
   [[nodiscard]] Value resolve_json() const;
+  void validate_json() const;
+  [[nodiscard]] std::size_t stored_bytes() const;
   [[nodiscard]] Value owning_copy() const;
 
   // Each is written and read whole: a processor stalls on a load that spans several recent stores.
