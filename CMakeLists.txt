@@ -51,7 +51,7 @@ millrace_part(serde HOT FOLDERS worker/serde
 millrace_part(schema HOT FOLDERS worker/state/schema USES millrace_base)
 millrace_part(store_engines HOT FOLDERS worker/state/engines
   USES millrace_schema
-  HIDES RocksDB::rocksdb-shared absl::btree)
+  HIDES RocksDB::rocksdb absl::btree absl::hash)
 millrace_part(store_buffer HOT FOLDERS worker/state/buffer USES millrace_store_engines absl::flat_hash_map absl::btree)
 millrace_part(state HOT FOLDERS worker/state USES millrace_store_buffer)
 

@@ -14,6 +14,7 @@ function(millrace_static_closure target found)
 endfunction()
 
 millrace_static_closure(millrace_library parts)
+list(APPEND parts RocksDB::rocksdb)
 list(TRANSFORM parts REPLACE ".+" "'$<TARGET_FILE:\\0>'")
 list(JOIN parts " " parts)
 file(GENERATE OUTPUT package-inputs.sh CONTENT "VERSION=${PROJECT_VERSION}

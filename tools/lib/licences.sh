@@ -2,7 +2,7 @@
 # Collects the licences of the libraries that a package redistributes.
 
 # These are compiled into the programs, so no file shows that they are there.
-readonly HEADER_ONLY=(cli11 cpp-httplib nlohmann_json)
+readonly COMPILED_IN=(cli11 cpp-httplib nlohmann_json rocksdb)
 
 conda_field() { sed -n "s/^ \{2,4\}\"$2\": \"\(.*\)\",\{0,1\}\$/\1/p" "$1"; }
 
@@ -33,7 +33,7 @@ copy_licences() {
       others+=("*/${library##*/}")
     fi
   done
-  for name in "${HEADER_ONLY[@]}"; do records+=("$TOOLCHAIN/env/conda-meta/$name"-[0-9]*.json); done
+  for name in "${COMPILED_IN[@]}"; do records+=("$TOOLCHAIN/env/conda-meta/$name"-[0-9]*.json); done
   mkdir -p "$folder"
   {
     install -D -m 644 "$TOOLCHAIN/env/share/doc/valijson/copyright" "$folder/valijson/copyright"

@@ -36,6 +36,10 @@ class ByteStore {
   virtual void put(std::string_view key, std::string_view value) = 0;
   virtual void erase(std::string_view key) = 0;
   virtual void erase_range(std::string_view from, std::string_view to) = 0;
+  // A hint that belongs to the batch: entries of a timed store with an earlier time will not be read again.
+  virtual void expire_before(std::int64_t /*time*/) {}
+  // Whether the puts and erasures of a batch should come in the order of their keys, each key once.
+  [[nodiscard]] virtual bool wants_sorted_writes() const { return true; }
   // Ends a batch of writes, which take effect in their order.
   virtual void commit() {}
 

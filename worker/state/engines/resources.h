@@ -4,14 +4,9 @@
 #include <cstddef>
 #include <memory>
 
-namespace rocksdb {
-class Cache;
-class WriteBufferManager;
-}  // namespace rocksdb
-
 namespace millrace::state {
 
-class RocksDbMonitor;
+struct RocksDbResources;
 
 // Memory for decoded entries that outlive their commit. Every open store gets an equal share.
 struct DecodedBudget {
@@ -22,12 +17,8 @@ struct DecodedBudget {
 // The block cache and the memory budgets that all of a process's stores share.
 class Resources {
  public:
-  std::shared_ptr<rocksdb::Cache> block_cache;  // Indexes, filters and memtables are charged to it too.
-  std::shared_ptr<rocksdb::WriteBufferManager> memtables;
   std::shared_ptr<DecodedBudget> decoded;
-  std::shared_ptr<RocksDbMonitor> monitor;
-  // How many more stores may filter their memtables. Each filter takes a hundredth of the memtables' budget.
-  std::shared_ptr<std::atomic<int>> spare_filters = std::make_shared<std::atomic<int>>(16);
+  std::shared_ptr<RocksDbResources> rocksdb;
 };
 
 std::shared_ptr<Resources> make_resources(std::size_t memory_bytes);

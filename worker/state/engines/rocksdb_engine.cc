@@ -60,8 +60,8 @@ class Database {
  public:
   Database(const Resources& resources, std::string folder, const std::vector<std::string>& families)
       : folder_(std::move(folder)),
-        monitor_(resources.monitor),
-        memtables_(resources.memtables),
+        monitor_(resources.rocksdb->monitor),
+        memtables_(resources.rocksdb->memtables),
         damage_(std::make_shared<DamageFlag>(folder_)) {
     if (has_lost_current(folder_)) throw StateDamaged(folder_, "it has table files, but no file CURRENT");
     check_manifests(folder_);
@@ -302,7 +302,9 @@ class Scanner {
 class RocksDbEngine final : public ByteStore {
  public:
   RocksDbEngine(std::shared_ptr<Database> database, std::size_t index, const Resources& resources)
-      : database_(std::move(database)), family_(database_->family(index)), spare_filters_(resources.spare_filters) {}
+      : database_(std::move(database)),
+        family_(database_->family(index)),
+        spare_filters_(resources.rocksdb->spare_filters) {}
   RocksDbEngine(const RocksDbEngine&) = delete;
   RocksDbEngine& operator=(const RocksDbEngine&) = delete;
   ~RocksDbEngine() override {

@@ -4,7 +4,7 @@
 #include <rocksdb/db.h>
 #include <rocksdb/write_buffer_manager.h>
 
-#include "worker/state/engines/resources.h"
+#include "worker/state/engines/rocksdb_options.h"
 
 namespace millrace::state {
 namespace {
@@ -42,10 +42,10 @@ void RocksDbMonitor::OnTableFileCreated(const rocksdb::TableFileCreationInfo& fi
 }
 
 Usage usage_of(const Resources& resources) {
-  Usage usage = resources.monitor->usage();
-  usage.cache_bytes = resources.block_cache->GetUsage();
-  usage.cache_capacity_bytes = resources.block_cache->GetCapacity();
-  usage.memtable_bytes = resources.memtables->memory_usage();
+  Usage usage = resources.rocksdb->monitor->usage();
+  usage.cache_bytes = resources.rocksdb->block_cache->GetUsage();
+  usage.cache_capacity_bytes = resources.rocksdb->block_cache->GetCapacity();
+  usage.memtable_bytes = resources.rocksdb->memtables->memory_usage();
   return usage;
 }
 

@@ -110,7 +110,7 @@ rocksdb::DBOptions database_options(const Resources& resources) {
   options.create_missing_column_families = true;
   options.atomic_flush = true;
   options.avoid_flush_during_shutdown = true;
-  options.write_buffer_manager = resources.memtables;
+  options.write_buffer_manager = resources.rocksdb->memtables;
   options.allow_concurrent_memtable_write = false;
   // A process may hold hundreds of databases, so an idle one must cost no threads, timers or reserved disk.
   options.max_file_opening_threads = 1;
@@ -121,7 +121,7 @@ rocksdb::DBOptions database_options(const Resources& resources) {
   options.writable_file_max_buffer_size = 16 * kKiB;
   options.compaction_readahead_size = 64 * kKiB;  // Per input file.
   options.info_log = std::make_shared<ErrorLog>();
-  options.listeners.push_back(resources.monitor);
+  options.listeners.push_back(resources.rocksdb->monitor);
   return options;
 }
 
@@ -134,10 +134,10 @@ rocksdb::Options options_for_checking() {
 
 rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
   rocksdb::ColumnFamilyOptions options;
-  options.table_factory = table_factory(resources.block_cache);
+  options.table_factory = table_factory(resources.rocksdb->block_cache);
   options.prefix_extractor = std::make_shared<SharedPrefix>();
   options.table_properties_collector_factories.push_back(std::make_shared<DeadDataDetectors>());
-  options.write_buffer_size = std::clamp(resources.memtables->buffer_size() / 2, kMiB, 64 * kMiB);
+  options.write_buffer_size = std::clamp(resources.rocksdb->memtables->buffer_size() / 2, kMiB, 64 * kMiB);
   options.arena_block_size = 32 * kKiB;
   // Small, so that in all but small stores updates gather in a level of their own, and the large files below stay as
   // they are from one snapshot to the next.
@@ -155,12 +155,14 @@ rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
 std::shared_ptr<Resources> make_resources(std::size_t memory_bytes) {
   allow_many_open_files();
   auto resources = std::make_shared<Resources>();
-  resources->monitor = std::make_shared<RocksDbMonitor>();
+  resources->rocksdb = std::make_shared<RocksDbResources>();
+  resources->rocksdb->monitor = std::make_shared<RocksDbMonitor>();
   resources->decoded = std::make_shared<DecodedBudget>();
   resources->decoded->bytes = memory_bytes / 4;
   const std::size_t cache_bytes = std::max(memory_bytes - resources->decoded->bytes, 2 * kMiB);
-  resources->block_cache = rocksdb::NewLRUCache(cache_bytes, /*num_shard_bits=*/2);
-  resources->memtables = std::make_shared<rocksdb::WriteBufferManager>(cache_bytes / 2, resources->block_cache);
+  resources->rocksdb->block_cache = rocksdb::NewLRUCache(cache_bytes, /*num_shard_bits=*/2);
+  resources->rocksdb->memtables =
+      std::make_shared<rocksdb::WriteBufferManager>(cache_bytes / 2, resources->rocksdb->block_cache);
   return resources;
 }
 

@@ -6,6 +6,16 @@
 
 namespace millrace::state {
 
+class RocksDbMonitor;
+
+struct RocksDbResources {
+  std::shared_ptr<rocksdb::Cache> block_cache;  // Indexes, filters and memtables are charged to it too.
+  std::shared_ptr<rocksdb::WriteBufferManager> memtables;
+  std::shared_ptr<RocksDbMonitor> monitor;
+  // How many more stores may filter their memtables. Each filter takes a hundredth of the memtables' budget.
+  std::shared_ptr<std::atomic<int>> spare_filters = std::make_shared<std::atomic<int>>(16);
+};
+
 // How many flushed files a bulk load may pile up uncompacted. Writes are slowed only well beyond that.
 inline constexpr int kMaxBulkLoadFiles = 96;
 

@@ -71,6 +71,10 @@ std::string_view shared_prefix(std::string_view engine_key) {
   return engine_key.substr(0, end == std::string_view::npos ? 0 : end + kKeyEnd.size());
 }
 
+Millis time_in_key(std::string_view engine_key) {
+  return read_ordered(engine_key.substr(engine_key.front() == kIndexTag ? 1 : engine_key.size() - (2 * kNumberBytes)));
+}
+
 StoreEncoding::StoreEncoding(const StoreDefinition& definition)
     : schema_(definition.schema()),
       kind_(definition.kind),
@@ -156,6 +160,15 @@ std::vector<KeyRange> StoreEncoding::ranges_of_entries(const EntryId& first, con
     }
   }
   return ranges;
+}
+
+void StoreEncoding::range_in_segment(std::uint64_t segment, std::string_view key, Millis from, Millis to,
+                                     KeyRange& range) {
+  range.from.clear();
+  append_in_segment(segment, {key, from, kEarliest}, range.from);
+  range.to.clear();
+  append_in_segment(segment, {key, to, kLatest}, range.to);
+  range.to.push_back('\0');
 }
 
 KeyRange StoreEncoding::range_of_times(Millis from, Millis to) {

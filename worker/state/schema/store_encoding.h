@@ -54,6 +54,9 @@ class StoreEncoding {
   // `from` to `to` touch; any other has one range, and ignores all times.
   [[nodiscard]] std::vector<KeyRange> ranges_of_entries(const EntryId& first, const std::optional<EntryId>& last,
                                                         Millis from, Millis to) const;
+  // The same for one key of a timed store, in one segment. It reuses the memory of `range`.
+  static void range_in_segment(std::uint64_t segment, std::string_view key, Millis from, Millis to, KeyRange& range);
+  [[nodiscard]] std::uint64_t segment_of(Millis time) const;
   // In the index by time. Includes both ends.
   static KeyRange range_of_times(Millis from, Millis to);
   // The segments that expire as the newest time moves from `before` to `now`. Usually none.
@@ -63,8 +66,6 @@ class StoreEncoding {
   [[nodiscard]] std::string fingerprint() const;
 
  private:
-  [[nodiscard]] std::uint64_t segment_of(Millis time) const;
-
   StoreSchema schema_;  // A copy, which saves the write path a load.
   StoreKind kind_;
   bool duplicates_;
@@ -77,6 +78,9 @@ class StoreEncoding {
 // The prefix that all of one key's entries in one segment share, for Bloom filters. It is empty for most other engine
 // keys. Where it is not, every key that starts with it has the same result, as RocksDB requires.
 std::string_view shared_prefix(std::string_view engine_key);
+
+// The time in a timed store's engine key, of either order.
+Millis time_in_key(std::string_view engine_key);
 
 // The first key after all that start with `prefix`, if there is one.
 std::optional<std::string> after_prefix(std::string_view prefix);
