@@ -19,9 +19,11 @@ millrace_part(http FOLDERS common/http USES millrace_base HIDES httplib::httplib
 millrace_part(identity FOLDERS common/identity
   USES millrace_http
   HIDES nlohmann_json::nlohmann_json absl::strings OpenSSL::Crypto PkgConfig::kerberos ${MILLRACE_SASL_GSSAPI})
-millrace_part(kafka FOLDERS common/kafka
-  USES millrace_api millrace_identity
-  HIDES PkgConfig::rdkafka AWS::aws-checksums PkgConfig::lz4 PkgConfig::xxhash PkgConfig::zstd Snappy::snappy ZLIB::ZLIB)
+millrace_part(kafka FLAT FOLDERS common/kafka USES millrace_api millrace_identity HIDES PkgConfig::rdkafka)
+millrace_part(wire HOT FOLDERS common/kafka/wire
+  USES millrace_kafka
+  HIDES OpenSSL::SSL OpenSSL::Crypto PkgConfig::kerberos absl::strings
+    AWS::aws-checksums PkgConfig::lz4 PkgConfig::xxhash PkgConfig::zstd Snappy::snappy ZLIB::ZLIB)
 millrace_part(backup FOLDERS state-backup
   USES millrace_api millrace_identity
   HIDES aws-cpp-sdk-s3 aws-cpp-sdk-core Azure::azure-storage-blobs Azure::azure-identity nlohmann_json::nlohmann_json PkgConfig::xxhash)
@@ -67,7 +69,7 @@ millrace_part(dsl FOLDERS worker/frontend/dsl include
   HIDES millrace_protobuf protobuf::libprotobuf absl::strings)
 
 millrace_part(assignment FOLDERS worker/assignment USES millrace_api HIDES nlohmann_json::nlohmann_json)
-millrace_part(runtime_config HOT FOLDERS worker/runtime/config USES millrace_assignment millrace_engine millrace_kafka)
+millrace_part(runtime_config HOT FOLDERS worker/runtime/config USES millrace_assignment millrace_engine millrace_wire)
 millrace_part(runtime_status FOLDERS worker/runtime/status USES millrace_runtime_config)
 millrace_part(runtime_metrics FOLDERS worker/runtime/metrics USES millrace_runtime_status)
 millrace_part(runtime_topics FOLDERS worker/runtime/topics USES millrace_runtime_status)
@@ -106,7 +108,7 @@ millrace_part(operator FOLDERS operator
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Records pass through these too.
   set_source_files_properties(common/kafka/consumer.cc common/kafka/librdkafka_clients.cc
-    common/base/murmur2.cc common/kafka/producer.cc common/kafka/wire/batch_builder.cc common/kafka/wire/batch_reader.cc
+    common/base/murmur2.cc common/kafka/producer.cc
     worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS -O2)
   # Only schemas pass through these, which have libprotobuf's large headers.
   set_source_files_properties(worker/serde/protobuf/files.cc worker/serde/protobuf/schema.cc

@@ -33,13 +33,17 @@ if(MILLRACE_TESTS)
   add_library(empty_main OBJECT ${PROJECT_SOURCE_DIR}/tests/layout/empty_main.cc)
 endif()
 
-# millrace_part(NAME [HOT] FOLDERS ... USES ... HIDES ...) makes the library millrace_NAME of every source under
+# millrace_part(NAME [HOT] [FLAT] FOLDERS ... USES ... HIDES ...) makes the library millrace_NAME of every source under
 # FOLDERS. Its headers may show what it USES, not what it HIDES. Only HOT parts, which records pass through, are
-# worth the compile time of full optimisation.
+# worth the compile time of full optimisation. FLAT leaves out the sub-folders, for parts that build on this one.
 function(millrace_part name)
-  cmake_parse_arguments(PARSE_ARGV 1 part "HOT" "" "FOLDERS;USES;HIDES")
+  cmake_parse_arguments(PARSE_ARGV 1 part "HOT;FLAT" "" "FOLDERS;USES;HIDES")
   list(TRANSFORM part_FOLDERS APPEND /*.cc)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${part_FOLDERS})
+  if(part_FLAT)
+    file(GLOB sources CONFIGURE_DEPENDS ${part_FOLDERS})
+  else()
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${part_FOLDERS})
+  endif()
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   # A sub-folder that is a part of its own has been declared before.
   get_property(taken GLOBAL PROPERTY MILLRACE_SOURCES)

@@ -84,6 +84,12 @@ spec:
                       and `linger.ms`.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  dataClient:
+                    description: The client (docs/data-client.md) that fetches and produces records.
+                      `auto` is the built-in one, unless the brokers are too old for it. By default
+                      `auto`.
+                    type: string
+                    enum: [auto, builtIn, librdkafka]
                   tls:
                     description: 'Connects over TLS (docs/security.md). `tls: {}` trusts the system''s
                       certificate authorities.'

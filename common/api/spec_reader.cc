@@ -56,12 +56,13 @@ void read_kafka_sasl(Reader& reader, const Node* node, KafkaSasl& out) {
 }
 
 void read_kafka(Reader& reader, const Node* node, Kafka& out) {
-  const Node& map = reader.object(node, {"bootstrapServers", "replicationFactor", "topicConfig", "config", "tls",
-      "sasl"});
+  const Node& map = reader.object(node, {"bootstrapServers", "replicationFactor", "topicConfig", "config", "dataClient",
+      "tls", "sasl"});
   out.bootstrap_servers = read_server_list(reader, map.find("bootstrapServers")).value_or(out.bootstrap_servers);
   out.replication_factor = reader.integer(map.find("replicationFactor"), 1, 32);
   out.topic_config = read_topic_config(reader, map.find("topicConfig"));
   read_client_settings(reader, map, out);
+  out.data_client = read_data_client(reader, map.find("dataClient")).value_or(out.data_client);
   if (const Node* given = map.find("tls"); is_set(given)) read_kafka_tls(reader, given, out.tls.emplace());
   if (const Node* given = map.find("sasl"); is_set(given)) read_kafka_sasl(reader, given, out.sasl.emplace());
 }
@@ -218,6 +219,10 @@ void read_spec(Reader& reader, const Node* node, const ParseOptions& options, St
   if (const Node* given = map.find("cloneFrom"); is_set(given)) read_clone_from(reader, given,
       out.clone_from.emplace());
   check_savepoint_store(reader, map, out);
+}
+
+std::optional<DataClient> read_data_client(Reader& reader, const Node* node) {
+  return reader.choice<DataClient>(node, {"auto", "builtIn", "librdkafka"});
 }
 
 std::optional<ErrorAction> read_error_action(Reader& reader, const Node* node) {

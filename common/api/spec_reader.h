@@ -15,6 +15,7 @@ namespace millrace::spec {
 // Reads `spec` into `out`, which must hold the app's name and namespace already.
 void read_spec(Reader& reader, const Node* node, const ParseOptions& options, StreamApp& out);
 
+std::optional<DataClient> read_data_client(Reader& reader, const Node* node);
 std::optional<ErrorAction> read_error_action(Reader& reader, const Node* node);
 std::optional<Guarantee> read_guarantee(Reader& reader, const Node* node);
 std::optional<DeletionPolicy> read_deletion_policy(Reader& reader, const Node* node);

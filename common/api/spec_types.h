@@ -19,6 +19,7 @@ inline constexpr int kMaxReplicas = 1000;
 inline constexpr int kMaxStandbys = 8;
 inline constexpr int kMaxThreads = 64;
 
+enum class DataClient : std::uint8_t { kAuto, kBuiltIn, kLibrdkafka };
 enum class ErrorAction : std::uint8_t { kFail, kSkip, kDeadLetter };
 enum class Guarantee : std::uint8_t { kExactlyOnce, kAtLeastOnce };
 enum class DeletionPolicy : std::uint8_t { kRetain, kDelete };
@@ -85,6 +86,8 @@ struct Kafka {
   std::map<std::string, std::string> producer_config;
   // The settings of `config` that apply to consumers. Some are in both.
   std::map<std::string, std::string> consumer_config;
+  // The client that fetches and produces records. `auto` is the built-in one, unless the brokers are too old for it.
+  DataClient data_client = DataClient::kAuto;
   // Connects over TLS. `tls: {}` trusts the system's certificate authorities.
   std::optional<KafkaTls> tls;
   // Authenticates with SASL.

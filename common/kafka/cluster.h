@@ -62,6 +62,10 @@ class Clients {
   virtual ~Clients() = default;
   [[nodiscard]] virtual std::unique_ptr<Source> make_source(const Config& config) = 0;
   [[nodiscard]] virtual std::unique_ptr<Sink> make_sink(const Config& config, Millis timeout_ms) = 0;
+
+  // Whether its sources size their own fetches, within one budget for all their queues. They ignore FetchLimits, and a
+  // queue costs nothing while it is empty, so each partition can have its own.
+  [[nodiscard]] virtual bool paces_fetches() const { return false; }
 };
 
 // Those on librdkafka.

@@ -115,8 +115,7 @@ struct Login::Callbacks {
                                         std::int32_t, std::size_t, void* opaque) {
     if (api_key != kSaslHandshake) return RD_KAFKA_RESP_ERR_NO_ERROR;
     Login& login = *static_cast<Login*>(opaque);
-    const std::string service = value_of(login.settings_, kServiceName);
-    login.attempt([&] { login.kerberos_->lend_ticket(service.empty() ? "kafka" : service, this_threads_host()); });
+    login.attempt([&] { login.lend_ticket(this_threads_host()); });
     return RD_KAFKA_RESP_ERR_NO_ERROR;
   }
 
@@ -179,6 +178,17 @@ int Login::connect(int socket, const sockaddr* peer, int peer_size, const char* 
 std::string Login::failure() const {
   const std::scoped_lock lock(mutex_);
   return failure_;
+}
+
+identity::Token Login::token() const {
+  if (!tokens_) throw identity::LoginError("the settings are for Kerberos, and name no source of tokens");
+  return tokens_();
+}
+
+void Login::lend_ticket(const std::string& host) {
+  if (!kerberos_) throw identity::LoginError("the settings name no Kerberos principal");
+  const std::string service = value_of(settings_, kServiceName);
+  kerberos_->lend_ticket(service.empty() ? "kafka" : service, host);
 }
 
 std::string Login::attempt(const std::function<void()>& work) {

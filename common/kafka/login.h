@@ -75,6 +75,10 @@ class Login {
   // Why the last attempt gave no token or ticket. Empty if it gave one.
   [[nodiscard]] std::string failure() const;
 
+  // These are for a client that logs in by itself. They may block, and throw identity::LoginError.
+  [[nodiscard]] identity::Token token() const;
+  void lend_ticket(const std::string& host);  // To the calling thread.
+
  private:
   struct Callbacks;
 

@@ -32,8 +32,8 @@ class Fetcher {
 
 using RecordBatches = std::vector<std::unique_ptr<RecordBatch>>;
 
-// Where fetched records wait. Fetching for its partitions pauses while it holds more than the source's `queued.*`
-// settings allow, so a queue is also the unit of back-pressure.
+// Where fetched records wait. Fetching for its partitions pauses while it holds its share of what the source's
+// `queued.*` settings allow, so a queue is also the unit of back-pressure.
 class FetchQueue {
  public:
   virtual ~FetchQueue() = default;
@@ -41,8 +41,8 @@ class FetchQueue {
   // A source may have only one fetcher at a time for each partition.
   [[nodiscard]] virtual std::unique_ptr<Fetcher> fetch(const Partition& partition, std::int64_t offset) = 0;
 
-  // Appends batches until they have about `most` records, without waiting. Throws Error for a partition that cannot be
-  // read; records may then have been dropped, so all the queue's fetchers must be replaced.
+  // Appends batches until they have about `most` records, or fewer if they are large, without waiting. Throws Error for
+  // a partition that cannot be read; records may then have been dropped, so all the queue's fetchers must be replaced.
   virtual void take(std::size_t most, RecordBatches& out) = 0;
 
   // The records that wait. An empty batch counts as one.
@@ -58,6 +58,8 @@ class FetchQueue {
     std::uint64_t received_bytes = 0;  // Of all that have ever come in.
   };
   virtual Weight weigh() = 0;
+  // Otherwise `weigh` goes by `record_bytes`.
+  [[nodiscard]] virtual bool weighs_exactly() const { return false; }
 };
 
 // What a source's fetches have brought.
@@ -93,7 +95,7 @@ class Source {
   // `wakeup` must outlive it, and is the same for all of a source's queues.
   [[nodiscard]] virtual std::unique_ptr<FetchQueue> make_queue(Wakeup& wakeup) = 0;
 
-  // Call both at each turn of the thread, or fetching stalls.
+  // Call both at each turn of the thread, or fetching stalls. `usage` throws Error once the source cannot go on.
   virtual FetchUsage usage() = 0;
   virtual void limit(const FetchLimits& limits) = 0;
 };

@@ -195,6 +195,13 @@ KAFKA = Object(
         Member(TEXT_MAP, "consumer_config", "The settings of `config` that apply to consumers. Some are in both."),
         Rule("read_client_settings"),
         Field(
+            "dataClient",
+            choice("DataClient", "auto", "builtIn", "librdkafka"),
+            "[The client](data-client.md) that fetches and produces records. `auto` is the built-in one, unless the "
+            "brokers are too old for it.",
+            default="auto",
+        ),
+        Field(
             "tls",
             KAFKA_TLS,
             "Connects over [TLS](security.md). `tls: {}` trusts the system's certificate authorities.",

@@ -26,6 +26,7 @@ WorkerOptions options_for(const spec::StreamApp& app) {
           .bootstrap_servers = app.kafka.bootstrap_servers,
           .producer_config = app.kafka.producer_config,
           .consumer_config = app.kafka.consumer_config,
+          .data_client = app.kafka.data_client,
           .replication_factor = app.kafka.replication_factor,
           .topic_config = app.kafka.topic_config,
           .exactly_once = app.guarantee == spec::Guarantee::kExactlyOnce,

@@ -38,6 +38,7 @@ struct WorkerOptions {
   std::map<std::string, std::string> producer_config;  // librdkafka settings, over the worker's own defaults.
   std::map<std::string, std::string> consumer_config;
   std::map<std::string, std::string> security_config;  // For every client. It holds secrets.
+  spec::DataClient data_client = spec::DataClient::kAuto;
   api::Policies policies;
   std::optional<int> replication_factor;
   std::map<std::string, std::string> topic_config;  // For internal topics. It cannot override what the guarantees need.

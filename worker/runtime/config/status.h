@@ -108,6 +108,12 @@ struct Measurements {
   std::optional<double> restore_slowdown;  // How many times longer than nominal its last restore took.
 };
 
+// Which Kafka client fetches and produces the records.
+struct DataClientStatus {
+  std::string name;  // builtIn or librdkafka.
+  std::string reason;
+};
+
 struct WorkerStatus {
   std::string name;
   std::string instance;
@@ -125,6 +131,7 @@ struct WorkerStatus {
   std::uint64_t commits = 0;
   std::uint64_t rejoins = 0;
   Millis successor_wait_ms = 0;  // As it was last set.
+  DataClientStatus data_client;
 };
 
 }  // namespace millrace::runtime
