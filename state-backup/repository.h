@@ -60,6 +60,7 @@ struct Manifest {
   std::vector<File> files;
   std::uint64_t uploaded_bytes = 0;  // The files that were not in the store already.
   std::string cluster_id;            // Of Kafka. An app of the same id on another cluster may share the folder.
+  bool files_checked = false;  // Each has passed the uploader's FileCheck, with the content that its checksum is of.
 
   [[nodiscard]] std::uint64_t bytes() const;
 };
@@ -80,7 +81,7 @@ using Pins = std::function<std::set<std::string>()>;
 class Repository {
  public:
   // Does no I/O. Credentials come from the environment. Throws std::invalid_argument for settings that cannot work.
-  // `check` sees each file that is downloaded, and each that is new to an upload.
+  // `check` sees each file that is new to an upload, and each that is downloaded unless its uploader has checked it.
   static std::unique_ptr<Repository> open(const spec::Snapshots& settings, const std::string& application_id,
                                           FileCheck check = {});
   virtual ~Repository() = default;

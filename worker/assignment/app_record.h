@@ -19,6 +19,13 @@ struct FirstRead {
   bool operator==(const FirstRead&) const = default;
 };
 
+// The stores without a changelog that a rewind or a clone has left in the object store, as the savepoint had them.
+struct SeededStores {
+  std::map<std::string, std::string> subtopologies;            // By storage name: where the store was then.
+  std::map<std::string, std::map<int, std::int64_t>> offsets;  // By topic and partition: where the app's inputs stood.
+  bool operator==(const SeededStores&) const = default;
+};
+
 // What an app has recorded of itself. A name is recorded before the thing is made, and stays until a reset or cleanup
 // has removed the thing.
 struct AppRecord {
@@ -33,8 +40,9 @@ struct AppRecord {
   std::string last_reset;  // The id that the last finished reset was given.
   std::map<std::string, FirstRead> first_reads;  // By the name of a topic or a pattern.
   std::string cloned_from;  // APPLICATION_ID/NAME of the savepoint that the app began with. It outlasts resets.
-  // The tasks whose stores without a changelog are in the object store as a savepoint had them, each with the sum of
-  // its input offsets then.
+  SeededStores seeded;
+  // In its place, in the record of an earlier Millrace: the tasks that have such stores, each with the sum of its input
+  // offsets.
   std::map<std::string, std::int64_t> seeds;
   std::string topology;  // That version's spec.topology as JSON; empty for C++, and from an earlier Millrace.
   // Workers run that version only to empty these sub-topologies' repartition topics, so that the next one may start.

@@ -26,6 +26,7 @@ void from_json(const json& in, TaskId& task) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AppRecord, revision, generation, subtopologies, snapshot_urls, unfinished,
                                    last_reset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FirstRead, at_ms, partitions, topic_ids)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SeededStores, subtopologies, offsets)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerInfo, name, endpoint, node, zone, transactional_ids, draining)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubtopologyTasks, partitions, stateful)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopologyFingerprint, version, subtopologies)
@@ -118,6 +119,7 @@ AppRecord read_app_record(const json& body) {
   if (body.contains("topology")) body.at("topology").get_to(record.topology);
   if (body.contains("finishing")) body.at("finishing").get_to(record.finishing);
   if (body.contains("finishing_ends")) body.at("finishing_ends").get_to(record.finishing_ends);
+  if (body.contains("seeded")) body.at("seeded").get_to(record.seeded);
   if (body.contains("seeds")) body.at("seeds").get_to(record.seeds);
   return record;
 }
@@ -154,6 +156,7 @@ ControlRecord app_record(const AppRecord& record) {
   if (!record.topology.empty()) body["topology"] = record.topology;
   if (!record.finishing.empty()) body["finishing"] = record.finishing;
   if (!record.finishing_ends.empty()) body["finishing_ends"] = record.finishing_ends;
+  if (!record.seeded.subtopologies.empty()) body["seeded"] = record.seeded;
   if (!record.seeds.empty()) body["seeds"] = record.seeds;
   return {std::string(kAppKey), encode(std::move(body))};
 }
