@@ -4,6 +4,7 @@
 #include <xxhash.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <limits>
 #include <string>
 
@@ -18,6 +19,8 @@ constexpr std::size_t kMessageCrcAt = 12;  // In a message of magic 0 or 1. It c
 constexpr std::size_t kLongestVarint = 10;
 // Offsets stay so far below the largest number that no sum with a delta overflows.
 constexpr std::int64_t kMaxOffset = std::numeric_limits<std::int64_t>::max() / 2;
+
+constexpr std::string_view kMiscounted = "it has more or fewer records than its header says";
 
 [[noreturn]] void fail(std::string_view why) { throw Error(kBadBatch, "read a record batch", why); }
 
@@ -87,6 +90,45 @@ void read_batch_header(Batch& batch) {
   if (batch.last_offset < batch.base_offset || batch.record_count < 0) fail("it counts fewer than no records");
 }
 
+// Returns how many `bytes` hold. `last_delta` is the offset of the record before them, counted from the batch's base.
+std::int32_t read_whole_records(const Batch& batch, std::string_view bytes, std::int64_t from, std::int64_t& last_delta,
+                                std::vector<Record>& out) {
+  const std::int64_t greatest_delta = batch.last_offset - batch.base_offset;
+  std::int32_t count = 0;
+  for (Cursor records(bytes); records.left() > 0; ++count) {
+    if (count == batch.record_count) fail(kMiscounted);
+    const char* const start = records.position();
+    Cursor in(records.bytes(records.varint()));
+    in.bytes(1);  // A record's attributes are unused.
+    const auto time_delta = static_cast<std::uint64_t>(in.varint());
+    const std::int64_t delta = in.varint();
+    if (delta <= last_delta || delta > greatest_delta) fail("its offsets are out of order");
+    last_delta = delta;
+    if (batch.base_offset + delta < from) continue;
+
+    Record& record = out.emplace_back();
+    record.offset = batch.base_offset + delta;
+    record.timestamp = batch.log_append_time
+                           ? batch.max_timestamp
+                           : static_cast<Millis>(static_cast<std::uint64_t>(batch.base_timestamp) + time_delta);
+    record.key = in.field();
+    record.value = in.field();
+    if (in.varint() != 0) record.origin = const_cast<char*>(start);
+  }
+  return count;
+}
+
+// Where the last record ends that `bytes` surely hold whole.
+std::size_t whole_records_bytes(std::string_view bytes) {
+  std::size_t whole = 0;
+  for (Cursor in(bytes); in.left() >= kLongestVarint; whole = bytes.size() - in.left()) {
+    const std::int64_t length = in.varint();
+    if (length > static_cast<std::int64_t>(in.left())) break;
+    in.bytes(length);
+  }
+  return whole;
+}
+
 // The body of an old message is its key and value. If it is compressed, it is the value alone: more messages.
 void read_message_header(Batch& message) {
   Cursor in(message.bytes.substr(format::kMagicAt + 1));
@@ -127,6 +169,8 @@ void read_messages(const Batch& wrapper, std::string_view body, std::int64_t fro
 }
 
 // With magic 0, Kafka took an lz4 frame's header checksum over the wrong bytes (KIP-57).
+bool has_faulty_lz4_header(const Batch& batch) { return batch.magic == 0 && batch.codec == Codec::kLz4; }
+
 std::string with_mended_lz4_header(std::string_view frame) {
   constexpr std::size_t kFlagsAt = 4;
   constexpr unsigned kHasContentSize = 0x08;
@@ -177,38 +221,49 @@ void check_crc(const Batch& batch) {
 }
 
 void expand_body(const Batch& batch, Decompressor& decompressor, ByteBuffer& out, std::size_t limit) {
-  if (batch.magic == 0 && batch.codec == Codec::kLz4) {
+  if (has_faulty_lz4_header(batch)) {
     decompressor.expand(batch.codec, with_mended_lz4_header(batch.body), out, limit);
   } else {
     decompressor.expand(batch.codec, batch.body, out, limit);
   }
 }
 
+bool try_expand_body(const Batch& batch, Decompressor& decompressor, ByteBuffer& out, std::size_t limit) {
+  if (!has_faulty_lz4_header(batch)) return decompressor.try_expand(batch.codec, batch.body, out, limit);
+  return decompressor.try_expand(batch.codec, with_mended_lz4_header(batch.body), out, limit);
+}
+
 void read_records(const Batch& batch, std::string_view body, std::int64_t from, std::vector<Record>& out) {
   if (batch.magic != format::kMagic) return read_messages(batch, body, from, out);
-  const std::int64_t last_delta = batch.last_offset - batch.base_offset;
-  std::int64_t previous_delta = -1;
-  Cursor records(body);
-  for (std::int32_t i = 0; i < batch.record_count; ++i) {
-    const char* const start = records.position();
-    Cursor in(records.bytes(records.varint()));
-    in.bytes(1);  // A record's attributes are unused.
-    const auto time_delta = static_cast<std::uint64_t>(in.varint());
-    const std::int64_t delta = in.varint();
-    if (delta <= previous_delta || delta > last_delta) fail("its offsets are out of order");
-    previous_delta = delta;
-    if (batch.base_offset + delta < from) continue;
+  std::int64_t last_delta = -1;
+  if (read_whole_records(batch, body, from, last_delta, out) != batch.record_count) fail(kMiscounted);
+}
 
-    Record& record = out.emplace_back();
-    record.offset = batch.base_offset + delta;
-    record.timestamp = batch.log_append_time
-                           ? batch.max_timestamp
-                           : static_cast<Millis>(static_cast<std::uint64_t>(batch.base_timestamp) + time_delta);
-    record.key = in.field();
-    record.value = in.field();
-    if (in.varint() != 0) record.origin = const_cast<char*>(start);
+BatchStream::BatchStream(const Batch& batch, std::int64_t from) : batch_(batch), from_(from) {
+  decompressor_.start(batch.codec, batch.body);
+}
+
+bool BatchStream::next(ByteBuffer& piece, std::size_t bytes, std::vector<Record>& out) {
+  piece.clear();
+  if (batch_.magic != format::kMagic) {
+    expand_body(batch_, decompressor_, piece);
+    read_records(batch_, piece.view(), from_, out);
+    return false;
   }
-  if (records.left() != 0) fail("it has bytes after its last record");
+  piece.append(started_.view());
+  std::size_t whole = 0;
+  for (std::size_t wanted = std::max(bytes, kLongestVarint); whole == 0 && has_more_; wanted += wanted / 2) {
+    if (piece.size() > kMaxExpandedBytes) fail(fmt::format("a record has more than {} bytes", kMaxExpandedBytes));
+    while (has_more_ && piece.size() < wanted) has_more_ = decompressor_.expand_next(piece, wanted - piece.size());
+    whole = whole_records_bytes(piece.view());
+  }
+  if (!has_more_) whole = piece.size();
+  started_.clear();
+  started_.append(piece.view().substr(whole));
+  piece.truncate(whole);
+  records_read_ += read_whole_records(batch_, piece.view(), from_, last_delta_, out);
+  if (has_more_ ? records_read_ > batch_.record_count : records_read_ != batch_.record_count) fail(kMiscounted);
+  return has_more_;
 }
 
 void read_record_headers(const Record& record, std::vector<HeaderView>& out) {

@@ -46,9 +46,32 @@ void check_crc(const Batch& batch);
 void expand_body(const Batch& batch, Decompressor& decompressor, ByteBuffer& out,
                  std::size_t limit = kMaxExpandedBytes);
 
+// The same, but where the body would pass `limit` it returns false and leaves `out` as it was.
+[[nodiscard]] bool try_expand_body(const Batch& batch, Decompressor& decompressor, ByteBuffer& out, std::size_t limit);
+
 // Appends the records at `from` and later, as views into `body`: the batch's own, or what `expand_body` made of it.
 // After a failure `out` may have gained some.
 void read_records(const Batch& batch, std::string_view body, std::int64_t from, std::vector<Record>& out);
+
+// Reads a batch that is too large to expand at once. An old message comes whole all the same.
+class BatchStream {
+ public:
+  // The batch's bytes must outlive it.
+  BatchStream(const Batch& batch, std::int64_t from);
+
+  // Fills `piece` anew with about `bytes` of whole records, or one that is larger, and appends views of those at `from`
+  // and later. Returns false if that was the last piece.
+  [[nodiscard]] bool next(ByteBuffer& piece, std::size_t bytes, std::vector<Record>& out);
+
+ private:
+  Batch batch_;
+  std::int64_t from_;
+  Decompressor decompressor_;
+  bool has_more_ = true;  // Of the decompressor.
+  ByteBuffer started_;    // The part of a record that came with the last piece.
+  std::int64_t records_read_ = 0;
+  std::int64_t last_delta_ = -1;
+};
 
 // Replaces the contents of `out`. The record must come from `read_records`, and its body must still be there.
 void read_record_headers(const Record& record, std::vector<HeaderView>& out);

@@ -10,7 +10,8 @@
 #include <algorithm>
 #include <array>
 #include <new>
-#include <string>
+#include <span>
+#include <utility>
 
 #include "common/base/bytes.h"
 
@@ -54,63 +55,12 @@ T* allocated(T* context) {
   throw Error(kBadCompression, fmt::format("{} a {} batch", doing, kNames.at(static_cast<std::size_t>(codec))), why);
 }
 
-// The output of one expansion, which may not pass its limit.
-class Expansion {
- public:
-  Expansion(Codec codec, ByteBuffer& out, std::size_t limit)
-      : codec_(codec), out_(out), start_(out.size()), limit_(limit) {}
-
-  [[noreturn]] void fail(std::string_view why) {
-    out_.truncate(start_);
-    wire::fail("decompress", codec_, why);
-  }
-
-  // For a stream, which does not say how long it will be. A byte more than the limit shows that it is passed.
-  std::span<char> room_for_rest(std::size_t compressed_bytes) {
-    const std::size_t bytes = std::min(std::max(4 * compressed_bytes, written()) + kBlockBytes, limit_ - written() + 1);
-    return {out_.room(bytes), bytes};
-  }
-
-  char* room_for_exactly(std::size_t bytes) {
-    check(bytes);
-    return out_.room(bytes);
-  }
-
-  void extend(std::size_t bytes) {
-    check(bytes);
-    out_.extend(bytes);
-  }
-
- private:
-  [[nodiscard]] std::size_t written() const { return out_.size() - start_; }
-
-  void check(std::size_t more) {
-    if (more > limit_ - written()) fail(fmt::format("it expands to more than {} bytes", limit_));
-  }
-
-  Codec codec_;
-  ByteBuffer& out_;
-  std::size_t start_;
-  std::size_t limit_;
-};
-
 // What one call of a library's streaming decoder did.
 struct Step {
   std::size_t read = 0;
   std::size_t written = 0;
   bool ends_frame = false;
 };
-
-// A batch may hold several frames in a row.
-void expand_frames(std::string_view bytes, Expansion& out, auto decode) {
-  for (;;) {
-    const Step step = decode(bytes, out.room_for_rest(bytes.size()));
-    bytes.remove_prefix(step.read);
-    out.extend(step.written);
-    if (step.ends_frame && bytes.empty()) return;
-    if (step.read == 0 && step.written == 0) out.fail("it is cut short");
-  }
-}
 
 void point(z_stream& stream, std::string_view in, std::span<char> out) {
   stream.next_in = reinterpret_cast<const Bytef*>(in.data());
@@ -119,63 +69,51 @@ void point(z_stream& stream, std::string_view in, std::span<char> out) {
   stream.avail_out = static_cast<uInt>(out.size());
 }
 
-void expand_gzip(z_stream& stream, std::string_view bytes, Expansion& out) {
-  inflateReset(&stream);
-  expand_frames(bytes, out, [&](std::string_view in, std::span<char> room) {
-    point(stream, in, room);
-    const int result = inflate(&stream, Z_NO_FLUSH);
-    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR) {
-      out.fail(stream.msg != nullptr ? stream.msg : zError(result));
-    }
-    const Step step{in.size() - stream.avail_in, room.size() - stream.avail_out, result == Z_STREAM_END};
-    if (step.ends_frame) inflateReset(&stream);
-    return step;
-  });
+Step decode_gzip(z_stream& stream, std::string_view in, std::span<char> room) {
+  point(stream, in, room);
+  const int result = inflate(&stream, Z_NO_FLUSH);
+  if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR) {
+    fail("decompress", Codec::kGzip, stream.msg != nullptr ? stream.msg : zError(result));
+  }
+  const Step step{in.size() - stream.avail_in, room.size() - stream.avail_out, result == Z_STREAM_END};
+  if (step.ends_frame) inflateReset(&stream);
+  return step;
 }
 
-void expand_lz4(LZ4F_dctx* context, std::string_view bytes, Expansion& out) {
-  LZ4F_resetDecompressionContext(context);
-  expand_frames(bytes, out, [&](std::string_view in, std::span<char> room) {
-    Step step{in.size(), room.size()};
-    const std::size_t wanted = LZ4F_decompress(context, room.data(), &step.written, in.data(), &step.read, nullptr);
-    if (LZ4F_isError(wanted) != 0) out.fail(LZ4F_getErrorName(wanted));
-    step.ends_frame = wanted == 0;
-    return step;
-  });
+Step decode_lz4(LZ4F_dctx* context, std::string_view in, std::span<char> room) {
+  Step step{in.size(), room.size()};
+  const std::size_t wanted = LZ4F_decompress(context, room.data(), &step.written, in.data(), &step.read, nullptr);
+  if (LZ4F_isError(wanted) != 0) fail("decompress", Codec::kLz4, LZ4F_getErrorName(wanted));
+  step.ends_frame = wanted == 0;
+  return step;
 }
 
-void expand_zstd(ZSTD_DCtx* context, std::string_view bytes, Expansion& out) {
-  ZSTD_DCtx_reset(context, ZSTD_reset_session_only);
-  expand_frames(bytes, out, [&](std::string_view in, std::span<char> room) {
-    ZSTD_inBuffer source{in.data(), in.size(), 0};
-    ZSTD_outBuffer target{room.data(), room.size(), 0};
-    const std::size_t wanted = ZSTD_decompressStream(context, &target, &source);
-    if (ZSTD_isError(wanted) != 0) out.fail(ZSTD_getErrorName(wanted));
-    return Step{source.pos, target.pos, wanted == 0};
-  });
+Step decode_zstd(ZSTD_DCtx* context, std::string_view in, std::span<char> room) {
+  ZSTD_inBuffer source{in.data(), in.size(), 0};
+  ZSTD_outBuffer target{room.data(), room.size(), 0};
+  const std::size_t wanted = ZSTD_decompressStream(context, &target, &source);
+  if (ZSTD_isError(wanted) != 0) fail("decompress", Codec::kZstd, ZSTD_getErrorName(wanted));
+  return {source.pos, target.pos, wanted == 0};
 }
 
-void expand_snappy_block(std::string_view block, Expansion& out) {
+void expand_snappy_block(std::string_view block, ByteBuffer& out) {
   std::size_t size = 0;
-  if (!snappy::GetUncompressedLength(block.data(), block.size(), &size) || size > block.size() * kSnappyMostExpansion ||
-      !snappy::RawUncompress(block.data(), block.size(), out.room_for_exactly(size))) {
-    out.fail("a block is damaged");
+  if (!snappy::GetUncompressedLength(block.data(), block.size(), &size) ||
+      size > std::min(block.size() * kSnappyMostExpansion, kMaxExpandedBytes) ||
+      !snappy::RawUncompress(block.data(), block.size(), out.room(size))) {
+    fail("decompress", Codec::kSnappy, "a block is damaged");
   }
   out.extend(size);
 }
 
-// Java's clients write the stream, and librdkafka one bare block.
-void expand_snappy(std::string_view bytes, Expansion& out) {
-  if (!bytes.starts_with(kXerialMagic)) return expand_snappy_block(bytes, out);
-  while (!bytes.empty()) {
-    const bool is_header = bytes.starts_with(kXerialMagic);
-    const std::size_t prefix = is_header ? kXerialHeaderBytes : sizeof(std::uint32_t);
-    if (bytes.size() < prefix) out.fail("it is cut short");
-    const std::size_t length = is_header ? 0 : read_big_endian<std::uint32_t>(bytes);
-    if (bytes.size() - prefix < length) out.fail("it is cut short");
-    if (!is_header) expand_snappy_block(bytes.substr(prefix, length), out);
-    bytes.remove_prefix(prefix + length);
-  }
+// Takes a header or a block off snappy-java's stream.
+void expand_xerial_part(std::string_view& bytes, ByteBuffer& out) {
+  const bool is_header = bytes.starts_with(kXerialMagic);
+  const std::size_t prefix = is_header ? kXerialHeaderBytes : sizeof(std::uint32_t);
+  const std::size_t length = is_header || bytes.size() < prefix ? 0 : read_big_endian<std::uint32_t>(bytes);
+  if (bytes.size() < prefix + length) fail("decompress", Codec::kSnappy, "it is cut short");
+  if (!is_header) expand_snappy_block(bytes.substr(prefix, length), out);
+  bytes.remove_prefix(prefix + length);
 }
 
 void compress_gzip(z_stream& stream, std::string_view bytes, ByteBuffer& out) {
@@ -300,21 +238,63 @@ struct Decompressor::Contexts {
 Decompressor::Decompressor() : contexts_(std::make_unique<Contexts>()) {}
 Decompressor::~Decompressor() = default;
 
-void Decompressor::expand(Codec codec, std::string_view bytes, ByteBuffer& out, std::size_t limit) {
-  Expansion expansion(codec, out, std::min(limit, kMaxExpandedBytes));
-  switch (codec) {
-    case Codec::kNone:
-      std::ranges::copy(bytes, expansion.room_for_exactly(bytes.size()));
-      return expansion.extend(bytes.size());
-    case Codec::kGzip:
-      return expand_gzip(contexts_->gzip(), bytes, expansion);
-    case Codec::kSnappy:
-      return expand_snappy(bytes, expansion);
-    case Codec::kLz4:
-      return expand_lz4(contexts_->lz4(), bytes, expansion);
-    case Codec::kZstd:
-      return expand_zstd(contexts_->zstd(), bytes, expansion);
+void Decompressor::start(Codec codec, std::string_view bytes) {
+  codec_ = codec;
+  rest_ = bytes;
+  is_xerial_ = bytes.starts_with(kXerialMagic);  // Java's clients write the stream, and librdkafka one bare block.
+  if (codec == Codec::kGzip) inflateReset(&contexts_->gzip());
+  if (codec == Codec::kLz4) LZ4F_resetDecompressionContext(contexts_->lz4());
+  if (codec == Codec::kZstd) ZSTD_DCtx_reset(contexts_->zstd(), ZSTD_reset_session_only);
+}
+
+bool Decompressor::expand_next(ByteBuffer& out, std::size_t most) {
+  if (codec_ == Codec::kNone) {
+    out.append(rest_.substr(0, most));
+    rest_.remove_prefix(std::min(most, rest_.size()));
+    return !rest_.empty();
   }
+  if (codec_ == Codec::kSnappy) {
+    if (is_xerial_) {
+      expand_xerial_part(rest_, out);
+    } else {
+      expand_snappy_block(std::exchange(rest_, {}), out);
+    }
+    return !rest_.empty();
+  }
+  const std::span<char> room(out.room(most), most);
+  const Step step = codec_ == Codec::kGzip  ? decode_gzip(contexts_->gzip(), rest_, room)
+                    : codec_ == Codec::kLz4 ? decode_lz4(contexts_->lz4(), rest_, room)
+                                            : decode_zstd(contexts_->zstd(), rest_, room);
+  rest_.remove_prefix(step.read);
+  out.extend(step.written);
+  if (step.ends_frame && rest_.empty()) return false;  // A batch may hold several frames in a row.
+  if (step.read == 0 && step.written == 0) fail("decompress", codec_, "it is cut short");
+  return true;
+}
+
+bool Decompressor::try_expand(Codec codec, std::string_view bytes, ByteBuffer& out, std::size_t limit) {
+  limit = std::min(limit, kMaxExpandedBytes);
+  const std::size_t before = out.size();
+  const auto written = [&] { return out.size() - before; };
+  start(codec, bytes);
+  try {
+    // A stream does not say how long it will be. A byte more than the limit shows that it is passed.
+    for (bool more = true; more && written() <= limit;) {
+      const std::size_t guess = std::max(4 * rest_.size() + kBlockBytes, out.capacity() - out.size());
+      more = expand_next(out, std::min(guess, limit - written() + 1));
+    }
+  } catch (const Error&) {
+    out.truncate(before);
+    throw;
+  }
+  if (written() <= limit) return true;
+  out.truncate(before);
+  return false;
+}
+
+void Decompressor::expand(Codec codec, std::string_view bytes, ByteBuffer& out, std::size_t limit) {
+  if (try_expand(codec, bytes, out, limit)) return;
+  fail("decompress", codec, fmt::format("it expands to more than {} bytes", std::min(limit, kMaxExpandedBytes)));
 }
 
 }  // namespace millrace::kafka::wire

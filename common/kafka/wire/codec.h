@@ -51,13 +51,26 @@ class Decompressor {
   Decompressor(const Decompressor&) = delete;
   Decompressor& operator=(const Decompressor&) = delete;
 
-  // Appends to `out`. Throws Error with kBadCompression if `bytes` are damaged or cut short, or expand to more than
-  // `limit`. `out` is then as it was, and the decompressor is still fit for use.
+  // All of these append to `out`, and throw Error with kBadCompression if the bytes are damaged or cut short. The
+  // decompressor is then still fit for other bytes.
+
+  // Returns false if `bytes` expand to more than `limit`. Unless it succeeds, `out` is left as it was.
+  [[nodiscard]] bool try_expand(Codec codec, std::string_view bytes, ByteBuffer& out, std::size_t limit);
+  // Throws in that case too.
   void expand(Codec codec, std::string_view bytes, ByteBuffer& out, std::size_t limit = kMaxExpandedBytes);
+
+  // Piece by piece. `bytes` must stay until the last.
+  void start(Codec codec, std::string_view bytes);
+  // Appends up to `most` bytes, or one block of snappy, which is at most 22 times as large as it was. Returns false
+  // after the last piece.
+  [[nodiscard]] bool expand_next(ByteBuffer& out, std::size_t most);
 
  private:
   struct Contexts;
   std::unique_ptr<Contexts> contexts_;
+  Codec codec_ = Codec::kNone;
+  std::string_view rest_;
+  bool is_xerial_ = false;
 };
 
 }  // namespace millrace::kafka::wire
