@@ -26,8 +26,8 @@ struct Address {
 std::string to_string(const Address& address);
 
 struct PartitionMetadata {
-  NodeId leader = -1;  // Negative while it has none.
-  std::int32_t leader_epoch = -1;
+  NodeId leader = -1;              // Negative while it has none.
+  std::int32_t leader_epoch = -1;  // Negative from a broker before Kafka 2.4.
 };
 
 struct TopicMetadata {
