@@ -2,6 +2,8 @@
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
+# pkg-config leaves a bare name here, which RocksDB would take for a path when CMake runs again.
+unset(lz4_LIBRARIES CACHE)
 foreach(package fmt spdlog yaml-cpp nlohmann_json httplib OpenSSL prometheus-cpp simdjson absl re2 RocksDB CLI11)
   find_package(${package} REQUIRED)
 endforeach()
