@@ -46,9 +46,9 @@ class App:
 
     def remove(self) -> None:
         """Deletes its topics and its folder."""
-        for topic in self.kafka.topics():
-            if topic.startswith((f"{self.id}.", f"{self.id}-")):
-                self.kafka.delete_topic(topic)
+        self.kafka.delete_topics(
+            [name for name in self.kafka.topics() if name.startswith((f"{self.id}.", f"{self.id}-"))]
+        )
         shutil.rmtree(self.folder)
 
     def topic(self, name: str) -> str:

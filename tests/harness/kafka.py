@@ -147,8 +147,12 @@ class Kafka:
         wait_for(f"{name} to have {partitions} partitions", is_served)
 
     def delete_topic(self, name: str) -> None:
-        self.admin.delete_topics([name])[name].result()
-        wait_for(f"{name} to be gone", lambda: name not in self.topics())
+        self.delete_topics([name])
+
+    def delete_topics(self, names: list[str]) -> None:
+        for deletion in self.admin.delete_topics(names).values() if names else []:
+            deletion.result()
+        wait_for(f"{names} to be gone", lambda: self.topics().keys().isdisjoint(names))
 
     def topics(self) -> dict[str, int]:
         """Every topic, with its number of partitions."""
@@ -188,14 +192,20 @@ class Kafka:
         """Each partition's high watermark, which counts open and aborted transactions and their markers."""
         return self._offsets(topic, OffsetSpec.latest())
 
+    def stable_offsets(self, topic: str) -> dict[int, int]:
+        """How far a read_committed consumer can read each partition."""
+        return self._offsets(topic, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
     def start_offsets(self, topic: str) -> dict[int, int]:
         return self._offsets(topic, OffsetSpec.earliest())
 
-    def _offsets(self, topic: str, which: OffsetSpec) -> dict[int, int]:
+    def _offsets(
+        self, topic: str, which: OffsetSpec, isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED
+    ) -> dict[int, int]:
         request = {TopicPartition(topic, number): which for number in range(self.partitions(topic))}
 
         def ask() -> dict[int, int]:
-            futures = self.admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED)
+            futures = self.admin.list_offsets(request, isolation_level=isolation)
             try:
                 return {partition.partition: future.result().offset for partition, future in futures.items()}
             except KafkaException:  # A new topic, or a broker that has just come back, has no leaders for a moment.

@@ -53,12 +53,7 @@ class Process:
         return cpu_seconds(self.pid)
 
     def cpu_seconds_of_threads(self, *prefixes: str) -> float:
-        """Of the living threads whose names start so."""
-        total = 0.0
-        for thread in Path(f"/proc/{self.pid}/task").iterdir():
-            with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
-                total += _cpu_seconds(thread) if (thread / "comm").read_text().startswith(prefixes) else 0
-        return total
+        return cpu_seconds_of_threads(self.pid, *prefixes)
 
     def rss_mib(self) -> float:
         return self._memory_mib("VmRSS:")
@@ -81,6 +76,15 @@ class Process:
 def cpu_seconds(pid: int) -> float:
     """User and system time of all the process's threads."""
     return _cpu_seconds(Path(f"/proc/{pid}"))
+
+
+def cpu_seconds_of_threads(pid: int, *prefixes: str) -> float:
+    """Of the living threads whose names start so."""
+    total = 0.0
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            total += _cpu_seconds(thread) if (thread / "comm").read_text().startswith(prefixes) else 0
+    return total
 
 
 def _cpu_seconds(folder: Path) -> float:

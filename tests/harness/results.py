@@ -14,10 +14,13 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
         print(first.ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(others, widths[1:])), sep="  ")
 
 
+def head_commit() -> str:
+    return subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
+
+
 def write_results(name: str, figures: Mapping[str, float | str]) -> None:
     """Writes the figures as one flat object, with the commit that they were measured on, and prints them."""
-    commit = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
-    results = {"commit": commit, **figures}
+    results = {"commit": head_commit(), **figures}
     path = ROOT / "build/results" / f"{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(results, indent=2) + "\n")
