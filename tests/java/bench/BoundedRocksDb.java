@@ -6,10 +6,15 @@ import org.rocksdb.BlockBasedTableConfig;
 import org.rocksdb.Cache;
 import org.rocksdb.LRUCache;
 import org.rocksdb.Options;
+import org.rocksdb.RocksDB;
 import org.rocksdb.WriteBufferManager;
 
 /** One memory budget for all stores, in place of about 100 MiB for each segment of each task. */
-public final class BoundedRocksDb implements RocksDBConfigSetter {
+public class BoundedRocksDb implements RocksDBConfigSetter {
+  static {
+    RocksDB.loadLibrary(); // A setting that names this class loads it before any store is opened.
+  }
+
   private static final long BYTES = Long.getLong("bench.rocksDbMib") << 20;
   private static final Cache CACHE = new LRUCache(BYTES);
   private static final WriteBufferManager WRITE_BUFFERS = new WriteBufferManager(BYTES / 2, CACHE);

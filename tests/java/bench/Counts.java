@@ -1,5 +1,6 @@
 package bench;
 
+import formats.Json;
 import java.util.Arrays;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.StreamsBuilder;

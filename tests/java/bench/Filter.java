@@ -1,11 +1,14 @@
 package bench;
 
+import formats.Avro;
+import formats.Json;
+import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Produced;
 
-/** Three fields of all but the smallest tenth of the orders. */
+/** Some fields of all but the smallest tenth of the orders. */
 final class Filter {
   public static final class Order {
     public long id;
@@ -19,5 +22,14 @@ final class Filter {
         .stream(inputPrefix + "orders", Consumed.with(Serdes.ByteArray(), Json.serde(Order.class)))
         .filter((customer, order) -> order.cents >= 3000)
         .to(outputTopic, Produced.with(Serdes.ByteArray(), Json.serde(Order.class)));
+  }
+
+  static void invoices(StreamsBuilder builder, String inputPrefix, String outputTopic) {
+    Serde<Avro.Order> orderToInvoice =
+        Serdes.serdeFrom((topic, order) -> Avro.writeInvoice(order), (topic, bytes) -> Avro.readOrder(bytes));
+    builder
+        .stream(inputPrefix + "orders", Consumed.with(Serdes.ByteArray(), orderToInvoice))
+        .filter((customer, order) -> order.cents >= 3000)
+        .to(outputTopic, Produced.with(Serdes.ByteArray(), orderToInvoice));
   }
 }

@@ -26,17 +26,19 @@ public final class Peer {
   }
 
   private static final Map<String, Workload> WORKLOADS =
-      Map.of(
-          "filter", Filter::build,
-          "word-count", Counts::words,
-          "many-keys", Counts::visits,
-          "tumbling", Tumbling::build,
-          "q5", Nexmark::hotItems,
-          "q11", Nexmark::sessions,
-          "table-join", Nexmark::offers,
-          "stream-join", Payments::build,
-          "counted-accounts", Accounts::counted,
-          "looked-up-accounts", Accounts::lookedUp);
+      Map.ofEntries(
+          Map.entry("filter", Filter::build),
+          Map.entry("word-count", Counts::words),
+          Map.entry("many-keys", Counts::visits),
+          Map.entry("tumbling", Tumbling::build),
+          Map.entry("q5", Nexmark::hotItems),
+          Map.entry("q11", Nexmark::sessions),
+          Map.entry("table-join", Nexmark::offers),
+          Map.entry("stream-join", Payments::build),
+          Map.entry("avro", Filter::invoices),
+          Map.entry("foreign-key-join", Customers::build),
+          Map.entry("counted-accounts", Accounts::counted),
+          Map.entry("looked-up-accounts", Accounts::lookedUp));
 
   public static void main(String[] arguments) throws Exception {
     Properties settings = tuning();
@@ -90,6 +92,10 @@ public final class Peer {
     settings.put(StreamsConfig.consumerPrefix("enable.metrics.push"), false);
     settings.put(StreamsConfig.producerPrefix("enable.metrics.push"), false);
     settings.put(StreamsConfig.adminClientPrefix("enable.metrics.push"), false);
+    settings.put(StreamsConfig.consumerPrefix("check.crcs"), true);
+    // The kernel then sizes the sockets' buffers, and a fetch takes fewer calls than with 64 KiB.
+    settings.put(StreamsConfig.consumerPrefix("receive.buffer.bytes"), -1);
+    settings.put(StreamsConfig.producerPrefix("send.buffer.bytes"), -1);
     settings.put(StreamsConfig.consumerPrefix("max.poll.records"), 5000);
     settings.put(StreamsConfig.BUFFERED_RECORDS_PER_PARTITION_CONFIG, 10_000);
     settings.put(StreamsConfig.producerPrefix("batch.size"), 128 << 10);

@@ -1,5 +1,6 @@
 package bench;
 
+import formats.Json;
 import java.time.Duration;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;

@@ -1,4 +1,4 @@
-package bench;
+package formats;
 
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.ObjectMapper;
@@ -11,13 +11,13 @@ import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 
 /** Typed JSON serdes. A class declares only the fields that its workload reads, and the parser skips the others. */
-final class Json {
+public final class Json {
   private static final ObjectMapper MAPPER =
       new ObjectMapper()
           .registerModule(new BlackbirdModule())
           .disable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES);
 
-  static <T> Serde<T> serde(Class<T> type) {
+  public static <T> Serde<T> serde(Class<T> type) {
     ObjectWriter writer = MAPPER.writerFor(type);
     ObjectReader reader = MAPPER.readerFor(type);
     return Serdes.serdeFrom((topic, value) -> write(writer, value), (topic, bytes) -> read(reader, bytes));
