@@ -78,8 +78,8 @@ millrace_program(protobuf-program library/protobuf_program.cc shop_protos millra
 millrace_program(millrace-faulty chaos/faulty_worker.cc millrace_allocator millrace_cli)
 set_source_files_properties(unit/operator/simulated_app.cc PROPERTIES COMPILE_OPTIONS -O1)
 
-add_executable(bench-tool bench/tool/main.cc bench/tool/datasets.cc bench/tool/nexmark.cc)
-target_link_libraries(bench-tool PRIVATE millrace_allocator millrace_kafka PkgConfig::rdkafka absl::flat_hash_map)
+add_executable(bench-tool bench/tool/main.cc bench/tool/datasets.cc bench/tool/nexmark.cc bench/tool/wire_loop.cc)
+target_link_libraries(bench-tool PRIVATE millrace_allocator millrace_wire PkgConfig::rdkafka absl::flat_hash_map)
 add_executable(bench-dsl bench/dsl_app.cc)
 target_link_libraries(bench-dsl PRIVATE millrace::allocator millrace::millrace simdjson::simdjson)
 millrace_program(bench-groups bench/large_groups.cc millrace_allocator millrace_processors)

@@ -5,10 +5,8 @@ import logging
 import shutil
 import signal
 import subprocess
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from tests.bench import (
     autoscale,
@@ -19,16 +17,16 @@ from tests.bench import (
     handover,
     instructions,
     large_groups,
-    latency,
     paired,
     report,
     restore,
+    suite,
 )
 from tests.bench.engines import ENGINES
-from tests.bench.throughput import Comparison, Run
+from tests.bench.ledger import PARTS, Ledger, MixedResults, circumstances
 from tests.bench.workloads import WORKLOADS
 from tests.e2e.cluster import running_cluster, why_pods_cannot_run
-from tests.harness.paths import BUILD, TOOLS
+from tests.harness.paths import BUILD, ROOT, TOOLS
 from tests.harness.results import print_table, write_results
 from tests.harness.stack import Broker, ObjectStore
 
@@ -36,59 +34,18 @@ FOLDER = BUILD / "bench"
 # Each has its own results file, where the workloads share one.
 SCENARIOS = {"handover": handover.measure, "restore": restore.measure}
 FOOTPRINTS = {"growth": footprint.measure_growth, "endurance": footprint.measure_endurance, "call": call.measure}
-THROUGHPUT = [*WORKLOADS, "latency", "idle"]
-EVERYTHING = [*THROUGHPUT, *FOOTPRINTS, *SCENARIOS, "event-time", "groups", "autoscale"]
+EVERYTHING = [*PARTS, *FOOTPRINTS, *SCENARIOS, "event-time", "groups", "autoscale"]
 AUTOSCALE_PARTS = ["load", "node-loss", "fleet"]
 
 
 def start_broker() -> Broker:
-    # With this buffer, the cleaner compacts a partition of the largest changelog in one pass.
-    return Broker(FOLDER / "kafka", fast=True, settings={"log.cleaner.dedupe.buffer.size": 128 << 20})
-
-
-def compare(comparison: Comparison, rounds: int) -> report.Runs:
-    name = comparison.job.name
-    runs: dict[str, list[Run]] = {}
-    engines = [*ENGINES, *comparison.workload.more_engines]
-    # In turn, so that a noisy spell falls on all. The last waits for commits that are 30 s apart, so it runs once.
-    for engine in [*engines * rounds, *(["kafka_streams_at_least_once"] if rounds > 1 else [])]:
-        run = comparison.run(engine)
-        runs.setdefault(engine, []).append(run)
-        summary = f"{run.records_per_cpu_second:,.0f} records per CPU-second, {run.peak_rss_mib:.0f} MiB"
-        print(f"{name}: {engine}: {summary}", flush=True)
-    print(f"{name}: all runs ended with the same results\n")
-    print_table(report.table(name, runs))
-    return runs
-
-
-def compare_latency(comparison: Comparison, runs: report.Runs, rounds: int) -> dict[str, float]:
-    per_second = int(median(report.values(runs["kafka_streams"], "records_per_second")) / 2)
-    delays: report.Latencies = {}
-    for exactly_once in (True, False):
-        for engine in [*ENGINES] * rounds:
-            each = latency.measure(comparison, engine, exactly_once, per_second)
-            delays.setdefault((engine, exactly_once), []).append(each)
-            print(f"latency: {engine}, {'exactly' if exactly_once else 'at least'} once: {each}", flush=True)
-    return {"latency_records_per_second": per_second, **report.latency_figures(delays)}
-
-
-def measure_throughput(broker: Broker, names: list[str], rounds: int, scale: float) -> None:
-    results: dict[str, report.Runs] = {}
-    figures = footprint.measure_idle(broker, FOLDER / "runs") if "idle" in names else {}
-    try:
-        for name, workload in WORKLOADS.items():
-            with_latency = "latency" in names and name == latency.WORKLOAD
-            if name not in names and not with_latency:
-                continue
-            comparison = Comparison(broker, FOLDER / "runs", replace(workload, input=workload.input.scaled(scale)))
-            results[name] = compare(comparison, rounds)
-            figures |= compare_latency(comparison, results[name], rounds) if with_latency else {}
-            comparison.remove_input()
-    finally:  # A late failure keeps the figures of the workloads before it.
-        summary = report.summary(results) if results else {}
-        write_results("throughput", {"runs": rounds, "scale": scale, **summary, **figures, **report.details(results)})
-        if results:
-            report.draw(results, BUILD / "results/throughput.png")
+    settings = {
+        "log.cleaner.dedupe.buffer.size": 128 << 20,  # So it compacts a partition of the largest changelog in one pass.
+        # So that a run's files are deleted before the next run, and not in the middle of a later one.
+        "log.segment.delete.delay.ms": 100,
+        "log.initial.task.delay.ms": 100,
+    }
+    return Broker(FOLDER / "kafka", fast=True, settings=settings)
 
 
 def measure_operator(parts: list[str], scale: float) -> None:
@@ -111,10 +68,12 @@ def measure_operator(parts: list[str], scale: float) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="tests.bench", description="Compares Millrace with Kafka Streams.")
+    parser = argparse.ArgumentParser(prog="tests.bench", description="Compares Millrace with Kafka Streams and Flink.")
     parser.add_argument("names", nargs="*", choices=["throughput", *EVERYTHING], help="all by default")
     parser.add_argument("--runs", type=int, default=3, help="of each side on a workload (default 3)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the input")
+    parser.add_argument("--anew", action="store_true", help="drops the figures that throughput.json has")
+    parser.add_argument("--tune", action="store_true", help="finds each peer's faster stores, for tuning.json")
     parser.add_argument("--alone", action="store_true", help="leaves Kafka Streams out of a scenario")
     parser.add_argument("--against", type=Path, help="compares the workloads with this other build of millrace")
     parser.add_argument("--instructions", action="store_true", help="with --against, counts them with valgrind")
@@ -127,8 +86,8 @@ def main() -> None:
         parser.error("--runs and --scale must be above 0")
     if options.instructions and not options.against:
         parser.error("--instructions needs --against")
-    if options.against and not set(options.names) <= set(WORKLOADS):
-        parser.error(f"--against compares only these: {', '.join(WORKLOADS)}")
+    if (options.against or options.tune) and not set(options.names) <= set(WORKLOADS):
+        parser.error(f"--against and --tune take only these: {', '.join(WORKLOADS)}")
 
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # The client logs each retry.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the broker is stopped.
@@ -144,10 +103,19 @@ def main() -> None:
             write_results("paired", paired.measure(broker, FOLDER / "runs", chosen, other, options.runs, options.scale))
         return
     subprocess.run([TOOLS / "java", "--compile", "bench"], check=True)
-    names = options.names or EVERYTHING
-    if chosen := [name for name in THROUGHPUT if name in names or "throughput" in names]:
+    if options.tune:
         with start_broker() as broker:
-            measure_throughput(broker, chosen, options.runs, options.scale)
+            suite.tune(broker, FOLDER / "runs", options.names or list(WORKLOADS), options.runs, options.scale)
+        return
+    names = options.names or EVERYTHING
+    if chosen := [name for name in PARTS if name in names or "throughput" in names]:
+        try:
+            anew = options.anew or chosen == PARTS
+            ledger = Ledger(ROOT / "build/results/throughput.json", circumstances(options.scale), anew=anew)
+        except MixedResults as error:
+            parser.error(f"{error}; give --anew to drop them")
+        with start_broker() as broker:
+            suite.measure(broker, FOLDER / "runs", ledger, chosen, options.runs, options.scale)
     for name in (name for name in FOOTPRINTS if name in names):
         with start_broker() as broker:
             write_results(name, FOOTPRINTS[name](broker, FOLDER / "runs", options.scale))

@@ -3,13 +3,13 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 from tests.bench import tool
 from tests.bench.engines import Job, start_millrace
-from tests.bench.report import rounded
-from tests.bench.throughput import Comparison
-from tests.bench.workloads import WORKLOADS
+from tests.bench.report import rounded, spread, values
+from tests.bench.throughput import Comparison, Run
+from tests.bench.workloads import WORKLOADS, Workload
 from tests.harness.app import App
 from tests.harness.kafka import Kafka
 from tests.harness.stack import Broker
@@ -46,13 +46,31 @@ ENDURANCE = Job(
     memory_mib=128,
 )
 
+# A costly expression before an aggregate of few keys, so that the stream threads are the limit and the broker is not.
+CPU_HEAVY = Workload(
+    Job(
+        "cpu-heavy",
+        """
+        - name: scores
+          stream: {topic: $orders}
+          steps:
+            - mapValues: lists.range(300).map(n, (value.cents * n + value.id) % 97).sum()
+            - aggregate: {store: scores, fields: {orders: {count: {}}, score: {sum: value}}}
+            - to: {topic: $results}
+        """,
+        ("orders",),
+        peer_heap_mib=0,
+    ),
+    tool.Input("orders", 300_000, keys=1000),
+)
+
 
 def measure_idle(broker: Broker, folder: Path, seconds: float = 30) -> dict[str, float]:
     """A worker whose tasks each hold some windows, once its input has stopped."""
     with App(Kafka(broker.bootstrap), folder / "idle", "idle") as app:
         app.create_topics(IDLE_TASKS, "orders", "results")
         tool.write(app.kafka, app.topic(""), tool.Input("orders", 10_000, partitions=IDLE_TASKS))
-        worker = start_millrace(replace(WORKLOADS["tumbling"].job, memory_mib=None), app, app.topic(""), "a")
+        worker = start_millrace(WORKLOADS["tumbling"].job, app, app.topic(""), "a")
         app.wait_until_consumed("orders")
         before = worker.cpu_seconds()
         time.sleep(seconds)
@@ -61,7 +79,7 @@ def measure_idle(broker: Broker, folder: Path, seconds: float = 30) -> dict[str,
 
 
 def measure_growth(broker: Broker, folder: Path, scale: float) -> dict[str, float]:
-    """The tumbling aggregate on the same number of records, with one thing ten times as large."""
+    """The tumbling aggregate on the same number of records, with one thing ten times as large; then threads."""
     workload = replace(WORKLOADS["tumbling"], job=replace(WORKLOADS["tumbling"].job, memory_mib=256))
     base = replace(workload.input, partitions=26).scaled(scale)
     inputs = {
@@ -72,7 +90,7 @@ def measure_growth(broker: Broker, folder: Path, scale: float) -> dict[str, floa
     }
     figures: dict[str, float] = {}
     for name, records in inputs.items():
-        comparison = Comparison(broker, folder, replace(workload, input=records))
+        comparison = Comparison(broker, folder, replace(workload, input=records), warm_up=0)
         run = comparison.run("millrace")
         comparison.remove_input()
         measured = {
@@ -84,7 +102,24 @@ def measure_growth(broker: Broker, folder: Path, scale: float) -> dict[str, floa
             figures[f"{name}_{figure}"] = rounded(value)
             if name != "base":
                 figures[f"{name}_{figure}_growth"] = rounded(value / figures[f"base_{figure}"])
-    return figures
+    return figures | measure_threads(broker, folder, scale)
+
+
+def measure_threads(broker: Broker, folder: Path, scale: float, rounds: int = 3) -> dict[str, float]:
+    """Records a second on two threads, over those on one. The two take turns, and must give the same results."""
+    comparison = Comparison(broker, folder, replace(CPU_HEAVY, input=CPU_HEAVY.input.scaled(scale)), warm_up=0)
+    runs: dict[int, list[Run]] = {1: [], 2: []}
+    for threads in [*runs] * rounds:
+        runs[threads].append(comparison.run("millrace", replace(comparison.job, threads=threads)))
+    comparison.remove_input()
+    one, two = (values(each, "records_per_second") for each in runs.values())
+    broker_cores = [run.broker_cpu_seconds_per_million * run.records_per_second / 1e6 for run in runs[2]]
+    return {
+        "two_threads_speedup": rounded(median(two) / median(one)),
+        **spread("one_thread_records_per_second", one),
+        **spread("two_threads_records_per_second", two),
+        "two_threads_broker_cores": rounded(median(broker_cores)),
+    }
 
 
 def measure_endurance(broker: Broker, folder: Path, scale: float) -> dict[str, float]:

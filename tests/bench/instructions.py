@@ -10,9 +10,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from string import Template
 
-from tests.bench.engines import COMPRESSION, THREADS, Job
+from tests.bench.engines import Job, define
 from tests.bench.throughput import Comparison
 from tests.bench.workloads import WORKLOADS
 from tests.harness.app import App
@@ -36,13 +35,7 @@ def count(comparison: Comparison, program: Path, folder: Path) -> int:
     wrapper.chmod(0o755)
 
     def start(job: Job, app: App, input_prefix: str, name: str) -> Process:
-        app.define(
-            Template(job.topology).safe_substitute({topic: input_prefix + topic for topic in job.inputs}),
-            kafka={"bootstrapServers": app.kafka.bootstrap, "config": {"compression.type": COMPRESSION}},
-            commitInterval=COMMIT_INTERVAL,
-            sessionTimeout="30s",
-            threads=THREADS,
-        )
+        define(replace(job, spec={"commitInterval": COMMIT_INTERVAL, "sessionTimeout": "30s"}), app, input_prefix)
         return app.start(name, program=wrapper)
 
     comparison.run_with(folder.name, start, comparison.job)
@@ -59,7 +52,7 @@ def measure(broker: Broker, folder: Path, names: list[str], other: Path, scale: 
         inputs = [WORKLOADS[name].input.scaled(scale * share) for share in SHARES_OF_THE_INPUT]
         totals = []
         for each in inputs:
-            comparison = Comparison(broker, folder, replace(WORKLOADS[name], input=each))
+            comparison = Comparison(broker, folder, replace(WORKLOADS[name], input=each), warm_up=0)
             with ThreadPoolExecutor() as pool:
                 runs = {side: pool.submit(count, comparison, programs[side], folder / side) for side in programs}
             totals.append({side: run.result() for side, run in runs.items()})

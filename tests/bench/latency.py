@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from tests.bench import tool
-from tests.bench.engines import ENGINES
+from tests.bench.sides import starters
 from tests.bench.throughput import Comparison
 
 WORKLOAD = "table-join"  # It has state, and each record's result carries that record's time.
@@ -20,7 +20,7 @@ def measure(
     job = replace(comparison.job, exactly_once=exactly_once, peer_settings={**comparison.job.peer_settings, **waits})
     with comparison.new_app() as app:
         app.create_topics(comparison.workload.input.partitions, *job.inputs)
-        ENGINES[engine](job, app, app.topic(""), "a")
+        starters(comparison.workload)[engine](job, app, app.topic(""), "a")
         tool.start_feeding(app, replace(comparison.workload.input, records=per_second * 600, per_second=per_second))
 
         def has_caught_up() -> bool:

@@ -44,7 +44,7 @@ def measure(broker: Broker, folder: Path, names: list[str], other: Path, rounds:
     figures: dict[str, float] = {"runs": rounds, "scale": scale}
     for name in names:
         workload = WORKLOADS[name]
-        comparison = Comparison(broker, folder, replace(workload, input=workload.input.scaled(scale)))
+        comparison = Comparison(broker, folder, replace(workload, input=workload.input.scaled(scale)), warm_up=0)
         ratios = [cost_ratio(comparison, other, other_first=each % 2 == 0) for each in range(rounds)]
         print(f"{name}: CPU time over the other build's:", *(f"{ratio:.3f}" for ratio in ratios), flush=True)
         figures |= report.spread(f"{name}_cost_ratio".replace("-", "_"), ratios)

@@ -2,59 +2,33 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.bench import tool
-from tests.bench.engines import (
-    COMMIT_INTERVAL_MS,
-    ENGINES,
-    Job,
-    Peer,
-    start_kafka_streams,
-    start_millrace_dsl,
-    start_released,
-)
+from tests.bench.broker_meter import BrokerMeter
+from tests.bench.engines import COMMIT_INTERVAL_MS, Flink, Job, Jvm
+from tests.bench.sides import Start, starters
 from tests.bench.workloads import Workload
 from tests.harness.app import App
 from tests.harness.kafka import Kafka
-from tests.harness.process import Process, cpu_seconds
+from tests.harness.process import Process
 from tests.harness.stack import Broker
-from tests.harness.wait import DEADLINE_SECONDS
+from tests.harness.wait import DEADLINE_SECONDS, wait_for
 
 WARM_UP_SECONDS = 8
 POLL_SECONDS = 0.1
 
 
 type Ends = dict[str, dict[int, int]]  # By topic and partition.
-type Start = Callable[[Job, App, str, str], Process]
 
 
 class Sample(NamedTuple):
     at: float
     records: int
-
-
-def start_copy_loop(job: Job, app: App, input_prefix: str, _name: str) -> Process:
-    return tool.start_copy_loop(app, input_prefix + job.inputs[0], COMMIT_INTERVAL_MS)
-
-
-def start_peer_at_its_best(job: Job, app: App, input_prefix: str, name: str) -> Process:
-    best = replace(job, exactly_once=False, peer_settings={**job.peer_settings, "commit.interval.ms": 30_000})
-    # Its record cache fills up between such rare commits.
-    return start_kafka_streams(replace(best, peer_heap_mib=job.peer_heap_mib + 96), app, input_prefix, name)
-
-
-CONTENDERS: dict[str, Start] = {
-    **ENGINES,
-    "millrace_dsl": start_millrace_dsl,
-    "released": start_released,
-    "copy_loop": start_copy_loop,
-    "kafka_streams_at_least_once": start_peer_at_its_best,
-}
 
 
 @dataclass(frozen=True)
@@ -68,7 +42,7 @@ class Run:
 
 
 def cpu_and_collector(process: Process) -> tuple[float, float]:
-    return process.cpu_seconds(), process.collector_cpu_seconds() if isinstance(process, Peer) else 0
+    return process.cpu_seconds(), process.collector_cpu_seconds() if isinstance(process, Jvm) else 0
 
 
 class Comparison:
@@ -77,9 +51,10 @@ class Comparison:
     _serial = itertools.count(1)
 
     def __init__(self, broker: Broker, folder: Path, workload: Workload, warm_up: float = WARM_UP_SECONDS) -> None:
+        """`warm_up` is each JVM's, in seconds. With none, the broker's figures include what it spends at rest."""
         self.workload = workload
         self._kafka = Kafka(broker.bootstrap)
-        self._broker_pid = broker.pid()
+        self._broker = BrokerMeter(broker.pid())
         self._folder = folder
         self._prefix = f"input-{next(self._serial)}."
         self._inputs = [self._prefix + name for name in workload.job.inputs]
@@ -90,10 +65,11 @@ class Comparison:
             self._kafka.create_topic(topic, workload.input.partitions)
         tool.write(self._kafka, self._prefix, workload.input)
         self._ends = {topic: self._kafka.end_offsets(topic) for topic in self._inputs}
+        if warm_up:
+            self._broker.measure_rest(lambda: self._reached("at-rest", self._ends), POLL_SECONDS)
 
     def remove_input(self) -> None:
-        for topic in self._inputs:
-            self._kafka.delete_topic(topic)
+        self._kafka.delete_topics(self._inputs)
 
     @contextmanager
     def new_app(self) -> Iterator[App]:
@@ -105,16 +81,16 @@ class Comparison:
 
     def run(self, engine: str, job: Job | None = None) -> Run:
         """`job` is another way to the workload's results."""
-        return self.run_with(engine, CONTENDERS[engine], job or self.job)
+        return self.run_with(engine, starters(self.workload)[engine], job or self.job)
 
     def run_with(self, engine: str, start: Start, job: Job) -> Run:
-        """CPU time counts from the app's start, which for Kafka Streams follows the warm-up."""
+        """CPU time counts from the app's start, which in a JVM follows the warm-up."""
         with self.new_app() as app:
             process = start(job, app, self._prefix, "a")
-            broker_before = cpu_seconds(self._broker_pid)
-            warm_up = cpu_and_collector(process) if isinstance(process, Peer) else (0, 0)
+            warm_up = cpu_and_collector(process) if isinstance(process, Jvm) else (0, 0)
+            broker_before = self._broker.seconds()
             first, last = self._follow(app, process)
-            broker = cpu_seconds(self._broker_pid) - broker_before
+            broker = max(self._broker.seconds() - broker_before, 0.01)
             cpu, collector = (now - before for now, before in zip(cpu_and_collector(process), warm_up))
             cpu, peak_rss_mib = max(cpu, 0.01), process.peak_rss_mib()  # The kernel counts in 10 ms.
             process.stop()
@@ -129,15 +105,18 @@ class Comparison:
             collector_share=collector / cpu,
         )
 
+    def _reached(self, group: str, ends: Ends) -> int:
+        """How many records the group has committed, counting no further than those ends."""
+        committed = {topic: self._kafka.committed(group, topic) for topic in ends}
+        return sum(min(committed[topic].get(part, 0), end) for topic in ends for part, end in ends[topic].items())
+
     def _follow(self, app: App, process: Process) -> tuple[Sample, Sample]:
         """Waits until all is committed. Returns the app's first commit of records, and its last."""
 
         def sample(ends: Ends) -> Sample:
-            """Counts no more than up to those ends."""
             assert process.running, f"{app.id} ended early\n{process.log_tail()}"
-            committed = {topic: self._kafka.committed(app.id, topic) for topic in ends}
-            reached = (min(committed[topic].get(part, 0), end) for topic in ends for part, end in ends[topic].items())
-            return Sample(time.monotonic(), sum(reached))
+            reached = self._reached(app.id, ends)
+            return Sample(time.monotonic(), reached)
 
         def drain(ends: Ends) -> list[Sample]:
             samples = [sample(ends)]
@@ -148,6 +127,9 @@ class Comparison:
             return samples
 
         started = Sample(time.monotonic(), 0)
+        if isinstance(process, Flink):  # Its offsets are in its checkpoints.
+            process.wait_until_finished()
+            return started, Sample(time.monotonic(), self.workload.input.records)
         *earlier, last = drain(self._ends)
         first = next((each for each in earlier if each.records), started)  # A small input may take only one commit.
         drained: Ends = {}
@@ -158,13 +140,20 @@ class Comparison:
 
     def _repartition_ends(self, app: App) -> Ends:
         """Without the last offset, which may be a transaction marker."""
-        ends = {topic: self._kafka.end_offsets(topic) for topic in app.repartition_topics()}
+        own = [topic for topic in self._kafka.topics() if topic.startswith(f"{app.id}-")]
+        # Kafka Streams names the two topics of a foreign-key join otherwise.
+        suffixes = "-repartition", "-topic"
+        ends = {topic: self._kafka.end_offsets(topic) for topic in own if topic.endswith(suffixes)}
         return {topic: {part: max(0, end - 1) for part, end in each.items()} for topic, each in ends.items()}
 
     def _check_results(self, app: App, engine: str) -> int:
         """Compares them with the first run's. Returns how many records were written."""
-        results = tool.digest(self._kafka, app.topic("results"), table=self.workload.gives_table)
-        if engine == "copy_loop":
+        topic = app.topic("results")
+        wait_for(
+            f"{topic} to be committed", lambda: self._kafka.stable_offsets(topic) == self._kafka.end_offsets(topic)
+        )
+        results = tool.digest(self._kafka, topic, table=self.workload.gives_table)
+        if engine == "wire_loop":
             assert results == tool.digest(self._kafka, self._inputs[0], table=False), "the copy disagrees"
             return results.records
         assert results.rows, f"{app.id} wrote no results"

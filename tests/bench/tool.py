@@ -60,8 +60,8 @@ def start_feeding(app: App, records: Input) -> Process:
     return feeder
 
 
-def start_copy_loop(app: App, topic: str, commit_ms: int) -> Process:
-    """Copies a topic to the app's results in transactions, with nothing but librdkafka."""
+def start_wire_loop(app: App, topic: str, commit_ms: int) -> Process:
+    """Copies a topic to the app's results in transactions, as tests/bench/tool/wire_loop.h describes."""
     settings = {"partitions": app.kafka.partitions(topic), "output": app.topic("results"), "commit_ms": commit_ms}
     loop = Process(_command("copy", app.kafka, topic, group=app.id, **settings), app.folder / "copy.log")
     app.other_processes.append(loop)

@@ -1,4 +1,4 @@
-"""What is measured. To add a workload, add it here and, under the same name, to tests/java/bench/Peer.java."""
+"""What is measured. To add a workload, add it here and, under the same name, to each peer's Peer.java."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,10 @@ from tests.bench.tool import Input
 
 @dataclass(frozen=True)
 class Workload:
-    job: Job  # Both sides must write the same bytes.
+    job: Job  # All sides must write the same bytes. Its sizes for Kafka Streams are those of the tight set-up.
     input: Input
+    memory_limit_mib: int | None = None  # Millrace's, in the run that measures its memory.
+    has_state: bool = True
     gives_table: bool = True  # Then only the last value of each key is compared.
     more_engines: tuple[str, ...] = ()
 
@@ -130,18 +132,29 @@ FOREIGN_KEY_JOIN = """
     - to: {topic: $results}
 """
 
+# Each input keeps Millrace busy for about a second or more, since its start counts against it.
 WORKLOADS = {
     workload.job.name: workload
     for workload in [
         Workload(
-            Job("filter", FILTER, ("orders",), peer_heap_mib=96, peer_rocksdb_mib=32, memory_mib=80),
+            Job("filter", FILTER, ("orders",), peer_heap_mib=96, peer_rocksdb_mib=32),
             Input("orders", 2_400_000),
+            memory_limit_mib=80,
+            has_state=False,
             gives_table=False,
-            more_engines=("copy_loop",),
+            more_engines=("wire_loop",),
         ),
         Workload(
-            Job("word-count", WORD_COUNT, ("lines",), peer_heap_mib=224, peer_rocksdb_mib=32, memory_mib=96),
-            Input("lines", 125_000, keys=50_000),
+            Job("avro", AVRO, ("orders",), peer_heap_mib=96, peer_rocksdb_mib=32, uses_registry=True),
+            Input("avro-orders", 2_400_000),
+            memory_limit_mib=80,
+            has_state=False,
+            gives_table=False,
+        ),
+        Workload(
+            Job("word-count", WORD_COUNT, ("lines",), peer_heap_mib=224, peer_rocksdb_mib=32),
+            Input("lines", 160_000, keys=50_000),
+            memory_limit_mib=96,
             more_engines=("millrace_dsl",),
         ),
         Workload(
@@ -152,55 +165,42 @@ WORKLOADS = {
                 peer_heap_mib=128,
                 # Keys hardly repeat, so a large cache would only keep the collector busy.
                 peer_settings={"statestore.cache.max.bytes": 1 << 20},
-                memory_mib=160,
             ),
             Input("visits", 5_500_000, keys=5_000_000),
+            memory_limit_mib=160,
         ),
         Workload(
-            Job("tumbling", TUMBLING, ("orders",), peer_heap_mib=128, peer_rocksdb_mib=32, memory_mib=96),
-            Input("orders", 1_200_000),
+            Job("tumbling", TUMBLING, ("orders",), peer_heap_mib=128, peer_rocksdb_mib=32),
+            Input("orders", 1_500_000),
+            memory_limit_mib=96,
             more_engines=("millrace_dsl",),
         ),
         Workload(
-            Job("q5", HOT_ITEMS, ("bids",), peer_heap_mib=192, peer_rocksdb_mib=32, memory_mib=80),
-            Input("bids-by-auction", 500_000),
+            Job("q5", HOT_ITEMS, ("bids",), peer_heap_mib=192, peer_rocksdb_mib=32),
+            Input("bids-by-auction", 600_000),
+            memory_limit_mib=80,
         ),
         Workload(
-            Job("q11", SESSIONS, ("bids",), peer_heap_mib=128, peer_rocksdb_mib=32, memory_mib=80),
-            Input("bids-by-bidder", 500_000),
+            Job("q11", SESSIONS, ("bids",), peer_heap_mib=128, peer_rocksdb_mib=32),
+            Input("bids-by-bidder", 1_200_000),
+            memory_limit_mib=80,
         ),
         Workload(
-            Job(
-                "stream-join",
-                STREAM_JOIN,
-                ("orders", "payments"),
-                peer_heap_mib=128,
-                peer_rocksdb_mib=32,
-                memory_mib=96,
-            ),
+            Job("stream-join", STREAM_JOIN, ("orders", "payments"), peer_heap_mib=128, peer_rocksdb_mib=32),
             Input("orders-and-payments", 500_000),
+            memory_limit_mib=96,
             gives_table=False,
         ),
         Workload(
-            Job("table-join", TABLE_JOIN, ("auctions", "bids"), peer_heap_mib=192, peer_rocksdb_mib=32, memory_mib=80),
-            Input("auctions-and-bids", 1_000_000),
+            Job("table-join", TABLE_JOIN, ("auctions", "bids"), peer_heap_mib=192, peer_rocksdb_mib=32),
+            Input("auctions-and-bids", 1_300_000),
+            memory_limit_mib=80,
             gives_table=False,
         ),
         Workload(
-            Job("avro", AVRO, ("orders",), peer_heap_mib=96, peer_rocksdb_mib=32, memory_mib=80, uses_registry=True),
-            Input("avro-orders", 2_400_000),
-            gives_table=False,
-        ),
-        Workload(
-            Job(
-                "foreign-key-join",
-                FOREIGN_KEY_JOIN,
-                ("orders", "customers"),
-                peer_heap_mib=192,
-                peer_rocksdb_mib=32,
-                memory_mib=96,
-            ),
+            Job("foreign-key-join", FOREIGN_KEY_JOIN, ("orders", "customers"), peer_heap_mib=192, peer_rocksdb_mib=32),
             Input("orders-and-customers", 300_000),
+            memory_limit_mib=96,
         ),
     ]
 }

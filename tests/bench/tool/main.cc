@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <map>
 #include <set>
@@ -14,6 +13,7 @@
 #include "common/kafka/producer.h"
 #include "tests/bench/tool/datasets.h"
 #include "tests/bench/tool/topics.h"
+#include "tests/bench/tool/wire_loop.h"
 
 namespace millrace::bench {
 namespace {
@@ -39,12 +39,12 @@ class Arguments {
   std::map<std::string, std::string> values_;
 };
 
-kafka::Config producer_config(const Arguments& arguments, Millis linger_ms, int batch_bytes) {
+kafka::Config producer_config(const Arguments& arguments, Millis linger_ms) {
   return {{"bootstrap.servers", arguments.text("bootstrap")},
           {"enable.idempotence", "true"},
           {"compression.type", "lz4"},
           {"linger.ms", std::to_string(linger_ms)},
-          {"batch.size", std::to_string(batch_bytes)},
+          {"batch.size", "131072"},
           {"queue.buffering.max.kbytes", "65536"}};
 }
 
@@ -52,7 +52,7 @@ void write(const Arguments& arguments) {
   constexpr Millis kLongAgo = 1'700'000'040'000;
   const bool live = arguments.number("live") != 0;
   const Topic prefix = arguments.topic();
-  kafka::Producer producer(producer_config(arguments, live ? 5 : 100, 128 << 10), kTimeoutMs);
+  kafka::Producer producer(producer_config(arguments, live ? 5 : 100), kTimeoutMs);
   std::map<std::string, rd_kafka_topic_t*, std::less<>> topics;
   const Shape shape{arguments.number("records"), arguments.number("keys"),
                     static_cast<std::size_t>(arguments.number("padding")), live ? wall_clock_ms() : kLongAgo,
@@ -71,47 +71,18 @@ void write(const Arguments& arguments) {
   producer.flush();
 }
 
-// Tuned as a worker is.
 void copy(const Arguments& arguments) {
-  const Topic input = arguments.topic();
-  TopicReader reader(input);
-  kafka::Config config = producer_config(arguments, 30, 512 << 10);
-  config["transactional.id"] = arguments.text("group");
-  config["retry.backoff.ms"] = "10";
-  config["batch.num.messages"] = "2000";
-  kafka::Producer producer(config, kTimeoutMs);
-  producer.client().look_up(arguments.text("output"), kTimeoutMs);
-  rd_kafka_topic_t* const output = producer.client().topic(arguments.text("output"));
-  kafka::Producer::init_transactions(std::array{&producer});
-
-  const Millis interval_ms = arguments.number("commit_ms");
-  std::vector<std::int64_t> reached(static_cast<std::size_t>(input.partitions));
-  for (;;) {
-    for (const Millis due = steady_clock_ms() + interval_ms; steady_clock_ms() < due;) {
-      const std::span<const kafka::Message> batch = reader.next_batch(10);
-      for (const kafka::Message& message : batch) {
-        if (&batch.back() - &message >= 3) (&message + 3)->prefetch();
-        if (message.is_end()) continue;
-        producer.send({output, message.partition(), message.key(), message.value(), message.timestamp()});
-        reached[static_cast<std::size_t>(message.partition())] = message.next_offset();
-      }
-    }
-    if (!producer.in_transaction()) continue;
-    kafka::CommittedOffsets offsets;
-    for (int index = 0; index < input.partitions; ++index) {
-      offsets[{input.name, index}] = {reached[static_cast<std::size_t>(index)]};
-    }
-    producer.send_offsets(arguments.text("group"), offsets);
-    producer.commit();
-  }
+  run_wire_loop(arguments.topic(), arguments.text("output"), arguments.text("group"), arguments.number("commit_ms"));
 }
 
 void digest(const Arguments& arguments) {
   const Topic topic = arguments.topic();
   const bool is_table = arguments.number("table") != 0;
   const std::hash<std::string_view> hash;
-  absl::flat_hash_map<std::uint64_t, std::uint64_t> rows;
+  absl::flat_hash_map<std::uint64_t, std::uint64_t> table;
   std::uint64_t records = 0;
+  std::uint64_t rows = 0;
+  std::uint64_t sum = 0;
   std::string row;
   TopicReader reader(topic);
   for (std::set<int> ended; std::ssize(ended) < topic.partitions;) {
@@ -121,17 +92,21 @@ void digest(const Arguments& arguments) {
         continue;
       }
       ++records;
-      const std::uint64_t id = is_table ? hash(message.key().value_or("")) : records;
-      if (const NullableBytes value = message.value()) {
-        rows[id] = hash(row.assign(message.key().value_or("")).append(1, '\n').append(*value));
-      } else {
-        rows.erase(id);
+      const std::string_view key = message.key().value_or("");
+      const NullableBytes value = message.value();
+      const std::uint64_t row_hash = value ? hash(row.assign(key).append(1, '\n').append(*value)) : 0;
+      if (is_table && value) {
+        table[hash(key)] = row_hash;
+      } else if (is_table) {
+        table.erase(hash(key));
+      } else if (value) {
+        ++rows;
+        sum += row_hash;
       }
     }
   }
-  std::uint64_t sum = 0;
-  for (const auto& [id, row_hash] : rows) sum += row_hash;
-  fmt::print("{} {} {}\n", records, rows.size(), sum);
+  for (const auto& [key_hash, row_hash] : table) sum += row_hash;
+  fmt::print("{} {} {}\n", records, rows + table.size(), sum);
 }
 
 void watch(const Arguments& arguments) {
