@@ -52,9 +52,9 @@ millrace_part(serde HOT FOLDERS worker/serde
 
 millrace_part(schema HOT FOLDERS worker/state/schema USES millrace_base)
 millrace_part(store_engines HOT FOLDERS worker/state/engines
-  USES millrace_schema
-  HIDES RocksDB::rocksdb absl::btree absl::hash)
-millrace_part(store_buffer HOT FOLDERS worker/state/buffer USES millrace_store_engines absl::flat_hash_map absl::btree)
+  USES millrace_schema absl::btree absl::hash
+  HIDES RocksDB::rocksdb)
+millrace_part(store_buffer HOT FOLDERS worker/state/buffer USES millrace_store_engines absl::flat_hash_map absl::btree absl::inlined_vector)
 millrace_part(state HOT FOLDERS worker/state USES millrace_store_buffer)
 
 millrace_part(plan HOT FOLDERS worker/plan USES millrace_api millrace_expr millrace_serde millrace_schema)

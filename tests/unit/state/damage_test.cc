@@ -210,6 +210,25 @@ class FullDisk {
   rlimit before_{};
 };
 
+TEST_F(Damage, AfterAFailedSpillReadsStayRightAndCommitsFail) {
+  {
+    const FullDisk full;
+    EXPECT_THROW(commit(kCommits + 1), std::runtime_error);
+  }
+  EXPECT_EQ(rig_.state->reader(Rig::kTable)->read({}).rows.size(), (kCommits + 1) * kKeysPerCommit);
+  EXPECT_THROW(rig_.state->persist(true), std::runtime_error);
+  EXPECT_THROW(commit(kCommits + 2), std::runtime_error);
+  EXPECT_EQ(commit_held_after([](const fs::path&) {}), kCommits);
+}
+
+TEST_F(Damage, ALinkThatASpillLeftBehindIsNotWrittenThrough) {
+  for (const char* name : {"spill.0", "spill.1", "spill.2"}) {
+    fs::create_hard_link(largest(rig_.folder, ".sst"), rig_.folder / name);
+  }
+  commit(kCommits + 1);
+  EXPECT_EQ(commit_held_after([](const fs::path&) {}), kCommits + 1);
+}
+
 TEST_F(Damage, AFullDiskIsNone) {
   const auto outcome_on_a_full_disk = [](const std::function<void()>& call) -> std::string {
     const FullDisk full;

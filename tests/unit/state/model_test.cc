@@ -37,8 +37,10 @@ Row row_of(const Item<std::string>& item) { return {{item.key, item.time, item.t
 // Does the same random things to the stores and to their models.
 class Trial {
  public:
-  // With so little memory most reads go to the engine; with more, to decoded entries.
-  Trial(Kept kept, unsigned seed) : rig_(kept, seed % 2 == 0 ? 20'000 : 8'000'000), random_(seed) {
+  // With so little memory most reads go to the engine, which keeps spilling; with more, to decoded entries. With longer
+  // keys each has few windows, and is scanned in another way.
+  Trial(Kept kept, unsigned seed)
+      : rig_(kept, seed % 2 == 0 ? 30'000 : 8'000'000), random_(seed), timed_key_size_(seed % 4 < 2 ? 1 : 3) {
     now_[Rig::kTable].timed = false;
     committed_ = now_;
   }
@@ -75,7 +77,7 @@ class Trial {
 
   RowId id(std::size_t store) {
     if (store == Rig::kTable) return {key()};
-    RowId id{key(1), time()};
+    RowId id{key(timed_key_size_), time()};
     if (store == Rig::kSessions) id.tail = id.time - below(3) * 10'000;
     return id;
   }
@@ -146,7 +148,7 @@ class Trial {
   }
 
   std::pair<Scan<std::string>, std::vector<Row>> timed_scan(std::size_t store, Direction direction) {
-    const std::string only = key(1);
+    const std::string only = key(timed_key_size_);
     const Millis from = below(3) == 0 ? kEarliest : time();
     const Millis to = below(3) == 0 ? kLatest : time();
     const WindowStore<std::string> view(*rig_.state, store, rig_.codec);
@@ -214,6 +216,7 @@ class Trial {
 
   Rig rig_;
   std::mt19937 random_;
+  std::int64_t timed_key_size_;
   Millis clock_ = 0;
   std::array<Model, 4> now_;
   std::array<Model, 4> committed_;

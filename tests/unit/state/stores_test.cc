@@ -83,7 +83,6 @@ TEST_P(Stores, AWindowAtTheEndOfTimeIsFoundOutsideTheCache) {
   EXPECT_NE(rig_.windows().get("k", kLatest), nullptr);
 }
 
-// So many that the engine starts to filter its memtables.
 TEST_P(Stores, ScansAndLookupsStayRightAfterManyInVain) {
   const auto join = rig_.join();
   const auto table = rig_.table();
@@ -105,6 +104,46 @@ TEST_P(Stores, ScansAndLookupsStayRightAfterManyInVain) {
       EXPECT_NE(table.get(key), nullptr);
     }
   }
+}
+
+TEST_P(Stores, AScanOfOneKeyShowsWhatIsWrittenMeanwhile) {
+  const auto windows = rig_.windows();
+  for (const bool commits : {false, true}) {
+    for (Millis start = 0; start < 6; ++start) {
+      windows.put("k", start, "old", 0);
+      if (start == 3) rig_.commit();
+      if (start == 3) rig_.state->discard();
+    }
+    auto scan = windows.fetch("k", 0, 5);
+    EXPECT_EQ(scan.next()->time, 0);
+    for (const Millis start : {1, 4}) windows.erase("k", start, 0);
+    for (const Millis start : {2, 5}) windows.put("k", start, "new", 0);
+    if (commits) rig_.commit();
+    if (commits) rig_.state->discard();
+    EXPECT_THAT(values(std::move(scan)), ElementsAre("new", "old", "new"));
+  }
+}
+
+TEST_P(Stores, TheCacheShrinksWhileNoKeyRepeatsAndGrowsWhenTheyDo) {
+  const auto codec = std::make_shared<CountingCodec>();
+  rig_.codec = codec;
+  const auto table = rig_.table();
+  const std::string value(1000, 'x');
+  constexpr int kFitting = 300;
+  int keys = 0;
+  for (; keys < 2000; ++keys) {
+    table.put(std::to_string(keys), value, 0);
+    if (keys % 100 == 99) rig_.commit();
+  }
+  const auto decoded_in_round = [&] {
+    codec->decoded = 0;
+    for (int key = keys - kFitting; key < keys; ++key) EXPECT_NE(table.get(std::to_string(key)), nullptr);
+    rig_.commit();
+    return codec->decoded;
+  };
+  EXPECT_GT(decoded_in_round(), kFitting * 3 / 4);
+  for (int round = 0; round < 5; ++round) decoded_in_round();
+  EXPECT_EQ(decoded_in_round(), 0);
 }
 
 TEST_P(Stores, ChangelogsHaveKafkaStreamsLayout) {

@@ -7,10 +7,14 @@
 #include <typeinfo>
 #include <utility>
 
+#include "worker/state/buffer/key_cursor.h"
 #include "worker/state/buffer/merged_cursor.h"
 
 namespace millrace::state {
 namespace {
+
+// A KeyCursor that gives up has read for nothing, so a store with many entries for each key seldom tries one.
+constexpr int kScansAfterACrowd = 32;
 
 // Unlike `clear`, this frees the memory: hundreds of idle stores must not each keep their largest commit's.
 template <typename Container>
@@ -63,15 +67,16 @@ void BufferedStore::bind(std::unique_ptr<EntryCodec> codec) {
 }
 
 Entry& BufferedStore::find(const EntryId& id, bool load) {
-  Entry* const cached = id.time < expired_before_ ? nullptr : cache_.find(id);
-  if (cached == nullptr) return create(id, load);
+  const std::size_t hash = EntryCache::hash_of(id);
+  Entry* const cached = id.time < expired_before_ ? nullptr : cache_.find(id, hash);
+  if (cached == nullptr) return create(id, hash, load);
   cache_.touch(*cached);
   return *cached;
 }
 
-Entry& BufferedStore::create(const EntryId& id, bool load) {
+Entry& BufferedStore::create(const EntryId& id, std::size_t hash, bool load) {
   auto entry = codec_->make();
-  entry->key = id.key;
+  entry->key.append(id.key);
   entry->time = id.time;
   entry->tail = id.tail;
   if (id.time < expired_before_) {
@@ -84,7 +89,7 @@ Entry& BufferedStore::create(const EntryId& id, bool load) {
   } else if (load) {
     entry->in_engine = read_committed(id, *entry) ? Entry::InEngine::kYes : Entry::InEngine::kNo;
   }
-  Entry& added = cache_.add(std::move(entry));
+  Entry& added = cache_.add(std::move(entry), hash);
   // Entries are evicted only at commits, so those that are only read count towards the next commit too.
   update_size(added);
   return added;
@@ -158,6 +163,12 @@ std::unique_ptr<Cursor> BufferedStore::scan_segments(std::string_view key, Milli
                                                      std::int64_t max_tail, Direction direction) {
   from = std::max(from, expired_before_);
   to = std::min(to, newest_);
+  if (crowded_scans_ > 0) {
+    --crowded_scans_;
+  } else if (encoding_.timed()) {
+    if (auto listed = KeyCursor::open(*this, key, from, to, max_tail, direction)) return listed;
+    crowded_scans_ = kScansAfterACrowd;
+  }
   ScanPlan plan{.ranges = encoding_.ranges_of_entries({key, from, kEarliest}, EntryId{key, to, kLatest}, from, to),
                 .direction = direction,
                 .max_tail = max_tail};
@@ -188,31 +199,19 @@ const BufferedStore::SortedWrites& BufferedStore::sorted_writes(Order order) {
   LazilySorted& sorted = sorted_[static_cast<std::size_t>(order)];
   for (; sorted.covered < written_.size(); ++sorted.covered) {
     Entry* const entry = written_[sorted.covered];
-    sorted.entries.emplace(engine_key(order, entry->id()), entry);
+    const std::string_view key = engine_key(order, entry->id());
+    auto* const kept = static_cast<char*>(sorted_keys_.allocate(key.size(), 1));
+    sorted.entries.emplace(std::string_view(kept, key.copy(kept, key.size())), entry);
   }
   return sorted.entries;
 }
 
-// The buffer is sized once, from a sample. Doubling would leave as much again in freed pages, which stay resident for a
-// while.
-void BufferedStore::encode_writes() {
-  constexpr std::size_t kSample = 16;
-  encoded_.clear();
-  encoded_ends_.clear();
-  encoded_ends_.reserve(written_.size());
-  for_each_entry(written_, [&](const Entry& entry, std::size_t index) {
-    if (index == kSample) {
-      encoded_.reserve(std::min(encoded_.size() * written_.size() / kSample * 9 / 8, buffered_bytes_));
-    }
-    if (entry.present) codec_->encode(entry, encoded_);
-    encoded_ends_.push_back(encoded_.size());
-  });
-}
-
-NullableBytes BufferedStore::encoded_value(std::size_t index) const {
-  if (!written_[index]->present) return std::nullopt;
-  const std::size_t begin = index == 0 ? 0 : encoded_ends_[index - 1];
-  return std::string_view(encoded_).substr(begin, encoded_ends_[index] - begin);
+const GroupIndex& BufferedStore::writes_by_key() {
+  for (; by_key_covers_ < written_.size(); ++by_key_covers_) {
+    by_key_.add(hash_key(written_[by_key_covers_]->key), static_cast<std::uint32_t>(by_key_covers_),
+                [](std::uint32_t /*member*/) { return false; });
+  }
+  return by_key_;
 }
 
 // Whether it was created and deleted within one commit, as most of a growing session's entries are, and so needs no
@@ -221,48 +220,58 @@ bool BufferedStore::is_transient(const Entry& entry) const {
   return !entry.present && entry.in_engine == Entry::InEngine::kNo && !(encoding_.timed() && entry.time == newest_);
 }
 
-void BufferedStore::write_changelog(std::size_t store, ChangelogWriter& writer) {
-  encode_writes();
-  logged_ = true;
-  wrote_since_logged_ = false;
-  if (!definition().logged) return;
+// `log` is given each entry and its encoded value.
+template <typename Log>
+Batch BufferedStore::encode_writes(const Log& log) {
+  constexpr std::size_t kSample = 16;
+  Batch batch(encoding_, {committed_->summary().position, newest_, sequence_});
   for_each_entry(written_, [&](const Entry& entry, std::size_t index) {
-    if (is_transient(entry)) return;
-    writer.write(store, {encoding_.changelog_key(entry.id(), key_scratch_), encoded_value(index), entry.timestamp});
+    // It is sized once. Doubling would leave as much again in freed pages, which stay resident for a while.
+    if (index == kSample) {
+      batch.reserve(written_.size(), std::min(batch.bytes() * written_.size() / kSample * 9 / 8, buffered_bytes_));
+    }
+    value_scratch_.clear();
+    if (entry.present) codec_->encode(entry, value_scratch_);
+    const NullableBytes value = entry.present ? NullableBytes(value_scratch_) : std::nullopt;
+    batch.add(entry.id(), value, entry.timestamp, entry.in_engine);
+    log(entry, value);
   });
+  return batch;
+}
+
+void BufferedStore::write_changelog(std::size_t store, ChangelogWriter& writer) {
+  const bool logged = definition().logged;
+  logged_ = encode_writes([&](const Entry& entry, NullableBytes value) {
+    if (!logged || is_transient(entry)) return;
+    writer.write(store, {encoding_.changelog_key(entry.id(), key_scratch_), value, entry.timestamp});
+  });
+  wrote_since_logged_ = false;
 }
 
 Batch BufferedStore::seal() {
   if (logged_ && wrote_since_logged_) {
     throw std::logic_error("store '" + definition().name + "' was written in the middle of a commit");
   }
-  if (!logged_) encode_writes();
-  Batch batch(encoding_, {committed_->summary().position, newest_, sequence_});
-  batch.reserve(written_.size(), encoded_.size());
-  for_each_entry(written_, [&](Entry& entry, std::size_t index) {
-    batch.add(entry.id(), encoded_value(index), entry.timestamp, entry.in_engine);
+  Batch batch = logged_ ? *std::exchange(logged_, std::nullopt) : encode_writes([](const Entry&, NullableBytes) {});
+  for_each_entry(written_, [&](Entry& entry, std::size_t /*index*/) {
     if (entry.writes > 1) update_size(entry);
     entry.writes = 0;
     // No later batch reaches the engine before this one.
     entry.in_engine = entry.present ? Entry::InEngine::kYes : Entry::InEngine::kNo;
+    if (!entry.present) sealed_erasures_.push_back(&entry);
   });
   sealed_ = written_.size();
   cache_.begin_period();
-  release_memory(encoded_);  // The engine is about to make two more copies.
-  release_memory(encoded_ends_);
   release_memory(expired_);
-  logged_ = false;
-  batch.sort();
+  if (committed_->engine().wants_sorted_writes()) batch.sort();
   return batch;
 }
 
 void BufferedStore::finish_commit() {
-  std::vector<Entry*> sealed = std::exchange(written_, {});
-  written_.assign(sealed.begin() + static_cast<std::ptrdiff_t>(sealed_), sealed.end());
-  sealed.resize(std::exchange(sealed_, 0));
-  for_each_entry(sealed, [&](Entry& entry, std::size_t /*index*/) {
-    // Sessions and queues erase an entry for each that they add, and those would crowd out the live ones.
-    if (!entry.present && !cache_.is_in_use(entry)) cache_.erase(entry);
+  written_ = std::vector(written_.begin() + static_cast<std::ptrdiff_t>(std::exchange(sealed_, 0)), written_.end());
+  // Sessions and queues erase an entry for each that they add, and those would crowd out the live ones.
+  for_each_entry(std::exchange(sealed_erasures_, {}), [&](Entry& entry, std::size_t /*index*/) {
+    if (!cache_.is_in_use(entry)) cache_.erase(entry);
   });
   forget_scans();
   const std::size_t share = budget_->bytes / budget_->stores / (session_lists_ ? 2 : 1);
@@ -275,10 +284,9 @@ void BufferedStore::finish_commit() {
 void BufferedStore::reset() {
   release_memory(written_);
   release_memory(expired_);
-  release_memory(encoded_);
-  release_memory(encoded_ends_);
+  release_memory(sealed_erasures_);
   sealed_ = 0;
-  logged_ = false;
+  logged_.reset();
   forget_scans();
   cache_.clear();
   empty_ranges_.clear();
@@ -291,6 +299,9 @@ void BufferedStore::reset() {
 
 void BufferedStore::forget_scans() {
   sorted_ = {};
+  sorted_keys_.release();
+  by_key_ = {};
+  by_key_covers_ = 0;
   committed_->engine().end_own_scans();
   ++generation_;
 }

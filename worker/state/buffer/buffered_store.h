@@ -4,13 +4,17 @@
 
 #include <array>
 #include <memory>
+#include <memory_resource>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "worker/state/buffer/committed_store.h"
 #include "worker/state/buffer/empty_ranges.h"
 #include "worker/state/buffer/entry_cache.h"
 #include "worker/state/buffer/session_lists.h"
+#include "worker/state/engines/hash_index.h"
 #include "worker/state/engines/resources.h"
 
 namespace millrace::state {
@@ -53,16 +57,17 @@ class BufferedStore final : public Store {
   std::unique_ptr<Cursor> scan_around(Millis from, Millis to, Direction direction) override;
 
  private:
+  friend class KeyCursor;
   friend class MergedCursor;
 
   // Written entries by their keys in the engine.
-  using SortedWrites = absl::btree_map<std::string, Entry*>;
+  using SortedWrites = absl::btree_map<std::string_view, Entry*>;
   struct LazilySorted {
     SortedWrites entries;
     std::size_t covered = 0;  // How many of `written_` it holds.
   };
 
-  Entry& create(const EntryId& id, bool load);
+  Entry& create(const EntryId& id, std::size_t hash, bool load);
   bool read_committed(const EntryId& id, Entry& entry);
   void decode(std::string_view stored, Entry& entry);
   void update_size(Entry& entry);
@@ -71,8 +76,9 @@ class BufferedStore final : public Store {
                                         Direction direction);
   std::string_view engine_key(Order order, const EntryId& id);
   const SortedWrites& sorted_writes(Order order);
-  void encode_writes();
-  [[nodiscard]] NullableBytes encoded_value(std::size_t index) const;
+  const GroupIndex& writes_by_key();
+  template <typename Log>
+  Batch encode_writes(const Log& log);
   [[nodiscard]] bool is_transient(const Entry& entry) const;
   void forget_scans();
 
@@ -91,18 +97,22 @@ class BufferedStore final : public Store {
   std::int32_t sequence_ = 0;
   Millis all_cached_after_ = 0;  // Every entry with a later time is in the cache, so a miss needs no read.
 
-  std::vector<Entry*> written_;         // In the order of their first writes: the sealed ones, then the open ones.
-  std::size_t sealed_ = 0;              // How many are sealed. One that has been written again is there twice.
+  std::vector<Entry*> written_;  // In the order of their first writes: the sealed ones, then the open ones.
+  std::size_t sealed_ = 0;       // How many are sealed. One that has been written again is there twice.
+  std::vector<Entry*> sealed_erasures_;
+  std::pmr::monotonic_buffer_resource sorted_keys_;
   std::array<LazilySorted, 2> sorted_;  // Per Order. Only scans pay for it.
+  GroupIndex by_key_;                   // Places in `written_`, by the record's key. Likewise.
+  std::size_t by_key_covers_ = 0;
+  int crowded_scans_ = 0;  // How many more scans of one key are taken to find too many entries for a KeyCursor.
   std::vector<std::unique_ptr<Entry>> expired_;
 
-  std::string encoded_;  // The values of `written_`, end to end.
-  std::vector<std::size_t> encoded_ends_;
-  bool logged_ = false;
+  std::optional<Batch> logged_;  // From `write_changelog` until `seal`.
   bool wrote_since_logged_ = false;
   std::uint64_t generation_ = 0;  // Changes whenever the committed data may have.
 
   std::string key_scratch_;
+  KeyRange range_scratch_;
   // One for a thread, since hundreds of tasks must not each keep their largest value.
   static inline thread_local std::string value_scratch_;
 };

@@ -38,10 +38,9 @@ std::unique_lock<std::shared_mutex> EngineLock::for_writing() {
   return std::unique_lock(engines_);
 }
 
-void Batch::reserve(std::size_t changes, std::size_t value_bytes) {
-  constexpr std::size_t kUsualKeyAndTimestamp = 48;
+void Batch::reserve(std::size_t changes, std::size_t bytes) {
   changes_.reserve(changes);
-  bytes_.reserve(value_bytes + (changes * kUsualKeyAndTimestamp));
+  bytes_.reserve(bytes);
 }
 
 void Batch::add(const EntryId& id, NullableBytes value, Millis timestamp, Entry::InEngine in_engine) {
@@ -117,6 +116,7 @@ void CommittedStore::stage(const Batch& batch) {
       engine_->erase_range(expired.from, expired.to);
     }
   }
+  if (encoding_.timed()) engine_->expire_before(encoding_.expired_before(batch.summary().newest));
   batch.write_to(*engine_);
   engine_->put(kSummaryKey, encode_summary(encoding_, batch.summary()));
 }
@@ -128,10 +128,12 @@ void CommittedStore::commit(const Batch& batch) {
 }
 
 void CommittedStore::restore(std::span<const ChangelogRecord> records, const StorePosition& reached) {
+  constexpr std::size_t kAddedBytes = 24;  // At most, to a key without zeros.
   Summary summary = summary_;
   summary.position = reached;
   std::vector<EntryId> ids;
   ids.reserve(records.size());
+  std::size_t bytes = 0;
   for (const auto& record : records) {
     const auto id = encoding_.parse_changelog_key(record.key);
     if (!id) {
@@ -140,16 +142,18 @@ void CommittedStore::restore(std::span<const ChangelogRecord> records, const Sto
                                "so give this one a new name");
     }
     ids.push_back(*id);
+    bytes += record.key.size() + record.value.value_or("").size() + kAddedBytes;
     if (encoding_.timed()) summary.newest = std::max(summary.newest, id->time);
     if (definition_.keeps_duplicates && follows(id->tail, summary.sequence)) {
       summary.sequence = static_cast<std::int32_t>(id->tail);
     }
   }
   Batch batch(encoding_, std::move(summary));
+  batch.reserve(records.size(), bytes);
   for (std::size_t i = 0; i < records.size(); ++i) {
     batch.add(ids[i], records[i].value, records[i].timestamp, Entry::InEngine::kUnknown);
   }
-  batch.sort();
+  if (engine_->wants_sorted_writes()) batch.sort();
   const auto writing = lock_->for_writing();
   if (summary_.position.offset == 0) bulk_bytes_ = 0;
   if (bulk_bytes_) {

@@ -32,7 +32,7 @@ class Batch {
  public:
   Batch(const StoreEncoding& encoding, Summary summary) : encoding_(&encoding), summary_(std::move(summary)) {}
 
-  void reserve(std::size_t changes, std::size_t value_bytes);
+  void reserve(std::size_t changes, std::size_t bytes);
   // The last change to an entry wins. Changes to entries that the summary shows as expired are left out.
   void add(const EntryId& id, NullableBytes value, Millis timestamp, Entry::InEngine in_engine);
   [[nodiscard]] const Summary& summary() const { return summary_; }
@@ -40,7 +40,7 @@ class Batch {
   [[nodiscard]] bool empty() const { return changes_.empty(); }
   [[nodiscard]] std::size_t bytes() const { return bytes_.size(); }
 
-  // RocksDB takes sorted keys several times faster.
+  // Leaves each key once. A tree takes sorted keys several times faster.
   void sort();
   void write_to(ByteStore& engine) const;
 

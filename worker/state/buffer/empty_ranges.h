@@ -16,6 +16,7 @@ namespace millrace::state {
 class EmptyRanges {
  public:
   static constexpr std::size_t kMaxRanges = 64;
+  static constexpr std::uint64_t kWorthRemembering = 16;  // Tombstones.
 
   [[nodiscard]] bool empty() const { return ranges_.empty(); }
   void clear() { ranges_.clear(); }

@@ -10,7 +10,6 @@ namespace {
 constexpr std::size_t kFirstRowsPerRead = 8;
 constexpr std::size_t kMaxRowsPerRead = 512;
 constexpr std::size_t kMaxBytesPerRead = std::size_t{256} * 1024;
-constexpr std::uint64_t kTombstonesWorthRemembering = 16;
 
 }  // namespace
 
@@ -24,6 +23,7 @@ const Entry* MergedCursor::next() {
     generation_ = store_.generation_;
     ahead_index_ = ahead_.size();
     read_up_to_.reset();
+    last_written_.reset();
   }
   while (!plan_.ranges.empty()) {
     const auto found = step(plan_.ranges.back());
@@ -68,7 +68,7 @@ std::optional<MergedCursor::Found> MergedCursor::step(KeyRange& range) {
     }
   }
   // A stretch that is known already grows by whatever it touches.
-  if (tombstones >= kTombstonesWorthRemembering || (known_stretches > 0 && tombstones + known_stretches > 1)) {
+  if (tombstones >= EmptyRanges::kWorthRemembering || (known_stretches > 0 && tombstones + known_stretches > 1)) {
     std::string far = found ? std::string(key) : near_end(range);
     if (found && !forward()) far.push_back('\0');
     store_.empty_ranges_.add(std::min(step_began_at_, far), std::max(step_began_at_, far));
@@ -85,7 +85,7 @@ std::optional<MergedCursor::Found> MergedCursor::take_nearest(KeyRange& range, s
     return std::nullopt;
   }
   const bool row_is_nearer = written == nullptr || (row && comes_before(row->key, written->first));
-  key = row_is_nearer ? row->key : std::string_view(written->first);
+  key = row_is_nearer ? row->key : written->first;
   near_end(range) = key;
   if (forward()) range.from.push_back('\0');
   return row_is_nearer ? Found{.row = *row} : Found{.written = written->second};
@@ -93,7 +93,13 @@ std::optional<MergedCursor::Found> MergedCursor::take_nearest(KeyRange& range, s
 
 const BufferedStore::SortedWrites::value_type* MergedCursor::nearest_written(const KeyRange& range) {
   const auto& writes = store_.sorted_writes(plan_.order);
-  auto at = writes.lower_bound(forward() ? range.from : range.to);
+  // A forward scan of an unchanged buffer has moved on by one entry at most, unless it has jumped.
+  const bool unchanged = forward() && last_written_ && last_written_->size == writes.size();
+  auto at = unchanged ? last_written_->at : writes.end();
+  const auto is_passed = [&] { return at != writes.end() && at->first < range.from; };
+  if (is_passed()) ++at;
+  if (!unchanged || is_passed()) at = writes.lower_bound(forward() ? range.from : range.to);
+  last_written_ = {at, writes.size()};
   if (at == (forward() ? writes.end() : writes.begin())) return nullptr;
   if (!forward()) --at;
   return within(at->first, limit_) ? &*at : nullptr;
@@ -126,7 +132,7 @@ void MergedCursor::read_ahead(const KeyRange& range) {
   // `far` is a bound of a range, as `near` is.
   const auto note_tombstones = [&](std::string_view far, bool is_row) {
     const auto before = std::exchange(tombstones, engine.erased_keys_passed());
-    if (tombstones - before < kTombstonesWorthRemembering) return;
+    if (tombstones - before < EmptyRanges::kWorthRemembering) return;
     std::string from = near;
     if (!ahead_.empty()) {
       from = ahead_bytes_.substr(ahead_bytes_.size() - ahead_.back().key - ahead_.back().stored, ahead_.back().key);
@@ -159,7 +165,7 @@ void MergedCursor::remember_empty(std::string_view near, std::string_view far) {
   std::size_t parts = 0;
   for (auto at = writes.lower_bound(from); at != writes.end() && at->first < to; ++at) {
     if (!at->second->present) continue;
-    store_.empty_ranges_.add(std::exchange(from, at->first + '\0'), at->first);
+    store_.empty_ranges_.add(std::exchange(from, std::string(at->first) + '\0'), std::string(at->first));
     if (++parts == EmptyRanges::kMaxRanges / 4) return;
   }
   store_.empty_ranges_.add(std::move(from), std::string(to));

@@ -15,7 +15,7 @@ struct ScanPlan {
   std::int64_t max_tail = kLatest;
 };
 
-// Walks the write buffer and the engine together. It holds no iterator of either, only the ranges that are left and a
+// Walks the write buffer and the engine together. It needs no iterator of either, only the ranges that are left and a
 // few rows copied ahead from the engine, so nothing that happens between two steps can invalidate it.
 class MergedCursor final : public Cursor {
  public:
@@ -51,6 +51,13 @@ class MergedCursor final : public Cursor {
   ScanPlan plan_;  // Its ranges shrink as the scan goes on, and the current one is last.
   std::string step_began_at_;
   std::string limit_;  // Where the stretch being scanned ends.
+
+  // Where the last search of the buffer ended. Between two commits the buffer only grows, so its size tells of changes.
+  struct WrittenPlace {
+    BufferedStore::SortedWrites::const_iterator at;
+    std::size_t size = 0;
+  };
+  std::optional<WrittenPlace> last_written_;
 
   struct RowSizes {
     std::size_t key = 0;

@@ -77,7 +77,7 @@ SessionLists::List& SessionLists::load(std::string_view key) {
     if (session == nullptr) break;
     list->sessions.emplace_back(session->time, session->tail);
   }
-  auto& added = static_cast<List&>(lists_.add(std::move(list)));
+  auto& added = static_cast<List&>(lists_.add(std::move(list), EntryCache::hash_of({key})));
   update_size(added);
   return added;
 }

@@ -8,6 +8,16 @@
 #include "worker/state/engines/rocksdb_options.h"
 
 namespace millrace::state {
+namespace {
+
+// No checksum covers this field of an ingested file, and RocksDB would refuse to open one in which it had changed.
+bool has_own_sequence(const rocksdb::TableProperties& properties) {
+  const auto found = properties.user_collected_properties.find("rocksdb.external_sst_file.global_seqno");
+  return found != properties.user_collected_properties.end() &&
+         found->second.find_first_not_of('\0') != std::string::npos;
+}
+
+}  // namespace
 
 void DamageFlag::raise(const std::string& why) {
   const auto kept = why_.lock();
@@ -25,6 +35,7 @@ std::optional<std::string> find_damage(const std::filesystem::path& file) {
   rocksdb::SstFileReader reader(options_for_checking());
   rocksdb::Status status = reader.Open(file.string());
   if (status.ok()) status = reader.VerifyChecksum();
+  if (status.ok() && has_own_sequence(*reader.GetTableProperties())) return "its sequence number is not 0";
   if (status.ok()) return std::nullopt;
   if (is_unreadable(status)) return status.ToString();
   throw std::runtime_error("could not check " + file.string() + ": " + status.ToString());

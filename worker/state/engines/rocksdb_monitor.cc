@@ -2,9 +2,9 @@
 
 #include <rocksdb/advanced_cache.h>
 #include <rocksdb/db.h>
-#include <rocksdb/write_buffer_manager.h>
 
-#include "worker/state/engines/rocksdb_options.h"
+#include "worker/state/engines/resources.h"
+#include "worker/state/engines/rocksdb_resources.h"
 
 namespace millrace::state {
 namespace {
@@ -37,15 +37,15 @@ Usage RocksDbMonitor::usage() const {
 }
 
 void RocksDbMonitor::OnTableFileCreated(const rocksdb::TableFileCreationInfo& file) {
-  if (!file.status.ok()) return;
-  (file.reason == rocksdb::TableFileCreationReason::kCompaction ? compacted_bytes_ : flushed_bytes_) += file.file_size;
+  if (file.status.ok() && file.reason == rocksdb::TableFileCreationReason::kCompaction)
+    compacted_bytes_ += file.file_size;
 }
 
 Usage usage_of(const Resources& resources) {
   Usage usage = resources.rocksdb->monitor->usage();
   usage.cache_bytes = resources.rocksdb->block_cache->GetUsage();
   usage.cache_capacity_bytes = resources.rocksdb->block_cache->GetCapacity();
-  usage.memtable_bytes = resources.rocksdb->memtables->memory_usage();
+  usage.memtable_bytes = resources.rocksdb->packed->used();
   return usage;
 }
 

@@ -17,6 +17,8 @@ class RocksDbMonitor final : public rocksdb::EventListener {
   void add(rocksdb::DB& database) { open_.lock()->insert(&database); }
   void remove(rocksdb::DB& database) { open_.lock()->erase(&database); }
 
+  void count_spill(std::uint64_t file_bytes) { flushed_bytes_ += file_bytes; }
+
   // All but the memory.
   [[nodiscard]] Usage usage() const;
 

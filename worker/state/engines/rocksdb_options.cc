@@ -6,7 +6,6 @@
 #include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 #include <rocksdb/table_properties.h>
-#include <rocksdb/write_buffer_manager.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 
 #include "common/base/log.h"
 #include "worker/state/engines/rocksdb_monitor.h"
+#include "worker/state/engines/rocksdb_resources.h"
 #include "worker/state/schema/store_encoding.h"
 
 namespace millrace::state {
@@ -22,9 +22,11 @@ namespace {
 
 constexpr std::size_t kKiB = 1024;
 constexpr std::size_t kMiB = 1024 * kKiB;
+// A worker that stops has to write it all.
+constexpr std::size_t kMostPackedBytes = 512 * kMiB;
 
-// Has a file compacted when it drops a range or is mostly tombstones. Left to itself RocksDB compacts only as new data
-// arrives, and would keep expired windows on disk until then.
+// Has the output of a compaction compacted in turn when it drops a range or is mostly tombstones, until the dead data
+// has met what it erases.
 class DeadDataDetector final : public rocksdb::TablePropertiesCollector {
  public:
   rocksdb::Status AddUserKey(const rocksdb::Slice& /*key*/, const rocksdb::Slice& /*value*/, rocksdb::EntryType type,
@@ -35,8 +37,7 @@ class DeadDataDetector final : public rocksdb::TablePropertiesCollector {
     return rocksdb::Status::OK();
   }
   [[nodiscard]] bool NeedCompact() const override {
-    constexpr std::uint64_t kWorthwhile = 10'000;
-    return drops_range_ || (tombstones_ >= kWorthwhile && tombstones_ * 4 > entries_ * 3);
+    return drops_range_ || is_mostly_tombstones(tombstones_, entries_);
   }
   rocksdb::Status Finish(rocksdb::UserCollectedProperties* /*properties*/) override { return rocksdb::Status::OK(); }
   [[nodiscard]] rocksdb::UserCollectedProperties GetReadableProperties() const override { return {}; }
@@ -108,10 +109,6 @@ rocksdb::DBOptions database_options(const Resources& resources) {
   rocksdb::DBOptions options;
   options.create_if_missing = true;
   options.create_missing_column_families = true;
-  options.atomic_flush = true;
-  options.avoid_flush_during_shutdown = true;
-  options.write_buffer_manager = resources.rocksdb->memtables;
-  options.allow_concurrent_memtable_write = false;
   // A process may hold hundreds of databases, so an idle one must cost no threads, timers or reserved disk.
   options.max_file_opening_threads = 1;
   options.stats_dump_period_sec = 0;
@@ -137,7 +134,6 @@ rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
   options.table_factory = table_factory(resources.rocksdb->block_cache);
   options.prefix_extractor = std::make_shared<SharedPrefix>();
   options.table_properties_collector_factories.push_back(std::make_shared<DeadDataDetectors>());
-  options.write_buffer_size = std::clamp(resources.rocksdb->memtables->buffer_size() / 2, kMiB, 64 * kMiB);
   options.arena_block_size = 32 * kKiB;
   // Small, so that in all but small stores updates gather in a level of their own, and the large files below stay as
   // they are from one snapshot to the next.
@@ -151,18 +147,22 @@ rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
   return options;
 }
 
-// A quarter is for decoded entries. Memtables may take half of the rest, and blocks what they leave.
+// A quarter is for decoded entries. Packed tables may take a half and key filters an eighth, and blocks what they
+// leave.
 std::shared_ptr<Resources> make_resources(std::size_t memory_bytes) {
   allow_many_open_files();
   auto resources = std::make_shared<Resources>();
-  resources->rocksdb = std::make_shared<RocksDbResources>();
-  resources->rocksdb->monitor = std::make_shared<RocksDbMonitor>();
   resources->decoded = std::make_shared<DecodedBudget>();
   resources->decoded->bytes = memory_bytes / 4;
-  const std::size_t cache_bytes = std::max(memory_bytes - resources->decoded->bytes, 2 * kMiB);
-  resources->rocksdb->block_cache = rocksdb::NewLRUCache(cache_bytes, /*num_shard_bits=*/2);
-  resources->rocksdb->memtables =
-      std::make_shared<rocksdb::WriteBufferManager>(cache_bytes / 2, resources->rocksdb->block_cache);
+  const auto cache = rocksdb::NewLRUCache(std::max(memory_bytes - resources->decoded->bytes, 2 * kMiB),
+                                          /*num_shard_bits=*/2);
+  const auto packed = std::make_shared<MemoryAccount>(std::min(memory_bytes / 2, kMostPackedBytes), cache);
+  resources->rocksdb = std::make_shared<RocksDbResources>(
+      RocksDbResources{.block_cache = cache,
+                       .packed = packed,
+                       .key_filters = std::make_shared<MemoryAccount>(memory_bytes / 8, cache),
+                       .spiller = std::make_shared<Spiller>(packed),
+                       .monitor = std::make_shared<RocksDbMonitor>()});
   return resources;
 }
 

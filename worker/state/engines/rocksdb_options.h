@@ -2,27 +2,22 @@
 
 #include <rocksdb/options.h>
 
+#include <cstdint>
+
 #include "worker/state/engines/resources.h"
 
 namespace millrace::state {
-
-class RocksDbMonitor;
-
-struct RocksDbResources {
-  std::shared_ptr<rocksdb::Cache> block_cache;  // Indexes, filters and memtables are charged to it too.
-  std::shared_ptr<rocksdb::WriteBufferManager> memtables;
-  std::shared_ptr<RocksDbMonitor> monitor;
-  // How many more stores may filter their memtables. Each filter takes a hundredth of the memtables' budget.
-  std::shared_ptr<std::atomic<int>> spare_filters = std::make_shared<std::atomic<int>>(16);
-};
-
-// How many flushed files a bulk load may pile up uncompacted. Writes are slowed only well beyond that.
-inline constexpr int kMaxBulkLoadFiles = 96;
 
 rocksdb::DBOptions database_options(const Resources& resources);
 rocksdb::ColumnFamilyOptions family_options(const Resources& resources);
 // For reading one table file through, with next to no memory.
 rocksdb::Options options_for_checking();
+
+// Whether a file with these counts is worth a compaction of its own.
+inline bool is_mostly_tombstones(std::uint64_t tombstones, std::uint64_t entries) {
+  constexpr std::uint64_t kWorthwhile = 10'000;
+  return tombstones >= kWorthwhile && tombstones * 4 > entries * 3;
+}
 
 // Whether a file is missing or holds something else than was written, as opposed to a fault of the disk.
 inline bool is_damage(const rocksdb::Status& status) { return status.IsCorruption() || status.IsPathNotFound(); }

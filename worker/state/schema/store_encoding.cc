@@ -1,6 +1,7 @@
 #include "worker/state/schema/store_encoding.h"
 
 #include <algorithm>
+#include <array>
 
 namespace millrace::state {
 namespace {
@@ -19,13 +20,14 @@ std::int64_t read_ordered(std::string_view bytes) {
   return static_cast<std::int64_t>(read_big_endian<std::uint64_t>(bytes) ^ kSignBit);
 }
 
-// Escaping keeps keys in order whatever follows them, and keeps one key's entries apart from a longer key's.
+// Escaping, with kKeyEnd after it, keeps keys in order whatever follows them, and keeps one key's entries apart from a
+// longer key's.
 void append_escaped(std::string_view key, std::string& out) {
   for (auto zero = key.find('\0'); zero != std::string_view::npos; zero = key.find('\0')) {
     out.append(key.substr(0, zero + 1)).push_back('\xff');
     key.remove_prefix(zero + 1);
   }
-  out.append(key).append(kKeyEnd);
+  out.append(key);
 }
 
 std::string_view unescape(std::string_view escaped, std::string& scratch) {
@@ -42,12 +44,21 @@ std::string tagged(char tag, std::uint64_t number) {
   return out;
 }
 
+char* write_number(std::uint64_t number, char* at) {
+#pragma GCC unroll 8  // The compiler then sees a byte swap.
+  for (std::size_t i = 0; i < kNumberBytes; ++i) at[i] = static_cast<char>(number >> (8 * (kNumberBytes - 1 - i)));
+  return at + kNumberBytes;
+}
+
+// Joins make several of these for each record, so the parts go into `out` in as few calls as they can.
 void append_in_segment(std::uint64_t segment, const EntryId& id, std::string& out) {
-  out.push_back(kEntryTag);
-  append_big_endian(out, segment);
+  std::array<char, 1 + kNumberBytes> head{kEntryTag};
+  write_number(segment, head.data() + 1);
+  out.append(head.data(), head.size());
   append_escaped(id.key, out);
-  append_big_endian(out, ordered(id.time));
-  append_big_endian(out, ordered(id.tail));
+  std::array<char, kKeyEnd.size() + (2 * kNumberBytes)> rest{kKeyEnd[0], kKeyEnd[1]};
+  write_number(ordered(id.tail), write_number(ordered(id.time), rest.data() + kKeyEnd.size()));
+  out.append(rest.data(), rest.size());
 }
 
 std::size_t changelog_bytes(EntryTail tail) {
@@ -122,6 +133,7 @@ void StoreEncoding::append_key(Order order, const EntryId& id, std::string& out)
     out.push_back(kIndexTag);
     append_big_endian(out, ordered(id.time));
     append_escaped(id.key, out);
+    out.append(kKeyEnd);
     append_big_endian(out, ordered(id.tail));
   }
 }
@@ -166,8 +178,8 @@ void StoreEncoding::range_in_segment(std::uint64_t segment, std::string_view key
                                      KeyRange& range) {
   range.from.clear();
   append_in_segment(segment, {key, from, kEarliest}, range.from);
-  range.to.clear();
-  append_in_segment(segment, {key, to, kLatest}, range.to);
+  range.to = range.from;
+  write_number(ordered(kLatest), write_number(ordered(to), &range.to[range.to.size() - (2 * kNumberBytes)]));
   range.to.push_back('\0');
 }
 
