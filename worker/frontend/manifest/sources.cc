@@ -6,6 +6,7 @@
 #include "common/base/units.h"
 #include "worker/frontend/manifest/formats.h"
 #include "worker/frontend/manifest/step.h"
+#include "worker/frontend/manifest/windows.h"
 
 namespace millrace::topology::manifest {
 namespace {
@@ -91,13 +92,7 @@ serde::EventTimeRules read_time_rules(const Step& step) {
       reader.choice<serde::TimeUnit>(step.field("timestampUnit"), {"seconds", "millis", "micros", "nanos", "days"})
           .value_or(rules.unit);
   rules.max_future = reader.duration(step.field("maxFuture")).value_or(rules.max_future);
-  if (const std::optional<std::string> zone = reader.text(step.field("timeZone"))) {
-    rules.zone = expr::TimeZone::named(*zone);
-    if (!rules.zone) {
-      reader.report(*step.field("timeZone"), "unknown time zone " + spec::excerpt(*zone),
-                    "write UTC, a name such as Europe/Paris, or an offset such as +01:00");
-    }
-  }
+  if (const std::optional<std::string> zone = read_time_zone(step)) rules.zone = expr::TimeZone::named(*zone);
   rules.pattern = read_time_pattern(reader, step.field("timestampFormat"));
   if (rules.pattern) step.forbid({"timestampUnit"}, "is for counts, and `timestampFormat` is for text");
   rules.not_before = read_not_before(reader, step.field("notBefore"));

@@ -46,16 +46,16 @@ Millis read_offset(spec::Reader& reader, const Node* node) {
   return reader.duration(&length).value_or(0) * (node->text.starts_with('-') ? -1 : 1);
 }
 
-std::string read_zone(spec::Reader& reader, const Node* node) {
-  const std::string name = reader.text(node).value_or("UTC");
-  if (!expr::TimeZone::named(name)) {
-    reader.report(*node, "unknown time zone " + spec::excerpt(name),
-                  "write UTC, a name such as Europe/Paris, or an offset such as +01:00");
-  }
-  return name == "UTC" ? "" : name;
-}
-
 }  // namespace
+
+std::optional<std::string> read_time_zone(const Step& step) {
+  const Node* node = step.field("timeZone");
+  std::optional<std::string> name = step.reader().text(node);
+  if (!name || expr::TimeZone::named(*name)) return name;
+  step.reader().report(*node, "unknown time zone " + spec::excerpt(*name),
+                       "write UTC, a name such as Europe/Paris, or an offset such as +01:00");
+  return std::nullopt;
+}
 
 Windows read_windows(const Step& step) {
   step.fields({"tumbling", "hopping", "sliding", "session", "calendar", "cumulate", "offset", "timeZone", "grace",
@@ -73,7 +73,7 @@ Windows read_windows(const Step& step) {
     return windows;
   }
   windows.offset = read_offset(reader, step.field("offset"));
-  windows.time_zone = read_zone(reader, step.field("timeZone"));
+  if (const std::optional<std::string> zone = read_time_zone(step); zone && *zone != "UTC") windows.time_zone = *zone;
   if (kind->name == "hopping") {
     const Node& hopping = reader.object(kind, {"size", "advance"});
     windows.size = reader.duration(reader.required(hopping, "size", "5m"), 1).value_or(0);
