@@ -19,7 +19,7 @@ bool LaneMerger::find_work() {
   blocked_ = early_ = false;
   if (inputs_.size() == 1 && !has_sorted_ && !inputs_.front()->rereading()) {
     // There is nothing to compare, so its event time need not be worked out.
-    return inputs_.front()->feed().front() != nullptr && choose(inputs_.front(), false);
+    return inputs_.front()->front() != nullptr && choose(inputs_.front(), false);
   }
   std::optional<std::size_t> oldest;
   for (std::size_t input = 0; input < inputs_.size(); ++input) {

@@ -22,29 +22,24 @@ OrderedInput::OrderedInput(const Setup& setup)
   if (setup.overtaking.read_to > feed_.offset()) reread_to_ = setup.overtaking.read_to;
 }
 
-const Place* OrderedInput::arrival() {
+const Place* OrderedInput::find_arrival() {
   while (!dry_) {
-    const InputRecord* record = feed_.front();
+    const InputRecord* record = front();
     dry_ = record == nullptr;
     if (dry_) break;
     if (arrival_.offset != record->offset) arrival_ = {engine_.event_time(index_, *record), record->offset};
     if (reread_to_ && arrival_.offset >= *reread_to_) reread_to_.reset();
     if (!reread_to_ || arrival_ > last_) return &arrival_;
-    feed_.pop();
+    pop_front();
   }
   if (reread_to_ && feed_.offset() >= *reread_to_) reread_to_.reset();
   return nullptr;
 }
 
-const Place* OrderedInput::head() {
-  if (from_feed()) return arrival();
-  return buffer_.empty() ? nullptr : &buffer_.first_place();
-}
-
 void OrderedInput::pop() {
   if (sorted_) last_ = std::max(last_, passing_ ? arrival_ : buffer_.first_place());
   if (from_feed()) {
-    feed_.pop();
+    pop_front();
   } else {
     buffer_.pop();
   }
@@ -60,10 +55,10 @@ void OrderedInput::sort(Millis limit) {
     const bool is_due = arrival_.time <= limit && (buffer_.empty() || arrival_.time < buffer_.first_place().time);
     passing_ = !reread_to_ && (is_due || has_passed(arrival_.time));
     if (passing_) break;
-    const InputRecord& record = *feed_.front();
+    const InputRecord& record = *front();
     bytes += record.key.value_or("").size() + record.value.value_or("").size();
     buffer_.add(arrival_.time, record);
-    feed_.pop();
+    pop_front();
   }
   buffer_.seal();
 }

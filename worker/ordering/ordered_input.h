@@ -29,11 +29,19 @@ class OrderedInput {
   [[nodiscard]] ReorderBuffer& buffer() { return buffer_; }
 
   // Asks an empty feed again at the next call; until then, it counts as empty.
-  void begin_turn() { dry_ = false; }
+  void begin_turn() {
+    dry_ = false;
+    front_ = nullptr;
+  }
+  // The feed's, which is asked only once for a record in a turn.
+  const InputRecord* front() { return front_ != nullptr ? front_ : front_ = feed_.front(); }
   // The oldest record at hand. Null if there is none, though a sorted input may have more to `sort`.
-  const Place* head();
+  const Place* head() {
+    if (from_feed()) return arrival();
+    return buffer_.empty() ? nullptr : &buffer_.first_place();
+  }
   // These two are about `head`.
-  const InputRecord& record() { return from_feed() ? *feed_.front() : buffer_.first(); }
+  const InputRecord& record() { return from_feed() ? *front() : buffer_.first(); }
   void pop();
   [[nodiscard]] bool can_sort() { return sorted_ && !passing_ && arrival() != nullptr; }
   // Takes a batch from the feed. It stops at a record that need not wait, as one up to `limit` need not.
@@ -74,13 +82,21 @@ class OrderedInput {
   };
 
   [[nodiscard]] bool from_feed() const { return !sorted_ || passing_; }
-  const Place* arrival();
+  const Place* arrival() {
+    return front_ != nullptr && front_->offset == arrival_.offset && !reread_to_ ? &arrival_ : find_arrival();
+  }
+  const Place* find_arrival();
+  void pop_front() {
+    front_ = nullptr;
+    feed_.pop();
+  }
 
   Feed& feed_;
   topology::TaskEngine& engine_;
   std::size_t index_;
   bool sorted_;
   ReorderBuffer buffer_;
+  const InputRecord* front_ = nullptr;
   Place arrival_{.offset = kUnknownOffset};  // Of the feed's front, once it has been worked out.
   bool passing_ = false;                     // That record goes ahead of the buffer's.
   bool dry_ = false;
