@@ -1,11 +1,13 @@
 // The fields that remember many values: against a model in every window and on grouped tables, and what they cost.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -16,11 +18,11 @@
 #include <utility>
 #include <vector>
 
+#include "tests/unit/processors/counting_engine.h"
 #include "tests/unit/processors/rig.h"
 #include "worker/engine/processors/aggregation.h"
 #include "worker/engine/processors/order_key.h"
 #include "worker/plan/fields.h"
-#include "worker/state/engines/memory_engine.h"
 #include "worker/value/decimal.h"
 #include "worker/value/json.h"
 
@@ -518,6 +520,34 @@ TEST(Collectors, ATablesMaxTakesAnyNumberOfLongTexts) {
   EXPECT_EQ(rig.failures, Lines{});
 }
 
+TEST(Collectors, ATablesTopNTakesAnyCountOfLongTexts) {
+  // A row of the changelog has room for three of the twenty texts that the result is chosen by.
+  Rig rig = rig_of({.fields = {{"top", kTopN, part("id"), part("s"), {}, 20}},
+                    .input = Input::kGroupedTable,
+                    .options = {.max_entry_bytes = 2000}});
+  std::mt19937 random(5);
+  std::map<int, int> ranks;  // By row.
+  for (int step = 0; step < 300; ++step) {
+    const int row = static_cast<int>(random() % 40);
+    if (random() % 3 == 0) {
+      if (ranks.erase(row) == 0) continue;
+      rig.send(std::to_string(row), "null", step);
+    } else {
+      const int rank = ranks[row] = static_cast<int>((random() % 100) * 1000) + step;
+      // Some are short, so that a delete too can bring a longer one into the result than it takes out.
+      const std::string text = fmt::format("{:06}{}", rank, std::string(rank % 2 == 0 ? 500 : 5, 'x'));
+      rig.send(std::to_string(row), fmt::format(R"({{"g":"x","id":{},"s":"{}"}})", row, text), step);
+    }
+    std::vector<int> best;
+    for (const auto& [id, rank] : ranks) best.push_back(id);
+    std::ranges::sort(best, std::greater(), [&](int id) { return ranks[id]; });
+    best.resize(std::min<std::size_t>(best.size(), 20));
+    ASSERT_EQ(last_value(rig), fmt::format(R"({{"top":[{}]}})", fmt::join(best, ","))) << step;
+    if (step % 7 == 0) rig.restart();
+  }
+  EXPECT_EQ(rig.failures, Lines{});
+}
+
 TEST(Collectors, AnOptionalByCountsAsItsContentInEveryField) {
   const Function by = [](const Record& record) {
     const Value n = record.value.field("n");
@@ -680,42 +710,6 @@ TEST(Collectors, PercentilesKeepTheirErrorOnSkewedData) {
 }
 
 // What an update costs.
-
-struct Work {
-  std::size_t operations = 0;  // Lookups, rows that scans pass, and writes.
-  std::size_t bytes = 0;
-};
-
-class CountingEngine final : public state::ByteStore {
- public:
-  explicit CountingEngine(Work& work) : work_(work) {}
-
-  bool get(std::string_view key, std::string& value) const override {
-    ++work_.operations;
-    return rows_->get(key, value);
-  }
-  void scan(std::string_view from, std::string_view to, state::Direction direction,
-            const Visitor& visit) const override {
-    rows_->scan(from, to, direction, [&](std::string_view key, std::string_view value) {
-      ++work_.operations;
-      return visit(key, value);
-    });
-  }
-  void put(std::string_view key, std::string_view value) override {
-    ++work_.operations;
-    work_.bytes += key.size() + value.size();
-    rows_->put(key, value);
-  }
-  void erase(std::string_view key) override {
-    ++work_.operations;
-    rows_->erase(key);
-  }
-  void erase_range(std::string_view from, std::string_view to) override { rows_->erase_range(from, to); }
-
- private:
-  Work& work_;
-  std::unique_ptr<state::ByteStore> rows_ = state::make_memory_engine();
-};
 
 // Of 60 updates that each have a commit, after a restart. On a table, each takes the best row away.
 Work work_at(int size, const Field& field, Input input) {

@@ -4,7 +4,8 @@
 //
 // One more row, the head, lists the first places: those of the result, and some to spare. So most updates are a few
 // lookups, and only every few losses from the head cost a scan. That starts behind the head, and so does not cross the
-// tombstones that a rising maximum leaves.
+// tombstones that a rising maximum leaves. If the row has no room for all of the result's places, each update scans for
+// the rest.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -27,6 +28,9 @@ constexpr std::string_view kHeadRow = "h";
 constexpr std::string_view kIndexRows = "i";
 constexpr std::string_view kPlaces = "o";
 constexpr std::size_t kSparePlaces = 7;
+// At most what the head's row takes for each place beside its text, and for all else.
+constexpr std::size_t kPlaceOverhead = 5;
+constexpr std::size_t kHeadOverhead = 64;
 
 std::string index_row(std::uint64_t row_id) {
   std::string row(kIndexRows);
@@ -79,7 +83,7 @@ class OrderedCollector final : public Collector {
     const Value kept = field_.by || by_time_ ? value.owned() : value.resolved().owned();
     rows_.put(set, place, kept);
     rows_.put(set, index_row(record.row_id), Value::borrowed_bytes(place));
-    if (shown_in(state) == field_.limit && !lists_all(stored) && sorts_before(places.back(), place)) return;
+    if (!lists_all(stored) && is_behind_result(place, places, state)) return;
 
     Head head = head_of(stored, state);
     refill(set, head, {});
@@ -104,20 +108,18 @@ class OrderedCollector final : public Collector {
     const Value stored = rows_.get(*set, kHeadRow);
     const std::span<const Value> places = places_in(stored);
     if (places.empty()) return true;
-    const bool is_in_head = !sorts_before(places.back(), place.text());
-    const std::size_t shown = shown_in(state);
-    if (!is_in_head && shown == field_.limit) return true;
+    if (is_behind_result(place.text(), places, state)) return true;
 
     Head head = head_of(stored, state);
-    still_shown_ = shown;
-    if (is_in_head) {
-      const auto at = std::lower_bound(head.places.begin(), head.places.end(), place.text(), sorts_before);
-      const std::ptrdiff_t index = at - head.places.begin();
-      head.places.erase(at);
-      if (index < std::ssize(head.values)) head.values.erase(head.values.begin() + index);
-      if (std::cmp_less(index, shown)) --still_shown_;
-    }
+    const auto find_place = [&] {
+      return std::lower_bound(head.places.begin(), head.places.end(), place.text(), sorts_before);
+    };
+    if (!sorts_before(places.back(), place.text())) head.places.erase(find_place());
     refill(*set, head, places.back().text());
+    const std::ptrdiff_t index = find_place() - head.places.begin();
+    if (index < std::ssize(head.values)) head.values.erase(head.values.begin() + index);
+    still_shown_ = shown_in(state);
+    if (std::cmp_less(index, still_shown_)) --still_shown_;
     keep(*set, head, state);
     return true;
   }
@@ -150,6 +152,11 @@ class OrderedCollector final : public Collector {
     return state.result.is_null() ? 0 : 1;
   }
 
+  // Whether a row with that place changes neither the result nor the head, which has these places.
+  [[nodiscard]] bool is_behind_result(std::string_view place, std::span<const Value> places, const State& state) const {
+    return shown_in(state) == field_.limit && places.size() >= field_.limit && sorts_before(places.back(), place);
+  }
+
   [[nodiscard]] Head head_of(const Value& stored, const State& state) const {
     const std::span<const Value> places = places_in(stored);
     Head head{lists_all(stored), {places.begin(), places.end()}};
@@ -170,22 +177,18 @@ class OrderedCollector final : public Collector {
     head.lists_all = found.size() < wanted;
   }
 
-  // Spare places are only a saving, so long ones must not make the head too large for its row.
+  // The head is only a saving, so long places must not make it too large for its row. One place always fits.
   [[nodiscard]] std::size_t places_to_keep(std::span<const Value> places) const {
     const std::size_t most = std::min(places.size(), field_.limit + kSparePlaces);
-    std::size_t bytes = 0;
+    std::size_t bytes = kHeadOverhead;
     for (std::size_t index = 0; index < most; ++index) {
-      bytes += places[index].text().size();
-      if (index >= field_.limit && bytes > rows_.max_row_bytes() / 2) return index;
+      bytes += places[index].text().size() + kPlaceOverhead;
+      if (index > 0 && bytes > rows_.max_row_bytes() / (index < field_.limit ? 1 : 2)) return index;
     }
     return most;
   }
 
   void keep(const RowSet& set, Head& head, State& state) {
-    if (const std::size_t kept = places_to_keep(head.places); kept < head.places.size()) {
-      head.places.resize(kept);
-      head.lists_all = false;
-    }
     const std::size_t size = std::min(head.places.size(), field_.limit);
     while (head.values.size() < size) head.values.push_back(rows_.get(set, head.places[head.values.size()].text()));
     head.values.resize(size);
@@ -194,6 +197,10 @@ class OrderedCollector final : public Collector {
       state.result = Value::take_list(head.values).owned();
     } else {
       state.result = size == 0 ? Value() : head.values.front();
+    }
+    if (const std::size_t kept = places_to_keep(head.places); kept < head.places.size()) {
+      head.places.resize(kept);
+      head.lists_all = false;
     }
     head.places.insert(head.places.begin(), Value::boolean(head.lists_all));
     rows_.put(set, kHeadRow, size == 0 ? Value() : Value::take_list(head.places));
