@@ -174,6 +174,9 @@ class Lowering {
     const LogicalTable& table = plan_.tables[step.table];
     processors::Aggregate aggregate{aggregation_of(step), store(table.store), step.windows, table.sends_old_values};
     if (!step.values_store.empty()) aggregate.values = store(step.values_store);
+    aggregate.shares_store = std::ranges::any_of(plan_.nodes, [&](const Node& node) {
+      return &node != &plan_.nodes[table.node] && std::ranges::count(node.stores, table.store) > 0;
+    });
     if (step.cogrouped.empty()) return aggregator_for(step.input, std::move(aggregate));
     return processors::cogroup(step.cogrouped,
                                [aggregate, input = step.input, fold = std::get<Fold>(step.function)](Folder add) {

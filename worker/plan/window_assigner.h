@@ -22,6 +22,8 @@ class WindowAssigner {
   // At least one, by their ends. Valid until the next call. Throws expr::ValueError for a program's own windows that
   // are wrong.
   [[nodiscard]] std::span<const Window> windows_at(Millis time);
+  // Times that have the same windows as the last one that was asked for. It may be empty.
+  [[nodiscard]] Window pane() const { return valid_; }
 
  private:
   void find_hopping(Millis time);

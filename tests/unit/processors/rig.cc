@@ -52,7 +52,8 @@ class Rig::Node final : public Context {
     return {rig_.state_.get(), rig_.store_index(name), false, rig_.options_.max_entry_bytes};
   }
   SavedTimes& times() override { return rig_.times_[index_]; }
-  Millis& order_time() override { return order_time_; }
+  Millis& order_time() override { return rig_.order_time; }
+  [[nodiscard]] bool takes_early_records() const override { return rig_.options_.takes_early_records; }
   [[nodiscard]] int partition() const override { return 0; }
   [[nodiscard]] bool merges_updates() const override { return rig_.options_.merges_updates; }
   [[nodiscard]] bool feeds_subtraction() const override { return rig_.options_.feeds_subtraction; }
@@ -65,7 +66,6 @@ class Rig::Node final : public Context {
  private:
   Rig& rig_;
   std::size_t index_;
-  Millis order_time_ = kNoTime;
 };
 
 Rig::Rig(std::vector<Factory> steps, const std::vector<StoreSpec>& stores, RigOptions options)

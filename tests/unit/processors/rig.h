@@ -31,6 +31,7 @@ struct RigOptions {
   std::size_t right_input = 0;  // The step that `send_right` feeds.
   // A commit throws std::length_error for a larger changelog record.
   std::size_t max_entry_bytes = std::numeric_limits<std::size_t>::max();
+  bool takes_early_records = false;
 };
 
 // Runs a chain of steps as a task under `onError: skip` would.
@@ -58,6 +59,7 @@ class Rig {
   [[nodiscard]] std::size_t rows(const std::string& store) const;
 
   std::vector<HeaderView> headers;  // Of the records that are sent.
+  Millis order_time = kNoTime;
   std::vector<std::string> late;
   std::vector<std::string> failures;
   std::map<Drop, int> drops;

@@ -2,12 +2,38 @@
 
 #include <fmt/core.h>
 
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
 #include <utility>
 
 #include "worker/engine/processors/fields.h"
 
 namespace millrace::processors {
 namespace {
+
+class CountAdder final : public InPlaceAdder {
+ public:
+  explicit CountAdder(const EntryStore& store) : store_(store) {}
+
+  [[nodiscard]] bool takes(std::string_view key, const CacheEntry& entry) const override {
+    return entry.value.is(expr::Kind::kInt) && store_.surely_fits(key, 0);
+  }
+  bool add(const Record& record, std::string_view key, CacheEntry& entry) override {
+    if (!takes(key, entry)) return false;
+    entry.value = Value::integer(entry.value.as_int() + record.copies);
+    return true;
+  }
+  void merge(CacheEntry& entry, const CacheEntry& sum) const override {
+    entry.value = Value::integer(entry.value.as_int() + sum.value.as_int());
+  }
+  [[nodiscard]] bool reads_window() const override { return false; }
+  [[nodiscard]] std::size_t most_heap_bytes() const override { return 0; }
+
+ private:
+  const EntryStore& store_;
+};
 
 class Counting final : public Aggregation {
  public:
@@ -20,6 +46,9 @@ class Counting final : public Aggregation {
   }
   void merge(const Record& /*record*/, CacheEntry& entry, const CacheEntry& other) const override {
     entry.value = Value::integer(count(entry) + count(other));
+  }
+  [[nodiscard]] std::unique_ptr<InPlaceAdder> in_place_adder(const EntryStore& store) const override {
+    return store.keeps_integers() ? std::make_unique<CountAdder>(store) : nullptr;
   }
 
  private:

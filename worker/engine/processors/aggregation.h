@@ -34,6 +34,7 @@ struct Aggregate {
   std::optional<Windows> windows;  // On a grouped table: those that its records already have.
   bool sends_old_values = false;
   std::optional<StoreSpec> values;  // From `values_store`, where a field keeps rows.
+  bool shares_store = false;        // Whether another step reads or writes `store`.
 };
 Factory aggregate_stream(Aggregate aggregate);
 Factory aggregate_windowed_stream(Aggregate aggregate);  // Records stay in the windows that they have.

@@ -1,12 +1,11 @@
 #include "worker/engine/processors/aggregator.h"
 
-#include <span>
+#include <algorithm>
 #include <utility>
 
 #include "worker/engine/processors/collected_fields.h"
 #include "worker/engine/processors/refused_rows.h"
 #include "worker/engine/processors/support.h"
-#include "worker/plan/window_assigner.h"
 
 namespace millrace::processors {
 
@@ -19,11 +18,15 @@ Aggregator::Aggregator(Context& context, const Aggregate& aggregate, WindowKind 
       aggregation_(collected_ ? collected_ : aggregate.aggregation),
       sends_old_values_(aggregate.sends_old_values),
       merges_updates_(context.merges_updates()),
+      may_defer_(merges_updates_ && !collected_ && !aggregate.shares_store),
+      is_timed_(store_.timed()),
       takes_early_records_(context.takes_early_records()),
       needs_true_old_values_(context.feeds_subtraction()),
       has_json_keys_(aggregate.store.key_format->name() == serde::json_format()->name()),
+      adder_(merges_updates_ ? aggregation_->in_place_adder(store_) : nullptr),
       grace_(aggregate.windows ? aggregate.windows->grace : 0),
-      least_time_(times_.waiting == kNoTime ? kNoTime : times_.waiting + grace_) {}
+      least_time_(times_.waiting == kNoTime ? kNoTime : times_.waiting + grace_),
+      held_(context, sends_old_values_) {}
 
 void Aggregator::process(const Record& record) {
   if (dropped_for_null_key(context_, record)) return;
@@ -40,22 +43,23 @@ void Aggregator::process(const Record& record) {
 }
 
 void Aggregator::take(const Record& record, std::string_view key) {
-  const bool in_time = collected_ ? stage_with_rows(record, key) : stage_updates(record, key);
-  if (collected_ && collected_->awaits_merge()) return;
+  // An early record is judged by how far its own upstream task had got.
+  const Millis stream_time = std::max({times_.observed, record.timestamp, std::min(times_.latest, order_time_)});
+  closing_time_ = std::max(stream_time, least_time_);
+  const std::optional<bool> in_time = collected_ ? stage_with_rows(record, key) : stage_updates(record, key);
+  if (!in_time) return;
 
-  if (store_.timed()) {
-    if (!takes_early_records_) times_.observed = stream_time_with(record);
+  if (is_timed_) {
+    if (!takes_early_records_) times_.observed = stream_time;
     times_.latest = std::max(times_.latest, record.timestamp);
   }
-  for (Update& update : std::span(staged_.data(), staged_count_)) {
-    if (merges_updates_) {
-      save_and_hold(record, update);
-    } else {
-      save_and_send(record, key, update);
-    }
+  if (!merges_updates_) {
+    for (Update& update : staged()) save_and_send(record, key, update);
+  } else if (staged_count_ > 0) {
+    hold_staged(record);
   }
-  if (!in_time) {
-    context_.count_late(time_with(record) - record.timestamp);
+  if (!*in_time) {
+    context_.count_late(closing_time_ - record.timestamp);
     context_.forward_late(record);
   }
 }
@@ -64,7 +68,7 @@ bool Aggregator::stage_updates(const Record& record, std::string_view key) {
   staged_count_ = 0;
   try {
     const bool in_time = aggregate(record, key);
-    for (Update& update : std::span(staged_.data(), staged_count_)) store_.make_storable(key, update.entry);
+    for (Update& update : staged()) store_.make_storable(key, update.entry);
     return in_time;
   } catch (const expr::ValueError&) {
     refuse(record, key);
@@ -72,8 +76,8 @@ bool Aggregator::stage_updates(const Record& record, std::string_view key) {
   }
 }
 
-bool Aggregator::stage_with_rows(const Record& record, std::string_view key) {
-  collected_->begin(record, key, time_with(record));
+std::optional<bool> Aggregator::stage_with_rows(const Record& record, std::string_view key) {
+  collected_->begin(record, key, closing_time());
   bool in_time = false;
   try {
     in_time = stage_updates(record, key);
@@ -83,9 +87,9 @@ bool Aggregator::stage_with_rows(const Record& record, std::string_view key) {
   }
   if (collected_->awaits_merge()) {
     collected_->undo_to(0);
-    return in_time;
+    return std::nullopt;
   }
-  for (Update& update : std::span(staged_.data(), collected_->needs_settling() ? staged_count_ : 0)) {
+  for (Update& update : staged().first(collected_->needs_settling() ? staged_count_ : 0)) {
     if (update.entry.empty()) continue;
     collected_->settle(update.window, update.entry);
     store_.make_storable(key, update.entry);
@@ -97,13 +101,13 @@ bool Aggregator::stage_with_rows(const Record& record, std::string_view key) {
 bool Aggregator::forget(std::string_view key, Millis time) { return !collected_ || collected_->forget(key, time); }
 
 void Aggregator::advance_time(Millis stream_time) {
-  if (store_.timed()) times_.observed = std::max(times_.observed, stream_time);
+  if (is_timed_) times_.observed = std::max(times_.observed, stream_time);
 }
 
-Aggregator::Update& Aggregator::stage(std::string_view key, const std::optional<Window>& window, Millis timestamp) {
+Aggregator::Update& Aggregator::stage(const EntrySlot& slot, const std::optional<Window>& window, Millis timestamp) {
   if (staged_count_ == staged_.size()) staged_.emplace_back();
   Update& update = staged_[staged_count_++];
-  update.slot = store_.slot(key, window);
+  update.slot = slot;
   update.window = window;
   update.entry.reset();
   update.timestamp = timestamp;
@@ -111,11 +115,11 @@ Aggregator::Update& Aggregator::stage(std::string_view key, const std::optional<
   return update;
 }
 
-void Aggregator::stage_addition(const Record& record, std::string_view key) {
-  Update& update = stage(key, record.window, record.timestamp);
-  if (update.slot->exists()) {
-    update.entry = update.slot->value();
-    update.timestamp = std::max(record.timestamp, update.slot->timestamp());
+void Aggregator::stage_addition(const Record& record, const EntrySlot& slot) {
+  Update& update = stage(slot, record.window, record.timestamp);
+  if (slot.exists()) {
+    update.entry = slot.value();
+    update.timestamp = std::max(record.timestamp, slot.timestamp());
   } else {
     aggregation_->start(record, update.entry);
     if (sends_old_values_) update.reported_old = update.entry.value.owned();
@@ -123,17 +127,30 @@ void Aggregator::stage_addition(const Record& record, std::string_view key) {
   aggregation_->add(record, update.entry);
 }
 
-void Aggregator::save(Update& update) {
-  if (update.entry.empty()) {
-    update.slot->erase(update.timestamp);
-    return;
+void Aggregator::add_to_only(const Record& record, std::string_view key) {
+  const EntrySlot slot = store_.slot(key, record.window);
+  if (!adder_ || !slot.exists()) return stage_addition(record, slot);
+  CacheEntry& entry = slot.value();
+  Value old_value = held_.old_value_of(entry);
+  if (!adder_->add(record, key, entry)) return stage_addition(record, slot);
+  if (entry.held_update == 0) held_.open(slot, record.key, record.window, std::move(old_value));
+  slot.save(std::max(record.timestamp, slot.timestamp()));
+  held_.note(entry, held_.now(), record.headers);
+}
+
+void Aggregator::hold_staged(const Record& record) {
+  Headers* const headers = keeps_headers() ? record.headers : nullptr;
+  for (Update& update : staged()) {
+    held_.replace(*update.slot, record.key, update.window, update.entry, update.timestamp, held_.now(), headers);
   }
-  std::swap(update.slot->value(), update.entry);
-  update.slot->save(update.timestamp);
+  staged_count_ = 0;
 }
 
 void Aggregator::save_and_send(const Record& record, std::string_view key, Update& update) {
-  Record change{.key = record.key, .value = update.entry.visible(), .timestamp = update.timestamp};
+  Record change;
+  change.key = record.key;
+  change.value = update.entry.visible();
+  change.timestamp = update.timestamp;
   change.window = update.window;
   change.origin = record.origin;
   if (keeps_headers()) change.headers = record.headers;
@@ -142,51 +159,13 @@ void Aggregator::save_and_send(const Record& record, std::string_view key, Updat
     change.old_value = as_reported ? *update.reported_old : update.slot->value().visible();
   }
   const EntryStore::Sending sending(store_, key, update.window);
-  save(update);
+  save_entry(*update.slot, update.entry, update.timestamp);
   context_.forward(change);
 }
 
-void Aggregator::save_and_hold(const Record& record, Update& update) {
-  const EntrySlot slot = *update.slot;
-  std::uint32_t number = slot.value().held_update;
-  if (number == 0) {
-    held_.push_back(
-        {slot, record.key.owned(), sends_old_values_ ? slot.value().visible() : Value(), update.window, slot.exists()});
-    number = static_cast<std::uint32_t>(held_.size());
-  }
-  save(update);
-  slot.value().held_update = number;
-
-  HeldUpdate& held = held_[number - 1];
-  held.timestamp = update.timestamp;
-  held.order_time = order_time_;
-  held.last_change = ++changes_;
-  const std::span<const HeaderView> headers = keeps_headers() ? record.header_list() : std::span<const HeaderView>();
-  if (!headers.empty() && !held.headers) held.headers = std::make_unique<OwnedHeaders>();
-  if (held.headers) held.headers->assign(headers);
-}
-
-// In the order of their last changes: a window's last update then comes before any update that closes it downstream.
 void Aggregator::flush() {
-  if (store_.timed()) times_.waiting = std::max(times_.waiting, times_.observed - grace_);
-  if (held_.empty()) return;
-  constexpr std::size_t kPrefetchAhead = 4;
-  std::vector<std::pair<std::uint64_t, HeldUpdate*>> order;
-  order.reserve(held_.size());
-  for (HeldUpdate& held : held_) order.emplace_back(held.last_change, &held);
-  std::sort(order.begin(), order.end());
-  for (std::size_t i = 0; i < order.size(); ++i) {
-    // Most have left the processor's cache, and an entry can be fetched only once its update has come.
-    __builtin_prefetch(order[std::min(i + 2 * kPrefetchAhead, order.size() - 1)].second);
-    __builtin_prefetch(&order[std::min(i + kPrefetchAhead, order.size() - 1)].second->slot.value());
-    HeldUpdate* const held = order[i].second;
-    held->slot.value().held_update = 0;
-    if (!held->existed && !held->slot.exists()) continue;
-    const OrderTime as_changed(context_, held->order_time);
-    context_.forward({std::move(held->key), held->slot.value().visible(), std::move(held->old_value), held->timestamp,
-                      held->headers.get(), held->window});
-  }
-  std::vector<HeldUpdate>().swap(held_);
+  if (is_timed_) times_.waiting = std::max(times_.waiting, times_.observed - grace_);
+  held_.send_all();
 }
 
 namespace {
@@ -210,59 +189,12 @@ class KeyedAggregator final : public Aggregator {
  private:
   [[nodiscard]] bool takes_tombstones() const override { return false; }
   bool aggregate(const Record& record, std::string_view key) override {
-    if (has_closed(windows_, record, time_with(record))) return false;
-    stage_addition(record, key);
+    if (has_closed(windows_, record, closing_time())) return false;
+    add_to_only(record, key);
     return true;
   }
 
   std::optional<Windows> windows_;
-};
-
-class HoppingAggregator final : public Aggregator {
- public:
-  HoppingAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
-      : Aggregator(context, aggregate), windows_(windows) {}
-
- private:
-  bool aggregate(const Record& record, std::string_view key) override {
-    const Millis closed_until = time_with(record) - windows_.grace;
-    // The first window that holds the record and is still open.
-    const Millis ends_after = std::max(record.timestamp, closed_until);
-    Millis start = std::max<Millis>(0, ends_after - windows_.size + windows_.advance);
-    start -= start % windows_.advance;
-    if (start > record.timestamp) return false;
-    Record in_window = record;
-    for (; start <= record.timestamp; start += windows_.advance) {
-      in_window.window = {start, start + windows_.size};
-      stage_addition(in_window, key);
-    }
-    return true;
-  }
-
-  Windows windows_;
-};
-
-// Windows with an offset, a time zone or a calendar, and those that cumulate.
-class PeriodAggregator final : public Aggregator {
- public:
-  PeriodAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
-      : Aggregator(context, aggregate), assigner_(windows), grace_(windows.grace) {}
-
- private:
-  bool aggregate(const Record& record, std::string_view key) override {
-    const Millis closed_until = time_with(record) - grace_;
-    const std::span<const Window> windows = assigner_.windows_at(record.timestamp);
-    Record in_window = record;
-    for (const Window& window : windows) {
-      if (window.end <= closed_until) continue;
-      in_window.window = window;
-      stage_addition(in_window, key);
-    }
-    return windows.back().end > closed_until;
-  }
-
-  topology::WindowAssigner assigner_;
-  Millis grace_;
 };
 
 class TableAggregator final : public Aggregator {
@@ -275,7 +207,7 @@ class TableAggregator final : public Aggregator {
   void refuse(const Record& record, std::string_view key) override { refused_.add(key, record); }
 
   bool aggregate(const Record& record, std::string_view key) override {
-    if (has_closed(windows_, record, time_with(record))) return false;
+    if (has_closed(windows_, record, closing_time())) return false;
     Update& update = stage(key, record.window, record.timestamp);
     update.entry = update.slot->value();
     if (update.slot->exists()) update.timestamp = std::max(record.timestamp, update.slot->timestamp());
@@ -370,8 +302,7 @@ std::unique_ptr<Processor> make_stream_aggregator(Context& context, const Aggreg
   const Windows& windows = *aggregate.windows;
   if (windows.kind == WindowKind::kSliding) return make_sliding_aggregator(context, aggregate, windows);
   if (windows.kind == WindowKind::kSession) return make_session_aggregator(context, aggregate, windows);
-  if (!windows.is_plain()) return std::make_unique<PeriodAggregator>(context, aggregate, windows);
-  return std::make_unique<HoppingAggregator>(context, aggregate, windows);
+  return make_hopping_aggregator(context, aggregate, windows);
 }
 
 }  // namespace

@@ -12,10 +12,6 @@
 namespace millrace::processors {
 namespace {
 
-// For what a window or a queue adds to a key.
-constexpr std::size_t kKeySuffixBytes = 32;
-// For what `most_encoded_bytes` leaves out: a version, a tag, and a number or a short text.
-constexpr std::size_t kSmallValueBytes = 128;
 constexpr std::size_t kShownKeyBytes = 200;
 
 // A note's value is the prefix of its key and then the count, whatever the store's format.
@@ -44,14 +40,7 @@ class EntryCodec final : public state::Codec<CacheEntry> {
     if (bytes.starts_with(state::kNotePrefix)) return {.value = Value::bytes(bytes)};
     return {.value = format_->decode(bytes).owned()};
   }
-  [[nodiscard]] std::size_t heap_bytes(const CacheEntry& entry) const override {
-    // An object knows its weight better now that it has been encoded than when it was made.
-    if (entry.value.is(expr::Kind::kOpaque)) return entry.value.as_opaque().memory_bytes();
-    std::size_t bytes = entry.value.memory_bytes() + (entry.fields.capacity() * sizeof(CacheEntry::Field));
-    for (const CacheEntry::Field& field : entry.fields)
-      bytes += field.result.memory_bytes() + field.working.memory_bytes();
-    return bytes;
-  }
+  [[nodiscard]] std::size_t heap_bytes(const CacheEntry& entry) const override { return entry.heap_bytes(); }
 
  private:
   serde::FormatPtr format_;
@@ -62,6 +51,14 @@ class EntryCodec final : public state::Codec<CacheEntry> {
 Value CacheEntry::visible() const { return field_set == nullptr ? visible_row(value) : field_set->visible(*this); }
 
 Value CacheEntry::stored() const { return field_set == nullptr ? value : field_set->stored(*this); }
+
+std::size_t CacheEntry::heap_bytes() const {
+  // An object knows its weight better once it has been encoded than when it was made.
+  if (value.is(expr::Kind::kOpaque)) return value.as_opaque().memory_bytes();
+  std::size_t bytes = value.memory_bytes() + (fields.capacity() * sizeof(Field));
+  for (const Field& field : fields) bytes += field.result.memory_bytes() + field.working.memory_bytes();
+  return bytes;
+}
 
 EntryStore::EntryStore(Context& context, const StoreSpec& spec)
     : EntryStore(context.store(spec.definition.name), spec) {}
@@ -140,10 +137,6 @@ Value EntryStore::in_format(const Value& value) {
   if (keeps_any_value_ || value.is_null() || (keeps_integers_ && value.is(expr::Kind::kInt))) return value.owned();
   if (value.is(expr::Kind::kJson) && value_format_ == serde::json_format()) return value.owned();
   return serde::decode(*value_format_, serde::encode(*value_format_, value, value_scratch_)).owned();
-}
-
-bool EntryStore::surely_fits(std::string_view key, std::size_t most_value_bytes) const {
-  return key.size() + kKeySuffixBytes + most_value_bytes + kSmallValueBytes <= max_entry_bytes_;
 }
 
 std::size_t EntryStore::entry_bytes(std::string_view key, const Value& value) {

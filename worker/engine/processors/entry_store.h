@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "worker/engine/processors/tables.h"
@@ -28,11 +29,18 @@ struct CacheEntry {
   [[nodiscard]] bool empty() const { return field_set == nullptr && value.is_null(); }
   [[nodiscard]] Value visible() const;
   [[nodiscard]] Value stored() const;
+  [[nodiscard]] std::size_t heap_bytes() const;
   // Keeps the memory of `fields`.
   void reset(Value new_value = {}) {
     value = std::move(new_value);
     field_set = nullptr;
     fields.clear();
+  }
+  // All but `held_update`, which stays with its place in the store.
+  void swap_content(CacheEntry& other) {
+    std::swap(value, other.value);
+    std::swap(field_set, other.field_set);
+    fields.swap(other.fields);
   }
 };
 
@@ -108,6 +116,13 @@ class EntryStore : public state::StoreView<CacheEntry> {
   void make_storable(std::string_view key, CacheEntry& entry);
   // Whether the changelog takes the entry. `value` must be in the store's format already.
   [[nodiscard]] bool fits(std::string_view key, const Value& value);
+  // The same for any value whose `most_encoded_bytes` are no more than this. In doubt, false.
+  [[nodiscard]] bool surely_fits(std::string_view key, std::size_t most_value_bytes) const {
+    return key.size() + kKeySuffixBytes + most_value_bytes + kSmallValueBytes <= max_entry_bytes_;
+  }
+  // Whether its format gives back any value, or at least any int, as it was.
+  [[nodiscard]] bool keeps_any_value() const { return keeps_any_value_; }
+  [[nodiscard]] bool keeps_integers() const { return keeps_any_value_ || keeps_integers_; }
   [[nodiscard]] std::size_t max_entry_bytes() const { return max_entry_bytes_; }
 
   // The keys of a key-value store from `from` on that start with `prefix`.
@@ -123,12 +138,16 @@ class EntryStore : public state::StoreView<CacheEntry> {
   [[nodiscard]] EntryScan scan_sessions(std::string_view key, Millis earliest_end, Millis latest_start) const;
 
  private:
+  // For what a window or a queue adds to a key.
+  static constexpr std::size_t kKeySuffixBytes = 32;
+  // For what `most_encoded_bytes` leaves out: a version, a tag, and a number or a short text.
+  static constexpr std::size_t kSmallValueBytes = 128;
+
   EntryStore(const StoreLocation& location, const StoreSpec& spec);
   [[nodiscard]] state::EntryId id_of(std::string_view key, const std::optional<Window>& window);
   void keep_row_before(std::string_view key, const std::optional<Window>& window);
   [[nodiscard]] std::string_view note_key(std::string_view name);
   [[nodiscard]] Value in_format(const Value& value);
-  [[nodiscard]] bool surely_fits(std::string_view key, std::size_t most_value_bytes) const;
   [[nodiscard]] std::size_t entry_bytes(std::string_view key, const Value& value);
   void require_room(std::string_view key, const Value& value);
 

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <string_view>
 
-#include "worker/engine/processors/collector.h"
+#include "worker/engine/processors/field_adder.h"
+#include "worker/engine/processors/fixed_field.h"
 #include "worker/engine/processors/totals.h"
 #include "worker/plan/fields.h"
 #include "worker/value/decimal.h"
@@ -29,104 +29,11 @@ constexpr std::string_view kExactTotals = "$millrace.totals.v1";
 // A mean has more digits than its total.
 constexpr std::size_t kMostMeanBytes = 2 * std::size_t{expr::kMaxDecimalDigits};
 
-bool is_total(FieldKind kind) { return kind == FieldKind::kSum || kind == FieldKind::kAvg; }
-
 bool is_count(FieldKind kind) {
   return kind == FieldKind::kCount || kind == FieldKind::kCountDistinct || kind == FieldKind::kApproxCountDistinct;
 }
 
 bool is_list(FieldKind kind) { return topology::memory_of(kind, /*of_table=*/false) == topology::FieldMemory::kList; }
-
-// Whether the result is one record's value as it is.
-bool is_choice(FieldKind kind) {
-  using enum FieldKind;
-  return kind == kFirst || kind == kLast || kind == kMinBy || kind == kMaxBy;
-}
-
-bool is_nan(const Value& value) { return value.is(Kind::kDouble) && std::isnan(value.as_double()); }
-
-// A count, or a sum of integers, is only this.
-bool add_integers(Value& total, const Value& number, Sign sign) {
-  std::int64_t sum = 0;
-  if (sign != Sign::kPlus || !total.is(Kind::kInt) || !number.is(Kind::kInt) ||
-      __builtin_add_overflow(total.as_int(), number.as_int(), &sum)) {
-    return false;
-  }
-  total = Value::integer(sum);
-  return true;
-}
-
-// The mean of integers is a double, also once their total is too large for an int.
-void keep_from_decimal(Value& total) {
-  if (total.is(Kind::kDecimal)) total = expr::real_with_digits(total);
-}
-
-// For two doubles that are equal.
-int order_by_digits(const Value& left, const Value& right) {
-  if (!expr::has_more_digits(left) && !expr::has_more_digits(right)) return 0;
-  return std::isfinite(left.as_double()) ? expr::compare_decimals(expr::to_decimal(left), expr::to_decimal(right)) : 0;
-}
-
-// Whether a candidate with that measure replaces the one that came before it.
-bool wins(FieldKind kind, const Value& measure, const Value& best) {
-  // Comparing the first with itself refuses a kind that has no order now, rather than every later record.
-  int order = expr::compare(measure, best.is_null() ? measure : best);
-  if (measure.is(Kind::kDouble)) {
-    if (is_nan(measure)) throw ValueError("NaN cannot be put in order");
-    if (order == 0 && best.is(Kind::kDouble)) order = order_by_digits(measure, best);
-  }
-  if (best.is_null()) return true;
-  if (kind == FieldKind::kLast) return order >= 0;
-  return kind == FieldKind::kMax || kind == FieldKind::kMaxBy ? order > 0 : order < 0;
-}
-
-// What one record would make of an empty field.
-CacheEntry::Field contribution(const Field& field, const Record& record) {
-  if (field.where && !field.where(record)) return {};
-  if (!field.value) return {.result = Value::integer(1)};
-  Value value = field.value(record);
-  if (value.is(Kind::kOptional) && !is_choice(field.kind)) value = value.items().empty() ? Value() : value.items()[0];
-  if (value.is_null()) return {};
-  switch (field.kind) {
-    case FieldKind::kCount:
-      return {.result = Value::integer(1)};
-    case FieldKind::kAvg:
-      return {value.resolved(), Value::integer(1)};
-    case FieldKind::kFirst:
-    case FieldKind::kLast:
-      return {std::move(value), Value::integer(record.timestamp)};
-    case FieldKind::kMinBy:
-    case FieldKind::kMaxBy:
-      return {std::move(value), without_optional(field.by(record)).resolved()};
-    default:
-      return {.result = value.resolved()};
-  }
-}
-
-void combine(FieldKind kind, CacheEntry::Field& into, const CacheEntry::Field& other, Sign sign) {
-  if (other.result.is_null()) return;
-  switch (kind) {
-    case FieldKind::kAvg: {
-      const bool of_decimals = into.result.is(Kind::kDecimal) || other.result.is(Kind::kDecimal);
-      into.working = plus(into.working, other.working, sign);
-      into.result = plus(into.result, other.result, sign);
-      if (!of_decimals) keep_from_decimal(into.result);
-      return;
-    }
-    case FieldKind::kCount:
-    case FieldKind::kSum:
-      if (!add_integers(into.result, other.result, sign)) into.result = plus(into.result, other.result, sign);
-      return;
-    case FieldKind::kMin:
-    case FieldKind::kMax:
-      if (wins(kind, other.result, into.result)) into.result = other.result.owned();
-      return;
-    default:
-      if (!other.working.is_null() && wins(kind, other.working, into.working)) {
-        into = {other.result.owned(), other.working.owned()};
-      }
-  }
-}
 
 // A stored session may hold a number that a record would be refused for, and must still take records.
 void merge_field(FieldKind kind, CacheEntry::Field& into, const CacheEntry::Field& other) {
@@ -275,6 +182,11 @@ void FieldSet::merge(const Record& record, CacheEntry& entry, const CacheEntry& 
   }
   lay_out(entry);
   change_each([&](std::size_t i, FieldKind kind) { merge_field(kind, entry.fields[i], other.fields[i]); });
+}
+
+std::unique_ptr<InPlaceAdder> FieldSet::in_place_adder(const EntryStore& store) const {
+  if (of_table_ || needs_collectors() || !store.keeps_any_value()) return nullptr;
+  return make_field_adder(*this, most_fixed_bytes_, store);
 }
 
 void FieldSet::append_results(const CacheEntry& entry, std::vector<expr::MapEntry>& entries) const {

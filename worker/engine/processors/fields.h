@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -9,6 +11,23 @@
 #include "worker/value/number.h"
 
 namespace millrace::processors {
+
+// Adds records to entries in place, for one task. It takes only ordinary entries and records: those whose numbers and
+// sizes are so far from any limit that adding cannot fail, and gives the same however the records are grouped.
+class InPlaceAdder {
+ public:
+  virtual ~InPlaceAdder() = default;
+  // Whether the entry is ordinary, and its changelog has room for it whatever is added.
+  [[nodiscard]] virtual bool takes(std::string_view key, const CacheEntry& entry) const = 0;
+  // As Aggregation::add, and leaves the entry storable. Returns false, with nothing changed, unless it takes both.
+  virtual bool add(const Record& record, std::string_view key, CacheEntry& entry) = 0;
+  // The same as adding the records of `sum`, which come from `start` and `add`. It must take `entry`.
+  virtual void merge(CacheEntry& entry, const CacheEntry& sum) const = 0;
+  // Whether a record may add something else to each of its windows.
+  [[nodiscard]] virtual bool reads_window() const = 0;
+  // Of an entry that it has added to.
+  [[nodiscard]] virtual std::size_t most_heap_bytes() const = 0;
+};
 
 // Each method changes a working copy, which is thrown away if the method throws. The copy may borrow afterwards.
 class Aggregation {
@@ -19,6 +38,10 @@ class Aggregation {
   virtual void add(const Record& record, CacheEntry& entry) const = 0;
   virtual void subtract(const Record& record, CacheEntry& entry) const = 0;
   virtual void merge(const Record& record, CacheEntry& entry, const CacheEntry& other) const = 0;
+  // Null if every addition needs a working copy. `store` and this object must outlive the result.
+  [[nodiscard]] virtual std::unique_ptr<InPlaceAdder> in_place_adder(const EntryStore& /*store*/) const {
+    return nullptr;
+  }
 };
 
 // The `fields` of an aggregate. They are stored as a map of their results, which ends with one more entry where a
@@ -33,6 +56,7 @@ class FieldSet final : public Aggregation {
   void add(const Record& record, CacheEntry& entry) const override;
   void subtract(const Record& record, CacheEntry& entry) const override;
   void merge(const Record& record, CacheEntry& entry, const CacheEntry& other) const override;
+  [[nodiscard]] std::unique_ptr<InPlaceAdder> in_place_adder(const EntryStore& store) const override;
 
   // A field that remembers many values is only stored here. CollectedFields computes it.
   [[nodiscard]] bool needs_collectors() const { return computed_.size() < fields_.size(); }

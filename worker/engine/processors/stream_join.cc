@@ -110,7 +110,6 @@ class StreamStreamJoin final : public SlicedProcessor {
       resumed = {unpack(checkpoint, 2)[0].as_int(), unpack(checkpoint, 2)[1].as_int()};
 
     Place place{.time = resumed.time};
-    Record pair = record;
     EntryScan partners = other.records.scan_windows(key_, resumed.time, latest);
     while (const EntryItem* partner = partners.next()) {
       if (partner->time != place.time) place = {.time = partner->time};
@@ -120,6 +119,7 @@ class StreamStreamJoin final : public SlicedProcessor {
           return false;
         }
         if (other.sent_alone) stop_waiting(waiting_key(other, partner->time));
+        Record pair = record;
         pair.timestamp = std::max(record.timestamp, partner->time);
         send(own, pair, partner->value.value);
       }
