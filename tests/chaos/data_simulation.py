@@ -10,7 +10,7 @@ from tests.harness.paths import MILLRACE
 
 DATA_SIMULATOR = MILLRACE.with_name("millrace-simulate-data")
 # Each of these switches one cure off, and the simulator must then find violations.
-SWITCHES = "no-fencing", "no-watermarks", "no-new-epoch", "no-commit-check"
+SWITCHES = "no-fencing", "no-watermarks", "no-new-epoch", "no-commit-check", "no-commit-wait"
 
 
 @dataclass(frozen=True)

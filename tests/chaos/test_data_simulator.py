@@ -13,7 +13,7 @@ def test_workers_give_what_run_gives_under_every_kind_of_fault():
     assert outcome.faults_that_never_struck == []
 
 
-@pytest.mark.parametrize("switch", ["no-fencing", "no-watermarks"])
+@pytest.mark.parametrize("switch", ["no-fencing", "no-watermarks", "no-commit-wait"])
 def test_without_a_cure_the_simulator_finds_wrong_results(switch):
     outcome = simulate_data(first_seed=1, runs=100, switch=switch)
     assert outcome.violations > 0

@@ -46,8 +46,8 @@ struct Delivery {
 class Network {
  public:
   virtual ~Network() = default;
-  // Asked as each request is sent. It may block, or throw kafka::Error. A query has no effect, so for one of those
-  // the kinds only decide whether an answer comes.
+  // Asked as each request is sent. For a query it may block, or throw kafka::Error. A query has no effect, so for one
+  // of those the kinds only decide whether an answer comes.
   virtual Delivery deliver(Request /*request*/) { return {}; }
   // Whether the worker is dead, or cut off for good: it sends nothing more, and gets no answers.
   [[nodiscard]] virtual bool is_down() const { return false; }
@@ -57,6 +57,10 @@ class Network {
   virtual std::int64_t fetch_size() { return 1000; }
   // Whether a sink sends what it holds when it is polled, and does not wait for the flush.
   virtual bool ends_linger() { return false; }
+  // Whether a sink's commits go on while its thread does. If not they block, as librdkafka's do.
+  [[nodiscard]] virtual bool commits_in_background() const { return true; }
+  // A sink has been given a record while its last commit was under way.
+  virtual void on_record_behind_commit() {}
 };
 
 // One worker's clients of a MemoryBroker. They keep the contracts of the interfaces as librdkafka's versions do. All

@@ -48,6 +48,7 @@ class MemoryWorker {
   [[nodiscard]] const runtime::StatusRegistry& registry() const { return *registry_; }
   // As a query holds it, perhaps past the instance's end.
   [[nodiscard]] std::shared_ptr<const runtime::StatusRegistry> shared_registry() const { return registry_; }
+  [[nodiscard]] std::list<runtime::StreamThread>& threads() { return threads_; }
   // What has ended the instance, if anything has.
   [[nodiscard]] const std::exception_ptr& failure() const { return failure_; }
 

@@ -20,6 +20,10 @@ enum class Fault : std::uint8_t {
   kCrashAnywhere,
   kZombie,         // The leader gives a worker up, and it is not told.
   kPauseInCommit,  // Past the session, so it wakes as a zombie.
+  // In these three a commit's request is slow, so that the next transaction fills meanwhile.
+  kSlowCommit,
+  kCrashInSlowCommit,
+  kZombieInSlowCommit,
   kTransactionTimeout,
   kRepeatedRequest,
   kOvertakenRequest,
@@ -36,7 +40,8 @@ enum class Fault : std::uint8_t {
   // The rest are not chosen, but follow from those or from the run's settings.
   kDiskKept,
   kDiskLost,
-  kZombieRequest,  // Of a transaction, after its sender's tasks have moved.
+  kZombieRequest,       // Of a transaction, after its sender's tasks have moved.
+  kRecordBehindCommit,  // It was sent while the last transaction was committing.
   kLostMarkerMadeUp,
   kLostMarkerAborted,
   kStoppedAfterLostMarker,
@@ -57,6 +62,9 @@ inline constexpr std::array kFaultNames{"crash_after_flush",
                                         "crash_anywhere",
                                         "zombie",
                                         "pause_in_commit",
+                                        "slow_commit",
+                                        "crash_in_slow_commit",
+                                        "zombie_in_slow_commit",
                                         "transaction_timeout",
                                         "repeated_request",
                                         "overtaken_request",
@@ -72,6 +80,7 @@ inline constexpr std::array kFaultNames{"crash_after_flush",
                                         "disk_kept",
                                         "disk_lost",
                                         "zombie_request",
+                                        "record_behind_commit",
                                         "lost_marker_made_up",
                                         "lost_marker_aborted",
                                         "stopped_after_lost_marker",

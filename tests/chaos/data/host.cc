@@ -33,7 +33,8 @@ Host::Host(World& world, std::string name)
   options_.faults = {.after = [this](runtime::CommitStep step) { after(step); },
                      .skip_watermarks = world.switches.no_watermarks,
                      .skip_new_epoch = world.switches.no_new_epoch,
-                     .skip_commit_check = world.switches.no_commit_check};
+                     .skip_commit_check = world.switches.no_commit_check,
+                     .skip_commit_wait = world.switches.no_commit_wait};
   // Small budgets bring commits forward, and move records to scratch files.
   if (world.one_in(4)) memory_.write_buffers = 1000;
   if (world.one_in(20)) memory_.waiting = 1000;
@@ -134,9 +135,26 @@ Delivery Host::deliver(Request request) {
     delivery.late_requests = static_cast<int>(world_.between(0, 6));
     troubled_until_ = std::max(troubled_until_, world_.time.now() + delivery.late_ms + most_latency_ms_);
     if (fault == Fault::kCrashInRequest) crash();
-    break;
+    return delivery;
   }
+  // The commit's outcome is open until EndTxn has arrived, and unknown to the worker until the answer has.
+  if (request == Request::kEndTxn || world_.one_in(8)) slow_down(delivery);
   return delivery;
+}
+
+void Host::slow_down(Delivery& delivery) {
+  Millis delay_ms = world_.one_in(4) ? world_.between(0, world_.commit_interval_ms) : 0;
+  if (world_.strikes(Fault::kSlowCommit)) {
+    delay_ms = world_.between(1, 4) * world_.commit_interval_ms;
+  } else if (world_.strikes(Fault::kCrashInSlowCommit)) {
+    delay_ms = 2 * world_.commit_interval_ms;
+    world_.time.after(world_.between(1, delay_ms), [this] { crash(); });
+    troubled_until_ = std::max(troubled_until_, world_.time.now() + delay_ms);
+  } else if (world_.strikes(Fault::kZombieInSlowCommit)) {
+    delay_ms = world_.session_ms + world_.between(1, 600);
+    become_zombie(delay_ms + world_.between(50, 500));
+  }
+  (world_.one_in(2) ? delivery.request_ms : delivery.answer_ms) += delay_ms;
 }
 
 Delivery Host::deliver_query(Request request, Delivery delivery) {

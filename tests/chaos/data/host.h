@@ -38,6 +38,7 @@ class Host final : private fakes::Network {
   void start_instance();
   void after(runtime::CommitStep step);
   void pause(Millis duration_ms);
+  void slow_down(fakes::Delivery& delivery);
   fakes::Delivery deliver_query(fakes::Request request, fakes::Delivery delivery);
 
   fakes::Delivery deliver(fakes::Request request) override;
@@ -45,11 +46,14 @@ class Host final : private fakes::Network {
   Millis fetch_delay(const kafka::Partition& partition) override;
   std::int64_t fetch_size() override { return world_.between(1, most_fetched_); }
   bool ends_linger() override { return world_.one_in(3); }
+  [[nodiscard]] bool commits_in_background() const override { return commits_in_background_; }
+  void on_record_behind_commit() override { world_.count(Fault::kRecordBehindCommit); }
 
   World& world_;
   const std::string name_;
   const Millis most_latency_ms_ = world_.one_of({0, 1, 3, 10});
   const std::int64_t most_fetched_ = world_.one_of({2, 10, 100});
+  const bool commits_in_background_ = !world_.one_in(4);
   runtime::WorkerOptions options_;
   runtime::MemoryBudget memory_;
   std::map<kafka::Partition, Millis> lagging_until_;

@@ -14,11 +14,10 @@
 namespace millrace::chaos {
 namespace {
 
-const std::map<std::string, bool Switches::*> kFlags{{"--no-fencing", &Switches::no_fencing},
-                                                     {"--no-watermarks", &Switches::no_watermarks},
-                                                     {"--no-new-epoch", &Switches::no_new_epoch},
-                                                     {"--no-commit-check", &Switches::no_commit_check},
-                                                     {"--trace", &Switches::trace}};
+const std::map<std::string, bool Switches::*> kFlags{
+    {"--no-fencing", &Switches::no_fencing},         {"--no-watermarks", &Switches::no_watermarks},
+    {"--no-new-epoch", &Switches::no_new_epoch},     {"--no-commit-check", &Switches::no_commit_check},
+    {"--no-commit-wait", &Switches::no_commit_wait}, {"--trace", &Switches::trace}};
 
 int usage() {
   std::string flags;

@@ -22,6 +22,7 @@ struct Switches {
   bool no_watermarks = false;
   bool no_new_epoch = false;
   bool no_commit_check = false;
+  bool no_commit_wait = false;
   bool trace = false;
 };
 

@@ -14,7 +14,8 @@
 namespace millrace::runtime {
 
 // Writes one task's changelogs, stamps each commit into them, and notes where they have got to. The order in a commit
-// is `write`, `seal`, the transaction, `committed`.
+// is `write`, `seal`, the transaction, `committed`. Nothing is written between the last two, so the positions that the
+// producer has noted by then are those of that commit.
 class ChangelogOutput final : public state::ChangelogWriter {
  public:
   // `producer` may deliver no record after this is gone. `last` is as `check_state` gave it.
@@ -33,7 +34,7 @@ class ChangelogOutput final : public state::ChangelogWriter {
   // metadata.
   std::string seal(CommitHeader commit);
 
-  // Applies the write buffer to the stores, with the positions that the commit has reached.
+  // Applies the sealed writes to the stores, with the positions that the commit has reached.
   void committed();
 
   // What the broker may delete, as of the last commit.

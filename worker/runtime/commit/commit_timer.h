@@ -6,18 +6,20 @@
 
 namespace millrace::runtime {
 
-// When a stream thread commits next. Processing stops during a commit, so slow commits must not follow each other
-// closely: a backlog would then grow faster than it is worked off.
+// When a stream thread commits next. Commits that hold the thread up must not follow each other closely: a backlog
+// would then grow faster than it is worked off.
 class CommitTimer {
  public:
   explicit CommitTimer(Millis interval_ms) : interval_ms_(interval_ms) {}
 
-  void committed(Millis started, Millis ended) {
+  // `held_up_ms` is for how much of its time the commit kept the thread from its records.
+  void committed(Millis started, Millis held_up_ms) {
+    const Millis ended = started + held_up_ms;
     when_idle_ = std::max(started + interval_ms_, ended + (interval_ms_ + 1) / 2);
-    when_busy_ = std::max(when_idle_, ended + std::max(interval_ms_, std::min(ended - started, kLongestAllowanceMs)));
+    when_busy_ = std::max(when_idle_, ended + std::max(interval_ms_, std::min(held_up_ms, kLongestAllowanceMs)));
   }
 
-  // A thread that has records to process gets a whole interval for them, or as long as its last commit took.
+  // A thread that has records to process gets a whole interval for them, or as long as it was last held up.
   [[nodiscard]] Millis due_at(bool busy) const { return busy ? when_busy_ : when_idle_; }
 
  private:

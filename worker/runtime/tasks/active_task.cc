@@ -86,6 +86,7 @@ ActiveTask::ActiveTask(const Context& context, const ThreadClients& clients, Res
   order_.emplace(ordering::TaskOrder::Setup{&context.subtopology(id_), id_.partition, engine_.get(), std::move(feeds),
                                             progress_, watermarks, clients.scratch_folder});
   writes_sorted_topic_ = !engine_->progress().promises.empty();
+  took_over_ = !restored.start.needs_commit && seems_behind();
 }
 
 TaskInput* ActiveTask::input_of(const kafka::RecordBatch& batch) const {
@@ -121,6 +122,7 @@ void ActiveTask::observe(const ordering::View& view) {
 }
 
 bool ActiveTask::work(Millis deadline, std::size_t room) {
+  if (leaving_) return false;
   order_->begin_turn();
   if (has_calls_) engine_->take_answers();
   if (!engine_->busy() && !find_work()) {
@@ -174,11 +176,6 @@ void ActiveTask::flush() {
   engine_->flush();
 }
 
-void ActiveTask::write_changelogs() {
-  const BusyTime timer(*this);
-  replica_->state().write_changelogs(changelogs_);
-}
-
 // Whether the readers of its sorted topics wait for this, though no record has come or gone. A clock that `idleAdvance`
 // moves is news only while results wait for it, so an idle app commits nothing.
 bool ActiveTask::has_news_for_readers(const topology::EventTimeProgress& progress) const {
@@ -193,14 +190,30 @@ void ActiveTask::list_matches_read(std::set<std::string>& topics) const {
   }
 }
 
-void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
+bool ActiveTask::has_anything_to_commit() {
   const auto moved = [this](const Input& input) { return order_->offset_to_commit(input.index) != input.committed; };
-  in_transaction_ = output_.sent_bytes() > 0 || changelogs_.needs_commit() ||
-                    context_.clock.steady_ms() >= commit_by_ || std::any_of(inputs_.begin(), inputs_.end(), moved) ||
-                    processed_ != processed_when_committed_ ||
-                    (writes_sorted_topic_ && has_news_for_readers(engine_->progress()));
-  if (!in_transaction_) return;
-  processed_when_committed_ = processed_;
+  return output_.sent_bytes() > 0 || changelogs_.needs_commit() || processed_ != processed_when_sealed_ ||
+         context_.clock.steady_ms() >= commit_by_ || std::ranges::any_of(inputs_, moved) ||
+         (writes_sorted_topic_ && has_news_for_readers(engine_->progress()));
+}
+
+void ActiveTask::seal(kafka::CommittedOffsets& offsets) {
+  state::TaskState& state = replica_->state();
+  sealed_ = {.sorted_bytes = output_.sorted_bytes(), .first_timestamp = std::exchange(first_timestamp_, std::nullopt)};
+  // Stores without a changelog, or reads alone, fill the buffer too, and need no transaction.
+  sealed_.has_state = state.buffered_bytes() > 0 || has_anything_to_commit();
+  if (!sealed_.has_state) return;
+  const BusyTime timer(*this);
+  state.write_changelogs(changelogs_);
+  state.seal();
+  sealed_.has_offsets = has_anything_to_commit();
+  if (!sealed_.has_offsets) return;
+  add_offsets(offsets);
+  output_.seal();
+  processed_when_sealed_ = processed_;
+}
+
+void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
   progress_ = order_->progress();
   // With or without watermarks: by this, a version that would drop a call's store knows that records wait in it.
   engine_->for_each_call([this](const topology::Origin& /*at*/, const topology::CallStatistics& call) {
@@ -221,18 +234,13 @@ void ActiveTask::add_offsets(kafka::CommittedOffsets& offsets) {
 }
 
 void ActiveTask::committed() {
-  const BusyTime timer(*this);
-  lead_.committed(progress_, output_.sorted_bytes());
-  state::TaskState& state = replica_->state();
-  if (!in_transaction_) {
-    // Stores without a changelog, or reads alone, can fill the buffer too.
-    if (state.buffered_bytes() > 0) state.apply({});
-    replica_->persist();
-    return;
+  lead_.committed(progress_, sealed_.sorted_bytes);
+  if (std::exchange(sealed_.has_state, false)) {
+    const BusyTime timer(*this);
+    sealed_.has_offsets ? changelogs_.committed() : replica_->state().apply({});
   }
-  output_.committed();
-  changelogs_.committed();
   replica_->persist();
+  if (!sealed_.has_offsets) return;
   commit_by_ = context_.clock.steady_ms() + kIdleCommitIntervalMs;
   for (const Input& input : inputs_) {
     if (input.repartition) consumed_[input.input->partition()] = input.committed;
@@ -259,7 +267,7 @@ TaskCounters ActiveTask::counters() {
   return counters;
 }
 
-void ActiveTask::publish() {
+void ActiveTask::prepare_report() {
   measure_load();
   engine_->report_steps();
   TaskStatus status{.id = to_string(id_), .active = true, .running = true, .lag = 0, .processed_records = processed_};
@@ -282,10 +290,14 @@ void ActiveTask::publish() {
                             call.failures, call.cache_hits, call.request_ms, call.outage});
     *status.lag += static_cast<std::int64_t>(call.waiting_records);
   });
-  report_->update([&](TaskReport& report) {
+  status_ = std::move(status);
+}
+
+void ActiveTask::publish() {
+  report_->update([this](TaskReport& report) {
     const RestoreProgress& restore = report.status.restore;
-    status.restore = {restore.source, restore.note, restore.restored_records};
-    report.status = std::move(status);
+    status_.restore = {restore.source, restore.note, restore.restored_records};
+    report.status = std::exchange(status_, {});
     report.copy = {replica_->offset(), true};
     report.epoch = epoch_;
     report.counters = counters();

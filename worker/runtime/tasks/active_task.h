@@ -34,7 +34,7 @@ struct ThreadClients {
 };
 
 // A task that runs: its inputs, its engine and its state. It belongs to one stream thread, which commits in the order
-// `flush`, `write_changelogs`, `add_offsets`, the transaction, `committed`.
+// `flush`, `seal`, the transaction, `committed`. It may `work` between the last two, for the next transaction.
 class ActiveTask {
  public:
   ActiveTask(const Context& context, const ThreadClients& clients, Restored restored);
@@ -63,44 +63,53 @@ class ActiveTask {
   [[nodiscard]] bool writes_sorted_topic() const { return writes_sorted_topic_; }
   // What it has sent ahead of its siblings. While it is paused for that, it takes no input.
   [[nodiscard]] std::uint64_t lead_bytes() const { return lead_.bytes(); }
-  void set_paused(bool paused) { seat_.paused = paused; }
+  void set_paused(bool paused) { seat_.paused = paused || leaving_; }
+
+  // Call before its last commit begins. It then takes no more input, and waits for `stop`.
+  void leave() { seat_.paused = leaving_ = true; }
+  [[nodiscard]] bool is_leaving() const { return leaving_; }
 
   // Processes about a batch, but stops at `deadline` and when `uncommitted_bytes` has grown by `room`. Says whether it
   // did anything.
   bool work(Millis deadline, std::size_t room);
 
   [[nodiscard]] bool wants_commit() const { return engine_->wants_commit(); }
+  // Whether it has taken over from another owner, and has yet to commit any of the records that were waiting then.
+  [[nodiscard]] bool has_overdue_results() const { return took_over_ && processed_ > 0 && processed_when_sealed_ == 0; }
+
+  // These three are of the open transaction.
   [[nodiscard]] std::size_t buffered_bytes() const {
     return replica_->state().buffered_bytes() + engine_->held_bytes();
   }
-
-  // With the results that it has sent.
-  [[nodiscard]] std::size_t uncommitted_bytes() const { return buffered_bytes() + output_.sent_bytes(); }
+  [[nodiscard]] std::size_t sent_bytes() const { return output_.sent_bytes(); }
+  [[nodiscard]] std::size_t uncommitted_bytes() const { return buffered_bytes() + sent_bytes(); }
 
   void flush();
-  void write_changelogs();
 
   // Adds the topics of patterns that it has read from since its last commit.
   void list_matches_read(std::set<std::string>& topics) const;
 
-  // Also sends the changelog records that carry them. Adds nothing if the task has nothing to commit.
-  void add_offsets(kafka::CommittedOffsets& offsets);
+  // Ends its part of the open transaction: sends its changelog records, and adds its offsets if it has anything to
+  // commit.
+  void seal(kafka::CommittedOffsets& offsets);
 
+  // What was sealed has committed.
   void committed();
 
-  // The Kafka timestamp of the first record since the last call, if there was one with a timestamp.
-  std::optional<Millis> take_first_timestamp() { return std::exchange(first_timestamp_, std::nullopt); }
+  // The Kafka timestamp of that commit's first record, if it had one with a timestamp.
+  [[nodiscard]] std::optional<Millis> first_committed_timestamp() const { return sealed_.first_timestamp; }
 
-  // Publishes the task's report, as of its last commit.
+  // The first notes how the task stands, straight after `seal`. The second publishes that, once it has committed.
+  void prepare_report();
   void publish();
 
   // Publishes its counters alone, as of now, committed or not.
   void publish_counters();
 
-  // Straight after a commit.
+  // With nothing done since the last commit began, and that ended.
   [[nodiscard]] TaskCut cut() const;
 
-  // The last call, straight after a commit.
+  // Likewise, as the last call.
   Stopped stop();
 
  private:
@@ -108,9 +117,16 @@ class ActiveTask {
     std::size_t index = 0;  // In the sub-topology.
     bool repartition = false;
     std::unique_ptr<TaskInput> input;
-    std::int64_t committed = 0;
+    std::int64_t committed = 0;  // Or in the commit that is under way.
     bool by_pattern = false;
     std::unique_ptr<CutInput> cut;  // In front of `input`, while an earlier version is being finished.
+  };
+  // Its part in the commit that began last.
+  struct Sealed {
+    bool has_offsets = false;
+    bool has_state = false;  // Until the stores have it.
+    std::uint64_t sorted_bytes = 0;
+    std::optional<Millis> first_timestamp;
   };
   class BusyTime;
 
@@ -121,6 +137,8 @@ class ActiveTask {
   bool do_work();
   void unload_inputs();
   [[nodiscard]] bool has_news_for_readers(const topology::EventTimeProgress& progress) const;
+  [[nodiscard]] bool has_anything_to_commit();
+  void add_offsets(kafka::CommittedOffsets& offsets);
   void measure_load();
   [[nodiscard]] TaskCounters counters();
 
@@ -138,14 +156,17 @@ class ActiveTask {
   std::optional<ordering::TaskOrder> order_;
   bool writes_sorted_topic_ = false;
   ordering::Lead lead_;
-  topology::EventTimeProgress progress_;  // As of the last commit that it had a part in.
+  topology::EventTimeProgress progress_;  // As of the last commit that it had a part in, which may be under way.
   std::string committed_progress_;        // The same, as the offsets' metadata has it.
   FetchTurns::Seat seat_;
   kafka::Offsets consumed_;  // Of repartition topics.
   Millis commit_by_;         // On the steady clock: when to commit even if nothing has happened.
-  bool in_transaction_ = false;
+  Sealed sealed_;
+  TaskStatus status_;       // Between `prepare_report` and `publish`.
+  bool took_over_ = false;  // With records waiting.
+  bool leaving_ = false;
   std::uint64_t processed_ = 0;
-  std::uint64_t processed_when_committed_ = 0;
+  std::uint64_t processed_when_sealed_ = 0;
   std::size_t bytes_reported_ = 0;
   std::optional<Millis> first_timestamp_;
   std::chrono::nanoseconds busy_{0};

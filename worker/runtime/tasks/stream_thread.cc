@@ -1,10 +1,10 @@
 #include "worker/runtime/tasks/stream_thread.h"
 
 #include <algorithm>
-#include <set>
+#include <functional>
+#include <utility>
 
 #include "common/base/log.h"
-#include "worker/runtime/topics/topic_setup.h"
 
 namespace millrace::runtime {
 namespace {
@@ -12,8 +12,9 @@ namespace {
 // Also under a long commit interval, so that the watchdog sees the thread turn.
 constexpr Millis kLongestTurnMs = 1000;
 
-// Once a quota is spent, the broker can hold a few requests up for its whole window, which is 11 s by default.
-constexpr Millis kThrottledAllowanceMs = 30'000;
+// A turn looks at every task. So that this costs little where few of many have records, those go on until the turn has
+// done a batch for every so many tasks.
+constexpr std::size_t kTasksPerBatch = 4;
 
 // Each queue holds a batch, so only this many tasks get their own. The rest take turns on one.
 constexpr int kTasksWithOwnQueues = 8;
@@ -41,38 +42,16 @@ assignment::ControlRecord has_run_record(const Restored& task, const AppTopics& 
 
 }  // namespace
 
-StreamThread::Producers::Producers(const Context& context, const std::string& transactional_id, bool was_throttled,
-                                   const std::function<void()>& on_throttle)
-    : timeout_ms(transaction_timeout_ms(context.options) + (was_throttled ? kThrottledAllowanceMs : 0)),
-      transactional(context.clients.make_sink(
-          data_producer_config(context.options, context.topics, context.memory, transactional_id, timeout_ms),
-          timeout_ms)) {
-  if (!context.options.exactly_once) {
-    plain = context.clients.make_sink(
-        data_producer_config(context.options, context.topics, context.memory, "", timeout_ms), timeout_ms);
-  }
-  if (context.options.faults.skip_new_epoch) transactional->ignore_unanswered_requests();
-  transactional->on_throttle(on_throttle);
-  if (plain) plain->on_throttle(on_throttle);
-}
-
 StreamThread::StreamThread(const Context& context, const std::string& transactional_id, Links links)
     : context_(context),
       links_(std::move(links)),
-      report_{.statistics = {.throttled_at = links_.throttled_at}},
       topics_(context.topic_catalog.get()),
       consumer_(context, {.busy = most_queues(context), .fetches_each = 4}),
       shared_queue_(consumer_.source().make_queue(wakeup_)),
-      producers_(context, transactional_id, was_throttled(), [this] { note_throttling(); }) {
+      committer_(context, transactional_id, {tasks_, wakeup_, links_.poller, links_.report, links_.throttled_at}) {
   for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
     for (const topology::InputTopic& input : part.inputs) consumer_.source().look_up(input.topic, kRequestTimeoutMs);
-    for (const std::string& output : part.outputs) producers_.results().look_up(output, kRequestTimeoutMs);
   }
-  for (const auto& [changelog, id] : context.topics.changelog_ids) {
-    producers_.transactional->look_up(changelog, kRequestTimeoutMs);
-  }
-  producers_.transactional->init_transactions();
-
   thread_ = context.scheduler.start("stream", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
@@ -93,7 +72,7 @@ bool StreamThread::is_held() {
   for (auto& answer : holds_.take()) {
     held_ = answer.has_value();
     if (!held_) continue;
-    commit();
+    commit_and_wait();
     std::vector<TaskCut> cuts;
     cuts.reserve(tasks_.size());
     for (const auto& task : tasks_) cuts.push_back(task->cut());
@@ -105,14 +84,15 @@ bool StreamThread::is_held() {
 Millis StreamThread::step() {
   last_turn_ = context_.clock.steady_ms();
   routed_.begin_turn(last_turn_);
+  committer_.poll();
   if (is_held()) return kLongestTurnMs;
   follow_topics();
-  take_commands();
+  if (!committer_.is_under_way()) take_commands();
   follow_poller();
-  distribute();
 
-  const bool worked = work(std::min(timer_.due_at(true), last_turn_ + kLongestTurnMs));
-  if (worked) producers_.transactional->poll();
+  const Millis turn_ends = last_turn_ + kLongestTurnMs;
+  const bool worked = work(committer_.is_under_way() ? turn_ends : std::min(committer_.due_at(true), turn_ends));
+  if (worked) committer_.transactional().poll();
 
   bound_waiting_records();
   bound_fetched_records();
@@ -128,38 +108,64 @@ Millis StreamThread::step() {
   if (counting_.due(now)) {
     for (const auto& task : tasks_) task->publish_counters();
   }
-  if (now >= timer_.due_at(worked) || room() == 0 || routed_.is_full() ||
-      std::ranges::any_of(tasks_, &ActiveTask::wants_commit)) {
-    commit();
-    routed_.require_room();
-    return 0;
-  }
-  return idle ? std::min(timer_.due_at(false) - now, kLongestTurnMs) : 0;
+  return commit_if_due(now, worked, idle);
 }
 
 bool StreamThread::work(Millis deadline) {
-  bool worked = false;
-  std::size_t left = room();
+  distribute();
   // The first turn goes round, so that a task that fills the buffer alone does not starve the others.
   ++first_turn_;
-  for (std::size_t i = 0; i < tasks_.size() && left > 0; ++i) {
-    ActiveTask& task = *tasks_[(first_turn_ + i) % tasks_.size()];
-    const std::size_t most = task.uncommitted_bytes() + left;
-    worked = task.work(deadline, left) || worked;
-    left = most - std::min(most, task.uncommitted_bytes());
+  busy_.clear();
+  for (std::size_t i = 0; i < tasks_.size(); ++i) busy_.push_back(tasks_[(first_turn_ + i) % tasks_.size()].get());
+  std::size_t room = committer_.room();
+  std::size_t batches = work_once_each(deadline, room);
+  while (!busy_.empty() && batches < tasks_.size() / kTasksPerBatch && context_.clock.steady_ms() < deadline) {
+    distribute();
+    for (ActiveTask* task : receivers_) {
+      if (std::ranges::find(busy_, task) == busy_.end()) busy_.push_back(task);
+    }
+    batches += work_once_each(deadline, room);
   }
+  return batches > 0;
+}
+
+// Gives each of `busy_` a batch of work, while there is room. Leaves those that had any, and says how many they are.
+std::size_t StreamThread::work_once_each(Millis deadline, std::size_t& room) {
+  std::size_t worked = 0;
+  for (std::size_t index = 0; index < busy_.size() && room > 0; ++index) {
+    ActiveTask& task = *busy_[index];
+    const std::size_t most = task.uncommitted_bytes() + room;
+    if (!task.work(deadline, room)) continue;
+    busy_[worked++] = &task;
+    room = most - std::min(most, task.uncommitted_bytes());
+  }
+  busy_.resize(worked);
   return worked;
 }
 
-// What the tasks may add before the write buffers or the transaction are full.
-std::size_t StreamThread::room() const {
-  std::size_t buffer = context_.memory.write_buffers;
-  std::size_t transaction = size_.limit(was_throttled());
-  for (const auto& task : tasks_) {
-    buffer -= std::min(buffer, task->buffered_bytes());
-    transaction -= std::min(transaction, task->uncommitted_bytes());
+// Returns for how long the thread may sleep.
+Millis StreamThread::commit_if_due(Millis now, bool worked, bool idle) {
+  if (routed_.is_full()) {
+    commit_and_wait();
+    routed_.require_room();
   }
-  return std::min(buffer, transaction);
+  const bool full = committer_.room() == 0;
+  if (committer_.is_under_way()) {
+    if (full) committer_.finish();
+    return idle && !full ? kLongestTurnMs : 0;
+  }
+  if (full || now >= committer_.due_at(worked) || std::ranges::any_of(tasks_, &ActiveTask::wants_commit) ||
+      (idle && std::ranges::any_of(tasks_, &ActiveTask::has_overdue_results))) {
+    committer_.begin();
+    return 0;
+  }
+  return idle ? std::min(committer_.due_at(false) - now, kLongestTurnMs) : 0;
+}
+
+void StreamThread::commit_and_wait() {
+  committer_.finish();
+  committer_.begin();
+  committer_.finish();
 }
 
 // Call when no task has a record.
@@ -169,38 +175,54 @@ bool StreamThread::ran_dry() {
   return bytes >= kLeastQueueBytes;
 }
 
+// Only between commits, since each is of one set of tasks.
 void StreamThread::take_commands() {
   auto commands = commands_.take();
   if (commands.empty()) return;
-  std::vector<assignment::TaskId> to_stop;
   std::vector<assignment::ControlRecord> first_marks;
   for (auto& command : commands) {
-    auto* restored = std::get_if<Restored>(&command);
-    if (restored == nullptr) {
-      to_stop.push_back(std::get<assignment::TaskId>(command));
+    if (auto* restored = std::get_if<Restored>(&command)) {
+      // Offsets must reach the broker before any changelog record does: state without offsets is an error.
+      if (restored->start.needs_commit) first_marks.push_back(has_run_record(*restored, context_.topics));
+      start(std::move(*restored));
       continue;
     }
-    // Offsets must reach the broker before any changelog record does: state without offsets is an error.
-    if (restored->start.needs_commit) first_marks.push_back(has_run_record(*restored, context_.topics));
-    const log::Scope scope({.task = to_string(restored->task)});
-    log::info("running under assignment epoch {}", restored->epoch);
-    const auto own_queues =
-        std::count_if(tasks_.begin(), tasks_.end(), [](const auto& task) { return !task->shares_queue(); });
-    kafka::FetchQueue* const shared = own_queues < kTasksWithOwnQueues ? nullptr : shared_queue_.get();
-    tasks_.push_back(std::make_unique<ActiveTask>(
-        context_,
-        ThreadClients{consumer_.source(), shared, wakeup_, producers_.results(), *producers_.transactional,
-                      links_.globals, links_.scratch_folder, *topics_, routed_},
-        std::move(*restored)));
-    tasks_.back()->publish();
+    const auto task = std::ranges::find(tasks_, std::get<assignment::TaskId>(command), &ActiveTask::id);
+    if (task != tasks_.end()) (*task)->leave();
   }
-  if (!first_marks.empty() || !to_stop.empty()) commit();
-  for (assignment::ControlRecord& record : first_marks) links_.events.post(std::move(record));
-  std::erase_if(tasks_, [&](const std::unique_ptr<ActiveTask>& task) {
-    if (std::find(to_stop.begin(), to_stop.end(), task->id()) == to_stop.end()) return false;
-    links_.events.post(task->stop());
-    return true;
+  subscribe();
+  if (first_marks.empty() && std::ranges::none_of(tasks_, &ActiveTask::is_leaving)) return;
+  committer_.begin([this, first_marks = std::move(first_marks)] {
+    for (const assignment::ControlRecord& record : first_marks) links_.events.post(record);
+    release_leaving_tasks();
   });
+}
+
+void StreamThread::start(Restored restored) {
+  const log::Scope scope({.task = to_string(restored.task)});
+  log::info("running under assignment epoch {}", restored.epoch);
+  const auto own_queues = std::ranges::count_if(tasks_, [](const auto& task) { return !task->shares_queue(); });
+  const bool shares = own_queues >= kTasksWithOwnQueues && !context_.clients.paces_fetches();
+  kafka::FetchQueue* const shared = shares ? shared_queue_.get() : nullptr;
+  ActiveTask& task = *tasks_.emplace_back(std::make_unique<ActiveTask>(
+      context_,
+      ThreadClients{consumer_.source(), shared, wakeup_, committer_.results(), committer_.transactional(),
+                    links_.globals, links_.scratch_folder, *topics_, routed_},
+      std::move(restored)));
+  task.prepare_report();
+  task.publish();
+}
+
+void StreamThread::release_leaving_tasks() {
+  std::erase_if(receivers_, std::mem_fn(&ActiveTask::is_leaving));
+  for (const auto& task : tasks_) {
+    if (task->is_leaving()) links_.events.post(task->stop());
+  }
+  std::erase_if(tasks_, std::mem_fn(&ActiveTask::is_leaving));
+  subscribe();
+}
+
+void StreamThread::subscribe() {
   std::vector<assignment::TaskId> running;
   running.reserve(tasks_.size());
   for (const auto& task : tasks_) running.push_back(task->id());
@@ -212,7 +234,7 @@ void StreamThread::follow_topics() {
   if (latest == topics_) return;
   for (const auto& [topic, identity] : latest->identities) {
     // The producer refuses a partition that it has not heard of.
-    if (identity != topics_->identities.at(topic)) producers_.results().look_up(topic, kRequestTimeoutMs);
+    if (identity != topics_->identities.at(topic)) committer_.results().look_up(topic, kRequestTimeoutMs);
   }
   topics_ = std::move(latest);
   for (const auto& task : tasks_) task->follow_topics(*topics_);
@@ -273,87 +295,24 @@ void StreamThread::bound_fetched_records() {
   for (const std::size_t index : consumer_.budget().choose_spills(holdings)) inputs[index]->spill(spill_files_);
 }
 
-// Takes more from the shared queue only when the last batch is done, so the queue's limit bounds them all.
+// Takes more from the shared queue only when the last batches are done, so the queue's limit bounds them all.
 void StreamThread::distribute() {
-  if (std::any_of(tasks_.begin(), tasks_.end(), [](const auto& task) { return task->holds_shared_records(); })) return;
+  if (std::ranges::any_of(receivers_, &ActiveTask::holds_shared_records)) return;
+  receivers_.clear();
   shared_queue_->take(TaskInput::kBatchRecords, batches_);
   for (std::unique_ptr<kafka::RecordBatch>& batch : batches_) {
-    TaskInput* input = nullptr;
-    for (auto task = tasks_.begin(); input == nullptr && task != tasks_.end(); ++task)
-      input = (*task)->input_of(*batch);
-    if (input != nullptr) input->push(std::move(batch));
+    // A batch is mostly for the same task as the one before it, or for one soon after that.
+    for (std::size_t tried = 0; tried < tasks_.size(); ++tried, ++last_receiver_) {
+      last_receiver_ %= tasks_.size();
+      ActiveTask& task = *tasks_[last_receiver_];
+      TaskInput* const input = task.input_of(*batch);
+      if (input == nullptr) continue;
+      if (!task.holds_shared_records()) receivers_.push_back(&task);
+      input->push(std::move(batch));
+      break;
+    }
   }
   batches_.clear();
-}
-
-void StreamThread::commit() {
-  const Millis started = context_.clock.steady_ms();
-  for (const auto& task : tasks_) task->flush();
-  const bool wrote = producers_.transactional->in_transaction();
-  if (wrote) after(CommitStep::kFlushed);
-  require_same_matches_read();
-  kafka::CommittedOffsets offsets;
-  std::size_t bytes = 0;
-  for (const auto& task : tasks_) {
-    bytes += task->uncommitted_bytes();
-    task->write_changelogs();
-    task->add_offsets(offsets);
-  }
-  Millis waited = 0;
-  if (!offsets.empty()) {
-    after(CommitStep::kChangelogsWritten);
-    const Millis sent = context_.clock.steady_ms();
-    if (producers_.plain) producers_.plain->flush();
-    producers_.transactional->send_offsets(context_.options.application_id, offsets);
-    after(CommitStep::kOffsetsSent);
-    producers_.transactional->begin_commit(wakeup_);
-    producers_.transactional->await_commit();
-    waited = context_.clock.steady_ms() - sent;
-    after(CommitStep::kCommitted);
-  }
-  for (const auto& task : tasks_) task->committed();
-  if (!offsets.empty()) {
-    after(CommitStep::kApplied);
-    count_commit(context_.clock.steady_ms() - started, waited);
-    if (std::ranges::any_of(tasks_, &ActiveTask::writes_sorted_topic)) links_.poller.hurry();
-  }
-
-  const Millis now = context_.clock.steady_ms();
-  if (publishing_.due(now)) {
-    for (const auto& task : tasks_) task->publish();
-  }
-  timer_.committed(started, now);
-  size_.committed(bytes, now);
-}
-
-// A fetcher goes on at its offset in a topic that has been made anew, which the next instance reads from its beginning.
-void StreamThread::require_same_matches_read() const {
-  std::set<std::string> topics;
-  for (const auto& task : tasks_) task->list_matches_read(topics);
-  if (!topics.empty()) require_same_topics(context_.admin, context_.topics, topics);
-}
-
-void StreamThread::count_commit(Millis duration, Millis waited) {
-  const Millis now = context_.clock.wall_ms();
-  ++report_.commits.count;
-  report_.commits.wait_ms += waited;
-  report_.statistics.commits.observe(to_seconds(duration));
-  for (const auto& task : tasks_) {
-    const std::optional<Millis> first = task->take_first_timestamp();
-    if (first) report_.statistics.add_latency(task->id().subtopology, now - *first);
-  }
-  links_.report.set(report_);
-}
-
-void StreamThread::note_throttling() {
-  const Millis now = context_.clock.steady_ms();
-  if (!report_.statistics.throttled(now)) log::warn("a quota on the broker is throttling this worker's writes");
-  report_.statistics.throttled_at = now;
-  links_.report.set(report_);
-}
-
-void StreamThread::after(CommitStep step) const {
-  if (context_.options.faults.after) context_.options.faults.after(step);
 }
 
 }  // namespace millrace::runtime

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <future>
 #include <memory>
 #include <optional>
@@ -9,15 +8,15 @@
 #include <vector>
 
 #include "common/base/loop_thread.h"
-#include "worker/runtime/commit/commit_timer.h"
-#include "worker/runtime/commit/transaction_size.h"
 #include "worker/runtime/fetch/data_consumer.h"
 #include "worker/runtime/tasks/active_task.h"
+#include "worker/runtime/tasks/committer.h"
 #include "worker/runtime/tasks/watermark_poller.h"
 
 namespace millrace::runtime {
 
-// Runs tasks, and commits them together in one transaction. It owns them outright, so no lock is on a record's path.
+// Runs tasks, and commits them together in one transaction, during which they go on. It owns them outright, so no lock
+// is on a record's path.
 class StreamThread {
  public:
   // Its ties to the rest of the worker instance.
@@ -50,21 +49,17 @@ class StreamThread {
   [[nodiscard]] Millis last_turn() const { return last_turn_; }
 
  private:
-  struct Producers {
-    Producers(const Context& context, const std::string& transactional_id, bool was_throttled,
-              const std::function<void()>& on_throttle);
-    [[nodiscard]] kafka::Sink& results() const { return plain ? *plain : *transactional; }
-    Millis timeout_ms;
-    std::unique_ptr<kafka::Sink> transactional;
-    std::unique_ptr<kafka::Sink> plain;  // For results, under atLeastOnce.
-  };
-
   Millis step();
   bool is_held();
   bool work(Millis deadline);
-  [[nodiscard]] std::size_t room() const;
+  std::size_t work_once_each(Millis deadline, std::size_t& room);
+  Millis commit_if_due(Millis now, bool worked, bool idle);
+  void commit_and_wait();
   bool ran_dry();
   void take_commands();
+  void start(Restored restored);
+  void release_leaving_tasks();
+  void subscribe();
   void follow_topics();
   void follow_poller();
   void align_tasks();
@@ -72,17 +67,9 @@ class StreamThread {
   bool take_fetch_turns(Millis now);
   void bound_waiting_records();
   void bound_fetched_records();
-  void commit();
-  void require_same_matches_read() const;
-  void count_commit(Millis duration, Millis waited);
-  void note_throttling();
-  // Whether this worker has met a quota, on this thread or in an earlier instance.
-  [[nodiscard]] bool was_throttled() const { return report_.statistics.throttled_at.has_value(); }
-  void after(CommitStep step) const;
 
   const Context& context_;
   Links links_;
-  StreamThreadReport report_;
   SpillFiles spill_files_{links_.scratch_folder};
   std::shared_ptr<const AppTopics> topics_;     // As the producers and the tasks know them.
   std::shared_ptr<const ordering::View> view_;  // The last that the tasks were shown.
@@ -94,13 +81,13 @@ class StreamThread {
   std::unique_ptr<kafka::FetchQueue> shared_queue_;
   kafka::RecordBatches batches_;
   FetchTurns fetch_turns_;
-  std::vector<std::unique_ptr<ActiveTask>> tasks_;  // Before the producers, whose deliveries write to them.
-  Producers producers_;
-  RoutedTopics routed_{context_, producers_.results()};
-  CommitTimer timer_{context_.options.commit_interval_ms};
-  TransactionSize size_{context_.options.commit_interval_ms};
+  ActiveTasks tasks_;                   // Before the committer, whose producers' deliveries write to them.
+  std::vector<ActiveTask*> busy_;       // Only within `work`.
+  std::vector<ActiveTask*> receivers_;  // Of the last batches from the shared queue.
+  std::size_t last_receiver_ = 0;       // In `tasks_`.
+  Committer committer_;
+  RoutedTopics routed_{context_, committer_.results()};
   std::size_t first_turn_ = 0;
-  Every publishing_{250};
   Every counting_{250};
   std::atomic<Millis> last_turn_ = context_.clock.steady_ms();
   std::unique_ptr<Loop> thread_;

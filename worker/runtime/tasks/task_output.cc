@@ -81,7 +81,7 @@ std::size_t TaskOutput::max_entry_bytes(std::size_t store) const {
   return changelogs_.max_entry_bytes(store).value_or(Output::max_entry_bytes(store));
 }
 
-void TaskOutput::committed() {
+void TaskOutput::seal() {
   sent_bytes_ = 0;
   ++keyless_turn_;
 }

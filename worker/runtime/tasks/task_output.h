@@ -20,13 +20,14 @@ class TaskOutput final : public topology::Output {
   void route(const std::string& topic) override;
   [[nodiscard]] std::size_t max_entry_bytes(std::size_t store) const override;
 
-  // Since the last commit.
+  // In the open transaction.
   [[nodiscard]] std::size_t sent_bytes() const { return sent_bytes_; }
 
   // Of the records for sorted topics, in all.
   [[nodiscard]] std::uint64_t sorted_bytes() const { return sorted_bytes_; }
 
-  void committed();
+  // What is sent from now on belongs to the next transaction.
+  void seal();
 
   // Takes up the outputs' partitions and settings. The producer must know of every partition.
   void follow_topics(const AppTopics& topics);

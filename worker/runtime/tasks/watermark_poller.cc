@@ -50,7 +50,8 @@ void hide_held_inputs(const Context& context, ordering::Findings& found) {
 
 }  // namespace
 
-WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), watermarks_(context.topology.layout()) {
+WatermarkPoller::WatermarkPoller(const Context& context)
+    : context_(context), acts_on_silence_(acts_on_silence(context.topology)), watermarks_(context.topology.layout()) {
   const topology::Layout& layout = context.topology.layout();
   for (const topology::Subtopology& part : layout.subtopologies) {
     for (const topology::InputTopic& input : part.inputs) {
@@ -61,8 +62,7 @@ WatermarkPoller::WatermarkPoller(const Context& context) : context_(context), wa
         timed_.insert({input.topic, index});
     }
   }
-  if (timed_.empty() && !acts_on_silence(context.topology) && std::ranges::none_of(layout.subtopologies, merges_inputs))
-    return;
+  if (timed_.empty() && !acts_on_silence_ && std::ranges::none_of(layout.subtopologies, merges_inputs)) return;
   thread_ = context.scheduler.start("watermarks", wakeup_, [this] { return step(); }, context.on_failure);
 }
 
@@ -72,7 +72,7 @@ void WatermarkPoller::hurry() {
 
 Millis WatermarkPoller::interval() const {
   const Millis commit_interval = context_.options.commit_interval_ms;
-  Millis wanted = acts_on_silence(context_.topology) ? kSilenceIntervalMs : kIdleIntervalMs;
+  Millis wanted = acts_on_silence_ ? kSilenceIntervalMs : kIdleIntervalMs;
   if (app_moves_ && !timed_.empty()) wanted = std::min(wanted, commit_interval);
   if (hurried_) wanted = std::min(commit_interval / 4, kLongestHurriedIntervalMs);
   if (has_patterns_)
@@ -82,13 +82,16 @@ Millis WatermarkPoller::interval() const {
 }
 
 Millis WatermarkPoller::step() {
-  if (!hurried_ && timed_.empty() && !acts_on_silence(context_.topology)) return kIdleIntervalMs;
+  if (!hurried_ && timed_.empty() && !acts_on_silence_) return kIdleIntervalMs;
   if (const Millis left = began_at_ + interval() - context_.clock.steady_ms(); left > 0) return left;
   hurried_ = false;
   began_at_ = context_.clock.steady_ms();
   try {
     ordering::Findings found = poll();
-    if (found.commits != last_.commits) require_same_inputs();
+    if (passes_checked_input(found)) {
+      require_same_inputs();
+      checked_ends_ = found.ends;
+    }
     app_moves_ = found.commits != last_.commits || found.ends != last_.ends;
     auto view = std::make_shared<const ordering::View>(watermarks_.update(found));
     *view_.lock() = std::move(view);
@@ -104,8 +107,25 @@ Millis WatermarkPoller::step() {
   return 0;
 }
 
-// After the commits have been read. A watermark must not pass the records of a partition or a topic that no task reads
-// yet, and whatever is made later than this holds only records that are later than those commits.
+// Whether a task's time may have moved beyond the records that were there at the last check. So a backlog needs no
+// checks, and nor do the commits of tasks that read only what the app has written.
+bool WatermarkPoller::passes_checked_input(const ordering::Findings& found) const {
+  if (found.commits == last_.commits) return false;
+  // A pattern may match no topic yet, and then has no ends to go by.
+  if (has_patterns_) return true;
+  for (const std::string& topic : users_topics_) {
+    if (!checked_ends_.contains(topic)) return true;
+    const std::vector<ordering::Commit>& commits = found.commits.at(topic);
+    for (std::size_t index = 0; index < commits.size(); ++index) {
+      const bool moved = commits[index] != last_.commits.at(topic).at(index);
+      if (moved && commits[index].offset >= checked_ends_.at(topic).at(index)) return true;
+    }
+  }
+  return false;
+}
+
+// After the commits and the ends have been read. A watermark must not pass the records of a partition or a topic that
+// no task reads yet, and whatever is made later than this holds only records that are later than those ends.
 void WatermarkPoller::require_same_inputs() const {
   if (has_patterns_) require_same_matches(context_.admin, context_.topology.layout(), context_.options.application_id);
   for (const auto& [topic, identity] : context_.admin.describe_topics(users_topics_)) {
@@ -115,12 +135,11 @@ void WatermarkPoller::require_same_inputs() const {
 
 std::set<kafka::Partition> WatermarkPoller::partitions_to_ask_about() const {
   std::set<kafka::Partition> partitions = timed_;
-  const bool for_every_task = acts_on_silence(context_.topology);
   const auto subscribers = subscribers_.lock();
   for (const auto& [wakeup, tasks] : *subscribers) {
     for (const assignment::TaskId& task : tasks) {
       const topology::Subtopology& part = context_.subtopology(task);
-      if (!for_every_task && !merges_inputs(part)) continue;
+      if (!acts_on_silence_ && !merges_inputs(part)) continue;
       for (const topology::InputTopic& input : part.inputs) {
         if (task.partition < context_.partitions(input.topic)) partitions.insert({input.topic, task.partition});
       }

@@ -39,17 +39,20 @@ class WatermarkPoller {
   [[nodiscard]] Millis interval() const;
   [[nodiscard]] std::set<kafka::Partition> partitions_to_ask_about() const;
   [[nodiscard]] ordering::Findings poll();
+  [[nodiscard]] bool passes_checked_input(const ordering::Findings& found) const;
   void require_same_inputs() const;
 
   const Context& context_;
+  const bool acts_on_silence_;
   std::set<kafka::Partition> timed_;  // The inputs of all tasks with watermarks.
   std::set<std::string> sorted_;
   std::set<std::string> users_topics_;  // Among those of `timed_`.
   bool has_patterns_ = false;           // Whether a pattern reads one of them.
   ordering::Watermarks watermarks_;
   ordering::Findings last_;
-  bool app_moves_ = true;  // The last poll found something new.
-  Millis began_at_ = 0;    // On the steady clock.
+  decltype(last_.ends) checked_ends_;  // As of the last `require_same_inputs`.
+  bool app_moves_ = true;              // The last poll found something new.
+  Millis began_at_ = 0;                // On the steady clock.
   Millis took_ms_ = 0;
   std::atomic<std::uint64_t> begun_ = 0;
   std::atomic<bool> hurried_ = false;
