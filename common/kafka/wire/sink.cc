@@ -1,15 +1,13 @@
 #include "common/kafka/wire/sink.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
@@ -24,6 +22,7 @@
 #include "common/kafka/wire/codec.h"
 #include "common/kafka/wire/delivery.h"
 #include "common/kafka/wire/produce_errors.h"
+#include "common/kafka/wire/settings.h"
 
 namespace millrace::kafka::wire {
 namespace {
@@ -34,49 +33,35 @@ constexpr Millis kTransactionLingerMs = 150;
 // What a batch and its one record may take beside the record's own bytes. The broker judges the rest.
 constexpr std::size_t kFramingBytes = 128;
 
-std::string text_setting(const Config& config, const std::string& name, const std::string& otherwise) {
-  const auto found = config.find(name);
-  return found == config.end() ? otherwise : found->second;
+std::size_t size_setting(const Config& config, const std::string& name, std::int32_t otherwise) {
+  const std::int64_t size = number_setting(config, name, otherwise);
+  return static_cast<std::size_t>(std::clamp<std::int64_t>(size, 1, std::numeric_limits<std::int32_t>::max()));
 }
 
-[[noreturn]] void refuse_setting(const std::string& name) {
-  throw std::invalid_argument(
-      fmt::format("the built-in client does not take this value for {}; correct it in spec.kafka.config", name));
-}
-
-int number_setting(const Config& config, const std::string& name, int otherwise, int least = 1) {
-  const std::string text = text_setting(config, name, std::to_string(otherwise));
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size() || number < least) refuse_setting(name);
-  return number;
+Codec codec_setting(const Config& config) {
+  if (const std::optional<Codec> codec = codec_named(text_setting(config, "compression.type", "none"))) return *codec;
+  throw std::invalid_argument("compression.type names no codec; correct it in spec.kafka.config");
 }
 
 struct Settings {
   Settings(const Config& config, Millis timeout_ms)
-      : delivery{text_setting(config, "transactional.id", ""), number_setting(config, "transaction.timeout.ms", 60'000),
+      : delivery{text_setting(config, "transactional.id"), number_setting(config, "transaction.timeout.ms", 60'000),
                  timeout_ms},
-        queue_bytes(static_cast<std::size_t>(number_setting(config, "queue.buffering.max.kbytes", 8192)) << 10U),
-        linger_ms(number_setting(config, "linger.ms", 5, 0)),
-        level(number_setting(config, "compression.level", -1, -1)) {
-    const std::optional<Codec> named = codec_named(text_setting(config, "compression.type", "none"));
-    if (!named) refuse_setting("compression.type");
-    codec = *named;
-    const auto bytes = [&](const std::string& name) {
-      return static_cast<std::size_t>(number_setting(config, name, 1'000'000));
-    };
-    // Half of the queue fills while the other half is sent.
-    batches = {.batch_bytes = std::min(bytes("batch.size"), queue_bytes / 4),
-               .record_bytes = bytes("message.max.bytes") + kFramingBytes,
-               .batch_records = number_setting(config, "batch.num.messages", std::numeric_limits<int>::max()),
-               .open_bytes = queue_bytes / 2};
-  }
+        queue_bytes(size_setting(config, "queue.buffering.max.kbytes", 8192) << 10U),
+        linger_ms(number_setting(config, "linger.ms", 5)),
+        codec(codec_setting(config)),
+        level(static_cast<int>(number_setting(config, "compression.level", -1))),
+        // Half of the queue fills while the other half is sent.
+        batches{.batch_bytes = std::min(size_setting(config, "batch.size", 1'000'000), queue_bytes / 4),
+                .record_bytes = size_setting(config, "message.max.bytes", 1'000'000) + kFramingBytes,
+                .batch_records = static_cast<std::int32_t>(size_setting(config, "batch.num.messages", 1'000'000)),
+                .open_bytes = queue_bytes / 2} {}
 
   DeliverySettings delivery;
   std::size_t queue_bytes;
   Millis linger_ms;
+  Codec codec;
   int level;
-  Codec codec = Codec::kNone;
   BatchLimits batches;
 };
 
