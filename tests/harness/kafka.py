@@ -98,7 +98,9 @@ def send(
 class Kafka:
     """Clients of one cluster."""
 
-    def __init__(self, bootstrap: str) -> None:
+    def __init__(self, bootstrap: str, replicas: int = -1) -> None:
+        """`replicas` is for new topics. Before Kafka 2.4 it cannot be left to the broker."""
+        self._replicas = replicas
         self.bootstrap = bootstrap
         self.settings: dict[str, Any] = {
             "bootstrap.servers": bootstrap,
@@ -123,7 +125,7 @@ class Kafka:
 
     def create_topic(self, name: str, partitions: int = 1, config: Mapping[str, str] | None = None) -> str:
         """Returns the name, once every partition has a leader that answers."""
-        self.admin.create_topics([NewTopic(name, partitions, config=dict(config or {}))])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, self._replicas, config=dict(config or {}))])[name].result()
         self._wait_until_served(name, partitions)
         return name
 

@@ -69,7 +69,7 @@ class Server:
 
 
 class Broker(Server):
-    """A KRaft cluster of `count` brokers. A `secured` one has more listeners, and `bootstrap` is the superuser's."""
+    """A cluster of `count` brokers. A `secured` one has more listeners, and `bootstrap` is the superuser's."""
 
     def __init__(
         self,
@@ -81,11 +81,13 @@ class Broker(Server):
         fast: bool = False,
         secured: bool = False,
         newest: bool = False,
+        oldest: bool = False,
         internal_proxy: int | None = None,
     ) -> None:
         options = ["--brokers", str(count), "--host", host, *(["--fast"] if fast else [])]
         options += ["--secured"] if secured else []
         options += ["--newest"] if newest else []
+        options += ["--oldest"] if oldest else []
         options += ["--internal-proxy", str(internal_proxy)] if internal_proxy else []
         for name, value in (settings or {}).items():
             options += ["--set", f"{name}={value}"]

@@ -19,6 +19,7 @@ class Api(IntEnum):
     LIST_OFFSETS = 2
     OFFSET_FETCH = 9
     HEARTBEAT = 12
+    API_VERSIONS = 18
     ADD_PARTITIONS_TO_TXN = 24
     ADD_OFFSETS_TO_TXN = 25
     END_TXN = 26
@@ -143,14 +144,38 @@ def produce_throttle_ms(answer: bytes) -> int:
     return int.from_bytes(answer[-5:-1]) if answer[-1] == 0 else 0
 
 
+def accepts_offsets(answer: bytes) -> bool:
+    """For TxnOffsetCommit, by its last partition's error, which only three empty lists of tags follow."""
+    return answer.endswith(bytes(5))
+
+
+def speaks_second_protocol(end_txn: bytes) -> bool:
+    """Of transactions (KIP-890)."""
+    return _version_of(end_txn) >= 5
+
+
+def without_transaction_version(api_versions: bytes) -> bytes:
+    """Makes an answer to ApiVersions that of a cluster which speaks only the first protocol of transactions."""
+    return api_versions.replace(b"transaction.version", b"transaction.unknown")
+
+
+def batches_in(data: bytes, start: int = 0, stop: int | None = None) -> Iterator[range]:
+    """Where a log, or that part of an answer, holds whole batches of records. Transaction markers are left out."""
+    stop = len(data) if stop is None else stop
+    while (end := start + 12 + int.from_bytes(data[start + 8 : start + 12])) <= stop:
+        if not data[start + CRC_COVERS_FROM + 1] & 0x20:
+            yield range(start, end)
+        start = end
+
+
 def fetched_batches(request: bytes, answer: bytes) -> Iterator[range]:
-    """Where the answer to a Fetch holds whole batches of records. Transaction markers are left out."""
-    assert _version_of(request) >= 13
+    """Where the answer to a Fetch holds whole batches of records."""
+    assert _version_of(request) >= 12
     cursor = Cursor(answer, 4)
     cursor.skip_tags()
     cursor.take(10)  # The throttle time, the error and the session.
     for _ in range(cursor.length()):
-        cursor.take(16)  # The topic's id.
+        cursor.take(16 if _version_of(request) >= 13 else cursor.length())  # The topic's id or name.
         for _ in range(cursor.length()):
             cursor.take(30)  # The partition, the error and three offsets.
             for _ in range(cursor.length()):
@@ -159,10 +184,7 @@ def fetched_batches(request: bytes, answer: bytes) -> Iterator[range]:
             cursor.take(4)  # The preferred replica.
             size = cursor.length()
             start, cursor.at = cursor.at, cursor.at + size
-            while (end := start + 12 + int.from_bytes(answer[start + 8 : start + 12])) <= cursor.at:
-                if not answer[start + CRC_COVERS_FROM + 1] & 0x20:
-                    yield range(start, end)
-                start = end
+            yield from batches_in(answer, start, cursor.at)
             cursor.skip_tags()
         cursor.skip_tags()
 
@@ -219,11 +241,19 @@ def as_if_written(answer: bytes, sent_as: str, topic: str) -> bytes:
     return bytes(mended)
 
 
-def set_produce_quota(port: int, client: str, bytes_per_second: int | None) -> None:
+def _set_quota(port: int, client: str, kind: str, bytes_per_second: int | None) -> None:
     """None lifts it. librdkafka has no call for this, and Kafka's own tool takes seconds to start."""
     one = (1).to_bytes(4)
-    change = _string("producer_byte_rate") + struct.pack(">d?", bytes_per_second or 0, bytes_per_second is None)
+    change = _string(kind) + struct.pack(">d?", bytes_per_second or 0, bytes_per_second is None)
     entry = one + _string("client-id") + _string(client) + one + change
     answer = ask(port, _header(Api.ALTER_CLIENT_QUOTAS, 0) + one + entry + b"\0")
     if error := Cursor(answer, 12).integer(2):
         raise OSError(f"the broker refused a quota for {client} with error {error}")
+
+
+def set_produce_quota(port: int, client: str, bytes_per_second: int | None) -> None:
+    _set_quota(port, client, "producer_byte_rate", bytes_per_second)
+
+
+def set_fetch_quota(port: int, client: str, bytes_per_second: int | None) -> None:
+    _set_quota(port, client, "consumer_byte_rate", bytes_per_second)

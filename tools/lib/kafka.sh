@@ -1,11 +1,14 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2119,SC2120 # tools/stack passes the arguments.
 # The verbs of "tools/stack kafka". Each broker has a numbered folder under $STATE, and is also a controller.
+# The oldest version has a ZooKeeper instead.
 
 readonly USUAL_JARS=$TOOLCHAIN/jars/broker NEWEST_JARS=$TOOLCHAIN/newest-kafka/broker
+readonly OLDEST_JARS=$TOOLCHAIN/oldest-kafka/broker
 readonly JAVA_FLAGS=(
   -XX:-UsePerfData -Xlog:disable
   -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info
+  -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaServer=info -Dzookeeper.sasl.client=false
   -Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS
 )
 # A test's broker lives too briefly to repay the optimising compiler.
@@ -13,7 +16,7 @@ readonly LIGHT_JVM="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -Xmx1g"
 # The benchmark leaves the compiler's threads out of the broker's CPU time, which it could not do for one that had ended.
 readonly FAST_JVM="-XX:+UseG1GC -XX:MaxGCPauseMillis=20 -Xms1g -Xmx1g -XX:-UseDynamicNumberOfCompilerThreads"
 
-# The jars of the cluster's version. Their class archive lies beside the folder.
+# The jars of the cluster's version, or those whose tools serve the oldest. Their class archive lies beside the folder.
 cluster_jars() { if [[ -f $STATE/newest ]]; then echo "$NEWEST_JARS"; else echo "$USUAL_JARS"; fi; }
 
 # Sets TOOL_JAVA to the command for a program that ends soon.
@@ -25,13 +28,15 @@ find_tool_java() {
 # broker_settings NODE LISTENER CONTROLLER_LISTENER VOTERS BROKER_COUNT
 broker_settings() {
   local replicas=$(($5 < 3 ? $5 : 3)) in_sync=$(($5 < 3 ? 1 : 2))
+  if [[ -d $STATE/zookeeper ]]; then
+    printf '%s\n' "broker.id=$1" "listeners=PLAINTEXT://$2" "zookeeper.connect=$(<"$STATE/zookeeper/address")" \
+      zookeeper.session.timeout.ms=30000
+  else
+    printf '%s\n' process.roles=broker,controller "node.id=$1" "listeners=PLAINTEXT://$2,CONTROLLER://$3" \
+      controller.listener.names=CONTROLLER "controller.quorum.voters=$4"
+  fi
   cat <<SETTINGS
-process.roles=broker,controller
-node.id=$1
-listeners=PLAINTEXT://$2,CONTROLLER://$3
 advertised.listeners=PLAINTEXT://$2
-controller.listener.names=CONTROLLER
-controller.quorum.voters=$4
 log.dirs=$STATE/$1/data
 auto.create.topics.enable=false
 default.replication.factor=$replicas
@@ -114,12 +119,28 @@ select_nodes() {
   [[ -d ${NODES[0]} ]] || die "there is no broker $2; they are numbered from 1"
 }
 
+start_zookeeper() {
+  local folder=$STATE/zookeeper port flags
+  port=$(free_port)
+  mkdir "$folder"
+  echo "127.0.0.1:$port" >"$folder/address"
+  printf '%s\n' "dataDir=$folder/data" clientPortAddress=127.0.0.1 "clientPort=$port" forceSync=no >"$folder/settings"
+  read -ra flags <<<"$LIGHT_JVM"
+  setsid java -cp "$OLDEST_JARS/*" "${JAVA_FLAGS[@]}" "${flags[@]}" \
+    -Dzookeeper.jmx.log4j.disable=true -Dorg.slf4j.simpleLogger.log.org.apache.zookeeper.server.NIOServerCnxnFactory=info \
+    org.apache.zookeeper.server.ZooKeeperServerMain "$folder/settings" </dev/null >"$folder/log" 2>&1 &
+  record_process "$folder/pid" $!
+  await_log_line "$folder/pid" "$folder/log" 'binding to port'
+}
+
 launch_broker() {
-  local node=$1 flags
+  local node=$1 flags jars
+  jars=$(cluster_jars)
+  [[ ! -d $STATE/zookeeper ]] || jars=$OLDEST_JARS
   read -ra flags <"$STATE/jvm"
   [[ ! -f $node/broker.log ]] || cat "$node/broker.log" >>"$node/earlier.log"
   : >"$node/broker.log"
-  setsid java -cp "$(cluster_jars)/*" "${JAVA_FLAGS[@]}" "${flags[@]}" kafka.Kafka "$node/server.properties" \
+  setsid java -cp "$jars/*" "${JAVA_FLAGS[@]}" "${flags[@]}" kafka.Kafka "$node/server.properties" \
     </dev/null >>"$node/broker.log" 2>&1 &
   record_process "$node/pid" $!
 }
@@ -145,20 +166,22 @@ create_brokers() {
       [[ -z $proxy ]] || proxied_settings "${listeners[node]}" "${controllers[node]}" "$proxy"
       printf '%s\n' "$@"
     } >"$STATE/$node/server.properties"
-    "${TOOL_JAVA[@]}" kafka.tools.StorageTool format --cluster-id "$cluster_id" \
+    [[ -d $STATE/zookeeper ]] || "${TOOL_JAVA[@]}" kafka.tools.StorageTool format --cluster-id "$cluster_id" \
       --config "$STATE/$node/server.properties" >/dev/null
   done
   echo "${listeners[*]}" >"$STATE/address"
 }
 
 kafka_up() {
-  local count=1 host=${CLUSTER_NODE_IP:-127.0.0.1} port='' secured='' newest='' proxy='' jvm=$LIGHT_JVM settings=() node
+  local count=1 host=${CLUSTER_NODE_IP:-127.0.0.1} port='' secured='' newest='' oldest='' proxy='' node
+  local jvm=$LIGHT_JVM settings=()
   while (($# > 0)); do
-    [[ $1 == --fast || $1 == --secured || $1 == --newest || $# -ge 2 ]] || usage
+    [[ $1 == --fast || $1 == --secured || $1 == --newest || $1 == --oldest || $# -ge 2 ]] || usage
     case $1 in
       --fast) jvm=$FAST_JVM ;;
       --secured) secured=yes ;;
       --newest) newest=yes ;;
+      --oldest) oldest=yes ;;
       --internal-proxy) proxy=$2 && shift ;;
       --brokers) count=$2 && shift ;;
       --host) host=$2 && shift ;;
@@ -173,15 +196,19 @@ kafka_up() {
   [[ -z $proxy || $count$secured == 1 ]] || die "--internal-proxy takes one broker, without --secured"
   [[ -d $USUAL_JARS ]] || die "Kafka is not installed; run tools/setup"
   [[ -z $newest || -d $NEWEST_JARS ]] || die "the newest Kafka is not installed; run tools/setup newest_kafka"
+  [[ -z $oldest || -z $newest$secured$proxy ]] || die "--oldest goes without --newest, --secured and --internal-proxy"
+  [[ -z $oldest || -d $OLDEST_JARS ]] || die "the oldest Kafka is not installed; run tools/setup oldest_kafka"
   for node in "$STATE"/[0-9]*; do
     ! recorded_process "$node/pid" >/dev/null || die "Kafka is already running in $STATE; use 'down' first, or --dir"
   done
   kafka_down
   create_state
   [[ -z $newest ]] || touch "$STATE/newest"
-  echo "$jvm ${ARCHIVE_FLAG:--XX:SharedArchiveFile=$(cluster_jars).jsa}" >"$STATE/jvm"
+  [[ -n $oldest ]] || jvm+=" ${ARCHIVE_FLAG:--XX:SharedArchiveFile=$(cluster_jars).jsa}"
+  echo "$jvm" >"$STATE/jvm"
+  trap end_cluster EXIT
+  [[ -z $oldest ]] || start_zookeeper
   create_brokers "$count" "$host" "$port" "$secured" "$proxy" "${settings[@]}"
-  trap kafka_kill EXIT
   kafka_start
   trap - EXIT
   kafka_address
@@ -191,7 +218,9 @@ kafka_start() {
   local node
   select_nodes "$@"
   for node in "${NODES[@]}"; do recorded_process "$node/pid" >/dev/null || launch_broker "$node"; done
-  for node in "${NODES[@]}"; do await_log_line "$node/pid" "$node/broker.log" 'Kafka Server started'; done
+  for node in "${NODES[@]}"; do
+    await_log_line "$node/pid" "$node/broker.log" 'Kafka Server started\|KafkaServer id=.* started'
+  done
 }
 
 kafka_stop() {
@@ -237,9 +266,14 @@ kafka_pid() {
   for node in "${NODES[@]}"; do recorded_process "$node/pid" || die "broker ${node##*/} is not running"; done
 }
 
+end_cluster() {
+  [[ ! -f $STATE/address ]] || kafka_kill
+  end_processes KILL "$STATE/zookeeper/pid"
+}
+
 kafka_down() {
   require_own_state
-  [[ ! -f $STATE/address ]] || kafka_kill
+  end_cluster
   rm -rf --one-file-system "$STATE"
 }
 

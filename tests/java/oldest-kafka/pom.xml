@@ -14,6 +14,18 @@
       <artifactId>kafka_2.12</artifactId>
       <version>2.1.1</version>
     </dependency>
+    <!-- Kafka asks for 3.4.13, which cannot resolve an address on Java 14 and later. -->
+    <dependency>
+      <groupId>org.apache.zookeeper</groupId>
+      <artifactId>zookeeper</artifactId>
+      <version>3.4.12</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>

@@ -15,7 +15,8 @@ class Accumulating : public testing::Test {
  protected:
   void send(int partition, std::size_t bytes, std::int64_t* end_offset = nullptr) {
     const std::string value(bytes, 'v');
-    accumulator_.append({.topic = topic_, .partition = partition, .value = value, .end_offset = end_offset}, 1, closed_);
+    accumulator_.append({.topic = topic_, .partition = partition, .value = value, .end_offset = end_offset}, 1,
+                        closed_);
   }
 
   Accumulator accumulator_{{.batch_bytes = 1000, .record_bytes = 3000, .batch_records = 50, .open_bytes = 8000}};

@@ -218,7 +218,8 @@ TEST(Batch, ReadsOldMessages) {
     const std::int64_t first = magic == 0 ? 40 : 0;
     ByteBuffer packed;
     Compressor(Codec::kLz4)
-        .compress(old_message(magic, first, Codec::kNone, "a") + old_message(magic, first + 2, Codec::kNone, "b"), packed);
+        .compress(old_message(magic, first, Codec::kNone, "a") + old_message(magic, first + 2, Codec::kNone, "b"),
+                  packed);
     if (magic == 0) ++packed.data()[6];  // Its header's checksum was wrong.
     const std::string wrapper = old_message(magic, 42, Codec::kLz4, packed.view());
     EXPECT_EQ(read(wrapper, 40).size(), 2U);

@@ -115,7 +115,9 @@ struct Scene {
 
 const Answer kLost{.error = kTransport, .may_arrive = true};
 
-Answer refusal(ErrorCode error, const std::string& cause = "") { return {.partitions = {{{"t", 0}, error, -1, cause}}}; }
+Answer refusal(ErrorCode error, const std::string& cause = "") {
+  return {.partitions = {{{"t", 0}, error, -1, cause}}};
+}
 
 TEST(Delivery, ACommitTakesAsFewRoundTripsAsItsProtocolAllows) {
   const auto trips = [](TransactionProtocol protocol, int brokers) {

@@ -111,7 +111,8 @@ class ModelCluster {
     if (log.recent.size() > 5) log.recent.pop_front();
     std::vector<Record> records;
     read_records(batch, batch.body, 0, records);
-    for (const Record& record : records) (batch.transactional ? log.pending : log.committed).emplace_back(*record.value);
+    for (const Record& record : records)
+      (batch.transactional ? log.pending : log.committed).emplace_back(*record.value);
     log.end += batch.record_count;
     return {part.partition, kNoError, log.end - batch.record_count};
   }
