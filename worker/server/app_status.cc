@@ -35,7 +35,9 @@ Heard read_answer(const InstanceId& asked, const StatusAnswer& answer) {
     }
     Heard heard;
     for (const char* field : {"name", "state", "leader"}) heard.worker[field] = status.at(field);
-    if (status.contains("problem")) heard.worker["problem"] = status.at("problem");
+    for (const char* field : {"problem", "dataClient"}) {
+      if (status.contains(field)) heard.worker[field] = status.at(field);
+    }
     if (status.contains("dropped")) add_drops(heard.dropped, status.at("dropped").dump());
     if (status.contains("steps")) add_steps(heard.steps, status.at("steps").dump());
     for (json task : status.at("tasks")) {

@@ -208,6 +208,8 @@ std::string status_json(const runtime::WorkerStatus& status, std::string_view de
       .flag("tasksMoving", status.tasks_moving)
       .list("tasks", status.tasks, task_object)
       .text_if_any("layoutVersion", status.layout_version);
+  object.json("dataClient",
+              JsonObject().text("name", status.data_client.name).text("reason", status.data_client.reason).str());
   object.json("steps", steps_json(steps));
   if (const auto drops = drops_of_global_tables(steps); !drops.empty()) object.json("dropped", drops_json(drops));
   if (status.measured) object.json("measured", measured_object(*status.measured).str());

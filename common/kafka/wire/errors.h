@@ -24,6 +24,9 @@ inline constexpr ErrorCode kInvalidFetchSessionEpoch = 71;
 inline constexpr ErrorCode kFencedLeaderEpoch = 74;
 inline constexpr ErrorCode kUnknownLeaderEpoch = 75;
 inline constexpr ErrorCode kOffsetNotAvailable = 78;
+inline constexpr ErrorCode kUnknownTopicId = 100;
+inline constexpr ErrorCode kInconsistentTopicId = 103;
+inline constexpr ErrorCode kFetchSessionTopicIdError = 106;
 
 // The client's own.
 inline constexpr ErrorCode kBadMessage = -199;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <vector>
 
 #include "common/base/text.h"
@@ -86,6 +87,13 @@ std::string summary(const json& app, const std::vector<Copy>& copies) {
     rows.push_back({"State:", resource.value("reason", "") + (message.empty() ? "" : ": " + message)});
   }
   if (const std::string id = app.value("applicationId", ""); !id.empty()) rows.push_back({"Application:", id});
+  std::set<std::string> clients;
+  for (const json& worker : app.at("workers")) {
+    if (!worker.contains("dataClient")) continue;
+    const json& client = worker.at("dataClient");
+    clients.insert(fmt::format("{}, since {}", client.value("name", ""), client.value("reason", "")));
+  }
+  for (const std::string& client : clients) rows.push_back({"Data client:", client});
   const auto running = std::count_if(copies.begin(), copies.end(), [](const Copy& copy) {
     return copy.role == "owner" && copy.status->value("state", "") == "running";
   });

@@ -4,6 +4,7 @@
 
 #include "common/kafka/source.h"
 #include "worker/runtime/config/context.h"
+#include "worker/runtime/config/data_client.h"
 #include "worker/runtime/fetch/fetch_budget.h"
 #include "worker/runtime/fetch/fetch_wait.h"
 
@@ -13,7 +14,9 @@ namespace millrace::runtime {
 class DataConsumer {
  public:
   DataConsumer(const Context& context, FetchQueues queues)
-      : source_(context.clients.make_source(data_consumer_config(context.options, context.memory, queues))),
+      : source_(context.clients.make_source(context.clients.paces_fetches()
+                                                ? paced_consumer_config(context.options, context.memory)
+                                                : data_consumer_config(context.options, context.memory, queues))),
         wait_is_users_(context.options.consumer_config.contains(kafka::kFetchWaitSetting) ||
                        context.options.consumer_config.contains("fetch.min.bytes")),
         size_is_users_(context.options.consumer_config.contains(kafka::kFetchBytesSetting)),
@@ -24,7 +27,7 @@ class DataConsumer {
   [[nodiscard]] kafka::Source& source() { return *source_; }
   [[nodiscard]] FetchBudget& budget() { return budget_; }
 
-  // Call at each turn of the thread, or fetching stalls. See FetchWait and FetchBudget.
+  // Call at each turn of the thread, or fetching stalls. FetchWait and FetchBudget are for librdkafka's.
   void pace_fetches(Millis now, bool ran_dry) { limit(wait_.next(now, ran_dry), budget_.next(now, source_->usage())); }
 
  private:

@@ -51,7 +51,8 @@ WorkerStatus to_status(const WorkerReport& worker, Millis now) {
                       .leader = member->leader,
                       .layout_version = registry.fingerprint.version,
                       .commits = std::accumulate(commits.begin(), commits.end(), std::uint64_t{0}),
-                      .rejoins = worker.rejoins};
+                      .rejoins = worker.rejoins,
+                      .data_client = worker.data_client};
   for (const auto& [name, tasks] : registry.fingerprint.subtopologies) status.total_tasks += tasks.partitions;
   if (member->control) {
     status.standbys = member->control->assignment.standbys.count;

@@ -14,6 +14,7 @@ struct WorkerReport {
   WorkerState state = WorkerState::kStarting;
   std::optional<WorkerProblem> problem;  // What ended the last instance, or kept one from starting.
   std::uint64_t rejoins = 0;
+  DataClientStatus data_client;
   Statistics earlier;  // Of the instances that have ended.
   std::shared_ptr<const StatusRegistry> registry = std::make_shared<StatusRegistry>();  // Never null.
 };

@@ -1,6 +1,12 @@
 #include "worker/runtime/tasks/task_input.h"
 
 namespace millrace::runtime {
+namespace {
+
+// What waits may be compressed, and unpack to any size. The rest of it is fetched again.
+constexpr std::size_t kMostSpillBytes = std::size_t{32} << 20U;
+
+}  // namespace
 
 TaskInput::TaskInput(kafka::Source& source, kafka::FetchQueue* shared, Wakeup& wakeup, kafka::Partition partition,
                      const StartingPoint::Input& start, bool held)
@@ -61,8 +67,8 @@ void TaskInput::refill() {
 }
 
 FetchBudget::Holding& TaskInput::weigh() {
-  // A queue knows how large its records are only from those that have been taken.
-  if (fetcher_ && held_records_ < kBatchRecords) refill();
+  // Other queues know how large their records are only from those that have been taken.
+  if (fetcher_ && !own_queue_->weighs_exactly() && held_records_ < kBatchRecords) refill();
   if (!fetcher_) {
     holding_.bytes = 0;
     return holding_;
@@ -78,17 +84,19 @@ void TaskInput::spill(SpillFiles& files) {
   spilled_end_ = offset_;
   auto spilled = std::make_unique<SpilledRecords>(files);
   // Only what is there now: more is fetched as the queue empties.
-  for (std::size_t left = own_queue_->length();;) {
+  std::optional<std::size_t> left;
+  for (std::size_t bytes = 0;;) {
     for (const auto& batch : std::span(batches_).subspan(head_)) {
       for (const kafka::Record& record : batch->records()) {
         if (record.offset >= offset_) spilled->add(viewer_.view(*batch, record));
       }
       spilled_end_ = std::max(spilled_end_, batch->next_offset());
     }
+    bytes += held_bytes_;
     clear_batches();
-    if (left == 0) break;
-    left -= std::min(left, kBatchRecords);
+    if (left == 0 || bytes >= kMostSpillBytes) break;
     refill();
+    left = left ? *left - std::min(*left, std::max<std::size_t>(held_records_, 1)) : own_queue_->length();
   }
   spilled->seal();
   spilled_end_ = std::max(spilled_end_, fetcher_->position());
