@@ -7,6 +7,7 @@
 #include "operator/decide/disruption/budget.h"
 #include "operator/decide/owned/children.h"
 #include "operator/decide/owned/refusals.h"
+#include "operator/decide/rollout/preflight.h"
 #include "operator/decide/rollout/rollback.h"
 #include "operator/decide/rollout/safeguards.h"
 #include "operator/decide/rollout/stateful_set.h"
@@ -57,6 +58,7 @@ class FleetDecision {
       keep_budget(set_.replicas(), false);
       return;
     }
+    fleet.needs_check = needs_check(fleet);
     Steps steps = next_steps(fleet, rollout_);
     const StartOutcome start = choice_.held_back ? StartOutcome() : judge_start(observed_, choice_, fleet, rollout_);
     if (start.rolls_back) steps.replace.clear();
@@ -106,6 +108,19 @@ class FleetDecision {
           return worker.revision == fleet.revision && worker.fault && worker.fault->reason == "PolicyViolation";
         });
     return fleet;
+  }
+
+  // Only where a refusal can be answered by keeping the stable release, which is what runs.
+  bool needs_check(const Fleet& fleet) {
+    if (!goal_.outgoing || !rollout_.stable || rollout_.stable->release.version != goal_.outgoing->id ||
+        !may_be_refused(*goal_.outgoing, choice_.version)) {
+      return false;
+    }
+    if (RolloutStatus unchanged = rollout_; !next_steps(fleet, unchanged).wants_check) return false;
+    const Preflight check = check_change(observed_, choice_, actions_);
+    situation_.preflight_job = check.job;
+    if (check.refusal) hold_back(choice_, *check.refusal, rollout_);
+    return !check.passed();
   }
 
   ScalingActions scale(bool stopped, bool snapshot_settled) {

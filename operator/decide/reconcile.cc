@@ -13,6 +13,7 @@
 #include "operator/decide/pod_faults.h"
 #include "operator/decide/rollout/choice.h"
 #include "operator/decide/rollout/jobs.h"
+#include "operator/decide/rollout/preflight.h"
 #include "operator/decide/rollout/safeguards.h"
 #include "operator/decide/skips.h"
 #include "operator/decide/snapshots/stream_snapshots.h"
@@ -73,6 +74,21 @@ void decide_snapshots(const Observed& observed, const Version* serving, Situatio
   actions.snapshots = updated_snapshots(observed.snapshots, facts);
 }
 
+bool may_go_ahead(const Observed& observed, const StateRequest& request, const Version& version, Situation& situation,
+                  Actions& actions) {
+  if (request.obstacle) {
+    situation.obstacle = request.obstacle;
+    actions.recheck_within(kSavepointRecheckMs);
+    return false;
+  }
+  if (request.snapshot.empty()) return true;
+  const Preflight check = check_savepoint(observed, request, version, actions);
+  situation.preflight_job = check.job;
+  if (check.refusal) situation.obstacle = check.refusal;
+  if (check.pending) situation.activity = {"Reprocessing", "checking savepoint " + request.snapshot + " first"};
+  return check.passed();
+}
+
 void reconcile_live_app(const Observed& observed, Situation& situation, Actions& actions) {
   CheckedApp checked = check_app(observed.app, observed.inspect_topology);
   situation.problems = checked.problems;
@@ -89,11 +105,10 @@ void reconcile_live_app(const Observed& observed, Situation& situation, Actions&
   std::optional<StateRequest> reprocess;
   if (checked.version && !awaits_claims)
     reprocess = pending_state_request(observed, *checked.version, situation.rollout);
-  if (reprocess && reprocess->obstacle) {
+  if (reprocess && !may_go_ahead(observed, *reprocess, *checked.version, situation, actions)) {
     // The manifest is meant for the savepoint's state, so it must not meet the present one.
-    situation.obstacle = std::exchange(reprocess, std::nullopt)->obstacle;
+    reprocess.reset();
     checked.version.reset();
-    actions.recheck_within(kSavepointRecheckMs);
   }
   const bool accepted = checked.version && !awaits_claims;
   const std::optional<Choice> choice =
@@ -117,6 +132,7 @@ void reconcile_live_app(const Observed& observed, Situation& situation, Actions&
     decide_fleet_without_version(observed, situation, actions);
     decide_snapshots(observed, nullptr, situation, actions);
   }
+  remove_preflights(observed, situation.preflight_job, actions);
   decide_skip(observed, choice && !maintenance ? &*choice : nullptr, situation, actions);
   decide_storage(observed, asked_storage, choice ? std::optional(choice->version.app.storage) : std::nullopt, situation,
                  actions);

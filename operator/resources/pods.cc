@@ -138,6 +138,12 @@ Json pod_spec(const Json& app, const Version& version, Json only_container) {
   return pod;
 }
 
+// Those that only the command `worker` takes.
+void add_worker_secrets(Json& pod, const Version& version, const Json& manifest) {
+  if (version.app.schema_registry) add_registry_credentials(pod, *version.app.schema_registry);
+  add_topology_secrets(pod, at(manifest, "spec"));
+}
+
 Json base_template(const Json& app, const Version& version, const std::string& role, Json only_container) {
   Json labels = {{"app.kubernetes.io/name", "millrace-" + role}, {"app.kubernetes.io/instance", app_name(app)}};
   labels.update(Json(version.app.pod_template.labels));
@@ -169,9 +175,8 @@ Json pod_template(const Json& app, const Version& version, const PodInputs& inpu
   Json pod = base_template(app, version, "worker", worker_container(app, version, inputs.default_image));
   add_drain_timeout(pod["spec"]);
   add_policy(pod, inputs.worker_policy);
-  if (version.app.schema_registry) add_registry_credentials(pod["spec"], *version.app.schema_registry);
   const Json manifest = Json::parse(version.manifest, nullptr, false);
-  add_topology_secrets(pod["spec"], at(manifest, "spec"));
+  add_worker_secrets(pod["spec"], version, manifest);
   if (const spec::Storage& storage = version.app.storage; !storage.persistent) {
     pod["spec"]["volumes"].push_back({{"name", "state"}, {"emptyDir", {{"sizeLimit", storage.size}}}});
   }
@@ -219,6 +224,7 @@ Json job_template(const Json& app, const Version& version, const PodInputs& inpu
   runner["terminationMessagePolicy"] = "FallbackToLogsOnError";
   Json pod = base_template(app, version, "job", std::move(runner));
   if (command != "cleanup") add_policy(pod, inputs.worker_policy);  // A clean-up does not read the topology.
+  if (command == "worker") add_worker_secrets(pod["spec"], version, Json::parse(version.manifest, nullptr, false));
   add_placement(pod, inputs.placement);
   if (inputs.platform_picks_user) leave_user_to_platform(pod);
   pod["spec"]["restartPolicy"] = "Never";

@@ -22,8 +22,9 @@ def test_an_edit_does_on_pods_what_diff_says(cluster, tmp_path):
         return counter(cluster, "edit", replicas=2, topology=[*counting("edit", store=store), more])
 
     create_topics(cluster, "edit")
-    for topic in ("edit-old", "edit-keys-out"):
+    for topic in ("edit-old", "edit-keys-out", "edit-narrow"):
         cluster.kafka.create_topic(topic, 1)
+    cluster.kafka.create_topic("edit-wide", 2)
     everything = {"groupBy": "'all'"}
     cluster.apply(version("counts", [everything, {"count": {"store": "old"}}, {"to": {"topic": "edit-old"}}]))
     first = cluster.wait_for_reason("edit", "Running")["version"]
@@ -31,6 +32,18 @@ def test_an_edit_does_on_pods_what_diff_says(cluster, tmp_path):
         catch_up()
         with pytest.raises(ClusterError, match="the change would be refused"):
             diff(version("counts", [{"groupBy": "value"}, {"count": {"store": "old"}}]))
+        # Only the broker knows that these topics cannot be joined.
+        pods = {name: pod["metadata"]["uid"] for name, pod in cluster.pods("edit").items()}
+        misfit = version("counts", [everything, {"count": {"store": "old"}}, {"to": {"topic": "edit-old"}}])
+        join = [{"join": {"with": "narrow", "value": "left"}}]
+        misfit["spec"]["topology"] += [
+            {"name": "narrow", "table": {"topic": "edit-narrow"}},
+            {"name": "joined", "stream": {"topic": "edit-wide"}, "steps": join},
+        ]
+        cluster.apply(misfit)
+        assert "NotCopartitioned" in cluster.wait_for_reason("edit", "RolledBack")["Ready"]["message"]
+        assert {name: pod["metadata"]["uid"] for name, pod in cluster.pods("edit").items()} == pods
+
         steps = [everything, {"count": {"store": "keys"}}, {"to": {"topic": "edit-keys-out"}}]
         edited = version({"name": "totals", "renamedFrom": "counts"}, steps)
         said = " ".join(diff(edited).split())

@@ -51,7 +51,13 @@ def kill_at_each_stage_of_the_job(cluster, app, store):
 
     with ExitStack() as paused:
         paused.enter_context(store.paused())
+        was_running = bool(cluster.pods(name))
         cluster.apply(app)
+        if was_running:
+            checking = cluster.wait_for(name, "the pod that checks the savepoint", running)
+            assert "--check" in checking["spec"]["containers"][0]["args"] and "checking savepoint" in message()
+            killed.add(checking["metadata"]["uid"])
+            cluster.kill(checking)
         for stage in LOAD_STAGES:
             pod = cluster.wait_for(name, "the Job's pod", running)
             killed.add(pod["metadata"]["uid"])

@@ -131,6 +131,65 @@ def test_records_that_wait_in_a_dropped_topic_are_finished_by_the_old_topology(a
     assert [record.key for record in app.read("copies")] == ["later"]
 
 
+def test_finishing_makes_no_record_of_a_slower_partition_late(app):
+    app.create_topics(2, "events", "out")
+    steps = "{mapValues: \"{'%s': value.n}\"}, {groupBy: \"'all'\"}, {window: {tumbling: 10s}}, "
+    steps += "{aggregate: {store: s, fields: {n: {sum: value.%s}}}}, " + OUT
+    start = (int(time.time()) // 10 * 10 - 10_000) * 1000
+
+    def minute(number, partition):
+        return [Row("k", {"n": 1}, start + 60_000 * number + 1000 * second, partition) for second in range(60)]
+
+    def sums():
+        return {record.window[0] - start: record.value["n"] for record in app.read("out")}
+
+    # The app is stopped with one partition a minute ahead, and that minute still in the repartition topic.
+    define(app, EVENTS % ("f", steps % ("a", "a")), commitInterval="2s", sessionTimeout="2s")
+    for ahead in range(5):
+        app.produce("events", minute(ahead, 0))
+        worker = app.start()
+        app.wait_until_consumed("events")
+        worker.kill()
+        app.produce("events", minute(ahead, 1))
+        if 60_000 * ahead + 50_000 not in sums():
+            break
+    else:
+        raise AssertionError("the worker was always too quick")
+
+    app.produce("events", minute(ahead + 1, 0) + minute(ahead + 1, 1))
+    define(app, EVENTS % ("f", steps % ("b", "b")))
+    worker = app.start("b")
+    app.wait_until_drained("events")
+    assert "finishes that first" in worker.log()
+    since = {at: n for at, n in sums().items() if at >= 60_000 * ahead}
+    assert since == {60_000 * ahead + 10_000 * window: 20 for window in range(12)}
+
+
+def test_a_check_refuses_what_a_worker_would_and_disturbs_no_running_one(app):
+    app.create_topics(2, "events", "out")
+    app.create_topics(3, "wider")
+    fields = EVENTS % ("f", "{aggregate: {store: s, fields: {n: {count: {}}%s}}}, " + OUT)
+    define(app, fields % ", x: {sum: value}")
+    run_on(app, "events", [("a", 1)])
+    define(app, fields % "")
+    app.wait_until_running(worker := app.start())
+    recorded = [record.value for record in app.kafka.read(f"{app.id}-control") if record.key == "app"]
+
+    # Neither of these shows in two manifests.
+    define(app, fields % ", x: {max: value}")
+    refused = app.command("worker", "--check")
+    assert refused.returncode == 1 and "IncompatibleState: " in refused.stderr and "field x" in refused.stderr
+    define(app, "{name: t, table: {topic: $wider}}", EVENTS % ("g", "{join: {with: t, value: left}}, " + OUT))
+    assert "NotCopartitioned: " in app.command("worker", "--check").stderr
+    define(app, fields % ", y: {max: value}")
+    assert app.command("worker", "--check").returncode == 0
+
+    assert recorded and recorded == [each.value for each in app.kafka.read(f"{app.id}-control") if each.key == "app"]
+    app.produce("events", [("a", 2)])
+    app.wait_until_consumed("events")
+    assert final_table(app.read("out")) == {"a": {"n": 2}} and worker.log().count("joining ") == 1
+
+
 def test_a_worker_that_cannot_finish_them_is_refused_until_the_old_version_has(app):
     app.create_topics(2, "events", "out", "copies")
     old = EVENTS % ("f", "{groupBy: params.prefix + value.team}, {count: {}}, " + OUT)
@@ -139,6 +198,7 @@ def test_a_worker_that_cannot_finish_them_is_refused_until_the_old_version_has(a
     define(app, EVENTS % ("f", "{to: {topic: $copies}}"))
     new_manifest = app.manifest.read_text()
     app.produce("events", [("later", {"team": "a"})])
+    assert "IncompatibleState: records wait in topic" in app.command("worker", "--check").stderr
     assert "IncompatibleState: records wait in topic" in app.start().failure()
 
     app.manifest.write_text(old_manifest)

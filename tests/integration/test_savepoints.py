@@ -192,6 +192,19 @@ def delete_records(app, topic, partition, before):
         future.result()
 
 
+def test_a_savepoint_is_checked_while_the_app_runs(app):
+    counting = Counting(app)
+    app.wait_until_running(app.start())
+    assert "nothing changed" in succeeds(app.command("reset", "--from-snapshot=saved", "--check"))
+    table = next((app.folder / "store" / app.id / "savepoints/data").rglob("*.sst"))
+    table.write_bytes(table.read_bytes()[:-1])
+    assert "savepoint saved cannot be read" in app.command("reset", "--from-snapshot=saved", "--check").stderr
+    delete_records(app, "events", 0, 4)
+    refused = app.command("reset", "--from-snapshot=saved", "--check")
+    assert refused.returncode == 1 and "InputGap: " in refused.stderr
+    assert counting.count("a") == {"a": 3, "b": 2, "c": 1}
+
+
 def test_what_cannot_be_done_is_refused_before_anything_is_destroyed(app):
     counting = Counting(app)
     refused, events = counting.assert_refused, re.escape(app.topic("events"))

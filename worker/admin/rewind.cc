@@ -65,9 +65,15 @@ class Rewind {
         store_(*options.snapshots, source_) {}
 
   RewindOutcome run(const std::shared_ptr<const topology::Graph>& graph, Millis wait_until) {
-    if (is_done(read_app_record(admin_, options_))) return {.done_before = true};
+    const AppRecord present = read_app_record(admin_, options_);
+    if (is_done(present)) return {.done_before = true};
     read_savepoint();
     judge(graph);
+    if (order_.only_checks) {
+      require_free_names(present);
+      fetch("checking", 0, saved_.tasks.size(), /*keep=*/false);
+      return {};
+    }
     await_no_workers(admin_, options_, wait_until);
     const std::size_t downloaded = end_of_batch(saved_.tasks, 0, order_.disk_bytes);
     fetch("downloading", 0, downloaded, /*keep=*/true);
@@ -75,8 +81,7 @@ class Rewind {
 
     ControlEditor editor(admin_, options_);
     if (is_done(*editor.state().app)) return {.done_before = true};
-    require_unclaimed(admin_, recorded_.description, *editor.state().app, options_);
-    if (editor.state().app->revision == 0 && is_clone()) require_no_traces();
+    require_free_names(*editor.state().app);
     require_whole_inputs(saved_, graph_->layout(), ask_about_inputs());
 
     say("replacing the app's topics");
@@ -196,6 +201,11 @@ class Rewind {
     return inputs;
   }
 
+  void require_free_names(const AppRecord& record) {
+    require_unclaimed(admin_, recorded_.description, record, options_);
+    if (record.revision == 0 && is_clone()) require_no_traces();
+  }
+
   // An app of another program, such as Kafka Streams, has no record.
   void require_no_traces() {
     std::set<kafka::Partition> inputs;
@@ -212,8 +222,10 @@ class Rewind {
     std::vector<std::pair<const SavedTask*, const backup::File*>> files;
     std::uint64_t total = 0;
     for (const SavedTask& task : std::span(saved_.tasks).subspan(first, end - first)) {
-      fs::remove_all(folder_of(task));
-      if (keep) fs::create_directory(folder_of(task));
+      if (keep) {
+        fs::remove_all(folder_of(task));
+        fs::create_directory(folder_of(task));
+      }
       for (const backup::File& file : task.files) files.emplace_back(&task, &file);
       total += task.bytes();
     }

@@ -24,6 +24,7 @@ struct RewindOrder {
   std::uint64_t disk_bytes = 0;  // How much to download at a time. A larger task is downloaded alone.
   // Called with each stage as it begins, and about once a second while it lasts. Never by two threads at once.
   std::function<void(const std::string&)> on_progress;
+  bool only_checks = false;  // Then it refuses what it would refuse, changes nothing, and needs no folder.
 };
 
 struct RewindOutcome {

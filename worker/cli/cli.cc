@@ -206,6 +206,8 @@ CLI::Option* add_loading(CLI::App& command, RewindFlags& flags, const char* help
   add("--state-dir", flags.state_dir, "DIR", "Where the savepoint is downloaded to; by default millrace-state");
   add("--disk-limit", flags.disk_limit, "SIZE", "How much of it to download at a time; by default 4Gi");
   add("--listen", flags.listen, "H:P", "Also tell of the progress there, at /v1/snapshots");
+  command.add_flag("--check", flags.check, "Only tell whether it would be refused; the app may be running")
+      ->needs(savepoint);
   return savepoint;
 }
 
@@ -270,7 +272,9 @@ void add_worker(CLI::App& app, Flags& all, const Program& program) {
   add("--node", flags.node, "NAME", "Standbys are kept off their owner's node, where possible");
   add("--zone", flags.zone, "NAME", "And off its zone. It is also the consumers' client.rack");
   add("--drain-timeout", flags.drain_timeout, "DURATION", "How long a stop waits for successors; by default 25s");
-  command.add_flag("--finish", flags.finish, "Read no input; empty a stopped app's repartition topics, and exit");
+  command.add_flag("--finish", flags.finish, "Read no new input; empty a stopped app's repartition topics, and exit");
+  command.add_flag("--check", flags.check, "Only tell whether this version would be refused; the app may be running")
+      ->excludes("--finish");
   explain(command,
           "SIGTERM or SIGINT hands the worker's tasks over and ends it; a second signal ends it at once.\n"
           "With MILLRACE_TOKEN set, the routes under /v1 need that bearer token.",

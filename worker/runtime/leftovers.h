@@ -1,12 +1,19 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "common/api/compatibility.h"
 #include "common/kafka/admin.h"
-#include "worker/plan/layout.h"
+#include "worker/assignment/app_record.h"
+#include "worker/plan/graph.h"
 #include "worker/runtime/config/options.h"
 
 // The work that a version of an app leaves behind when its workers stop: records in repartition topics, and tasks in
@@ -22,8 +29,22 @@ std::optional<std::string> find_leftover(kafka::Admin& admin, const api::Topolog
 // its writers.
 std::set<std::string> subtopologies_to_finish(const topology::Layout& stored, const api::Change& change);
 
-// Whether workers that run those sub-topologies have committed all there is to do.
-bool is_finished(kafka::Admin& admin, const api::TopologyDescription& stored, const std::set<std::string>& finishing,
-                 const WorkerOptions& options);
+// For AppRecord::finishing_ends. Finishing moves event time on to where the furthest of those tasks has got, so the
+// others must first read up to that time, or the rest of their backlog would be late. `before_each_record` may throw.
+std::map<std::string, std::vector<std::int64_t>> level_ends(kafka::Admin& admin, const topology::Graph& stored,
+                                                            const std::set<std::string>& finishing,
+                                                            const std::function<void()>& before_each_record,
+                                                            const WorkerOptions& options);
+
+// Whether the workers that are finishing the record's version have committed all there is to do.
+bool is_finished(kafka::Admin& admin, const assignment::AppRecord& record, const WorkerOptions& options);
+
+// The plan of the version that the record has. Null if `own` can run side by side with that, and so serves for it.
+// Throws std::invalid_argument with the reason why a worker of `own` cannot run it.
+std::shared_ptr<const topology::Graph> recorded_graph(const topology::Graph& own, const assignment::AppRecord& record,
+                                                      const WorkerOptions& options);
+
+// Throws Fatal, for what `find_leftover` has found and `recorded_graph` has thrown.
+[[noreturn]] void refuse_loss(const std::string& leftover, const std::invalid_argument& cannot_run);
 
 }  // namespace millrace::runtime

@@ -145,7 +145,7 @@ void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
   switch_to(continue_from(past.keys), state);
   std::shared_ptr<const topology::Topology> planned = with_patterns_resolved(admin, own_);
   const Leftovers leftovers{
-      .find = [&](const auto& record, const api::Change& change) { return leftovers_of(admin, record, change); },
+      .plan = [&](auto& record, const api::Change& change) { plan_finishing(admin, record, change); },
       .can_help = [&](const auto& record) { return can_help_finish(admin, record); }};
   const assignment::AppRecord admitted = admit(admin, *planned->graph(), std::move(past.record), leftovers, options_);
   if (!admitted.finishing.empty()) {
@@ -201,7 +201,7 @@ void Supervisor::run_until_finished(kafka::Admin& admin, WorkerInstance& instanc
     if (reached == WorkerState::kStopped) break;
     enter(reached);
     if (!finished && checking.due(steady_clock_ms())) {
-      finished = is_finished(admin, record.description, record.finishing, options_);
+      finished = is_finished(admin, record, options_);
     }
   }
   if (!told_to_stop()) throw TryAgain("Superseded", "the last version has finished what it had left");
@@ -226,42 +226,33 @@ void Supervisor::switch_to(const std::shared_ptr<const topology::Topology>& topo
 }
 
 std::shared_ptr<const topology::Topology> Supervisor::recorded_version(const assignment::AppRecord& record) {
-  const auto is_recorded = [&](const topology::Graph& graph) {
-    const api::Change change = api::compare(record.description, topology::description_of(graph));
-    return !change.why_all_stop && !change.refusal();
-  };
-  if (is_recorded(*own_->graph())) return own_;
-  if (record.topology.empty() || !options_.plan_earlier) {
-    throw std::invalid_argument("its topology is in its program, or was not recorded by the Millrace that ran it");
-  }
-  const auto graph = options_.plan_earlier(record.topology)->continuing(key_history(record, {}));
-  if (!is_recorded(*graph)) throw std::invalid_argument("it would have other tasks under the new manifest");
-  if (const auto why = api::why_forbidden(topology::topic_use(graph->layout()), options_.policies)) {
-    throw std::invalid_argument(*why);
-  }
-  return topology::executable(graph);
+  const std::shared_ptr<const topology::Graph> graph = recorded_graph(*own_->graph(), record, options_);
+  return graph ? topology::executable(graph) : own_;
 }
 
-std::set<std::string> Supervisor::leftovers_of(kafka::Admin& admin, const assignment::AppRecord& record,
-                                               const api::Change& change) {
+void Supervisor::plan_finishing(kafka::Admin& admin, assignment::AppRecord& record, const api::Change& change) {
+  record.finishing.clear();
+  record.finishing_ends.clear();
   const std::optional<std::string> left = find_leftover(admin, record.description, change, options_);
-  if (!left) return {};
+  if (!left) return;
+  std::shared_ptr<const topology::Topology> earlier;
   try {
-    const auto earlier = recorded_version(record);
-    log::info("{}; the last version finishes that first, with its inputs held", *left);
-    return subtopologies_to_finish(earlier->layout(), change);
+    earlier = recorded_version(record);
   } catch (const std::invalid_argument& error) {
-    throw Fatal("IncompatibleState",
-                fmt::format("{}. That work would be lost, and this worker cannot run the last version to finish it: "
-                            "{}. Run that version with `worker --finish` and then start this one; or reprocess the "
-                            "input with spec.reprocess or `millrace reset`",
-                            *left, error.what()));
+    refuse_loss(*left, error);
   }
+  log::info("{}; the last version finishes that first, with its inputs held", *left);
+  record.finishing = subtopologies_to_finish(earlier->layout(), change);
+  const auto heed_stop = [this] {
+    if (told_to_stop()) throw TryAgain("Superseded", "the worker is stopping");
+  };
+  record.finishing_ends =
+      level_ends(admin, *with_matching_topics(admin, earlier->graph()), record.finishing, heed_stop, options_);
 }
 
 bool Supervisor::can_help_finish(kafka::Admin& admin, const assignment::AppRecord& record) {
   try {
-    return !is_finished(admin, record.description, record.finishing, options_) && recorded_version(record) != nullptr;
+    return !is_finished(admin, record, options_) && recorded_version(record) != nullptr;
   } catch (const std::invalid_argument& error) {
     log::debug("cannot help to finish the last version: {}", error.what());
     return false;

@@ -59,8 +59,7 @@ class Supervisor {
   // The version that the record has, which is this worker's own unless the two cannot run side by side. Throws
   // std::invalid_argument with the reason why this worker cannot run it.
   std::shared_ptr<const topology::Topology> recorded_version(const assignment::AppRecord& record);
-  std::set<std::string> leftovers_of(kafka::Admin& admin, const assignment::AppRecord& record,
-                                     const api::Change& change);
+  void plan_finishing(kafka::Admin& admin, assignment::AppRecord& record, const api::Change& change);
   bool can_help_finish(kafka::Admin& admin, const assignment::AppRecord& record);
   void switch_to(const std::shared_ptr<const topology::Topology>& topology, LocalState& state);
   void run_until_finished(kafka::Admin& admin, WorkerInstance& instance, const assignment::AppRecord& record);

@@ -53,6 +53,8 @@ std::optional<Millis> failed_at(const Observed& observed, const Json& job) {
   return time_at(own_exit(*pod), "finishedAt").value_or(0);
 }
 
+bool has_given_up(const Json& pod) { return integer_at(own_exit(pod), "exitCode") == 1; }
+
 void end_failed_try(const Observed& observed, const Json& job, Actions& actions) {
   // The last pod stays, since it has the error.
   const Json* pod = is_last_try(job) ? nullptr : lingering_pod(observed, job);

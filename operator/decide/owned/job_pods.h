@@ -14,6 +14,9 @@ bool has_succeeded(const Observed& observed, const Json& job);
 // When its last try failed. Empty while it may yet succeed, and once it has.
 std::optional<Millis> failed_at(const Observed& observed, const Json& job);
 
+// Whether a Job's pod has ended with an error of the command's own, and not by a signal or a flag that it lacks.
+bool has_given_up(const Json& pod);
+
 // Deletes a pod that has failed and that only a sidecar keeps running, so that the Job makes its next try.
 void end_failed_try(const Observed& observed, const Json& job, Actions& actions);
 

@@ -9,6 +9,7 @@
 #include "operator/decide/owned/job_pods.h"
 #include "operator/decide/owned/pod_inputs.h"
 #include "operator/decide/owned/workers.h"
+#include "operator/decide/rollout/preflight.h"
 #include "operator/resources/children.h"
 #include "operator/resources/compare.h"
 #include "operator/resources/loading_job.h"
@@ -53,20 +54,6 @@ bool has_workers(const Observed& observed) {
   return may_start_one || !find_workers(text_at(observed.app, "metadata.name"), observed.pods, {}).empty();
 }
 
-JobRequest reset_request(const StateRequest& request, const Choice& choice) {
-  if (!request.snapshot.empty()) {
-    return {.command = request.is_clone() ? "clone" : "reset",
-            .flags = {request.is_clone() ? "--from-app=" + request.application_id : "--id=" + request.id,
-                      "--from-snapshot=" + request.savepoint, "--wait", kGroupWait},
-            .key = request.id + "/" + request.savepoint + "/" + choice.attempt,
-            .deadline_seconds = kLoadingSeconds};
-  }
-  const std::string from = request.from_ms ? format_micro_time(*request.from_ms) : "earliest";
-  return {.command = "reset",
-          .flags = {"--id=" + request.id, "--from", from, "--wait", kGroupWait},
-          .key = request.id + "/" + from + "/" + choice.attempt};
-}
-
 Maintenance record_reset(const Observed& observed, const Json& job, RolloutStatus& rollout, Actions& actions) {
   std::vector<std::string> ids = rollout.reprocessed;
   if (ids.size() >= RolloutStatus::kMaxReprocessed) ids.erase(ids.begin());
@@ -94,7 +81,8 @@ Maintenance record_clone(const Observed& observed, const Json& job, RolloutStatu
 const Json* remove_other_jobs(const Observed& observed, const Json* own, Actions& actions) {
   const Json* busy = nullptr;
   for (const Json& job : observed.jobs) {
-    if (&job == own || !is_owned_by(job, observed.app) || !annotation(job, api::kSkipAnnotation).empty()) continue;
+    const bool runs_beside_workers = is_preflight(job) || !annotation(job, api::kSkipAnnotation).empty();
+    if (&job == own || !is_owned_by(job, observed.app) || runs_beside_workers) continue;
     if (is_at_work(observed, job)) {
       busy = &job;
       end_failed_try(observed, job, actions);
@@ -162,6 +150,20 @@ bool orphans_its_workers(const Observed& observed) {
 }
 
 }  // namespace
+
+JobRequest reset_request(const StateRequest& request, const Choice& choice) {
+  if (!request.snapshot.empty()) {
+    return {.command = request.is_clone() ? "clone" : "reset",
+            .flags = {request.is_clone() ? "--from-app=" + request.application_id : "--id=" + request.id,
+                      "--from-snapshot=" + request.savepoint, "--wait", kGroupWait},
+            .key = request.id + "/" + request.savepoint + "/" + choice.attempt,
+            .deadline_seconds = kLoadingSeconds};
+  }
+  const std::string from = request.from_ms ? format_micro_time(*request.from_ms) : "earliest";
+  return {.command = "reset",
+          .flags = {"--id=" + request.id, "--from", from, "--wait", kGroupWait},
+          .key = request.id + "/" + from + "/" + choice.attempt};
+}
 
 std::optional<Maintenance> decide_reprocessing(const Observed& observed, const std::optional<StateRequest>& request,
                                                const Choice* choice, RolloutStatus& rollout, Actions& actions) {

@@ -7,6 +7,7 @@
 #include "operator/decide/rollout/state_request.h"
 #include "operator/model/actions.h"
 #include "operator/model/observed.h"
+#include "operator/resources/children.h"
 
 // Resets, clones and clean-ups. Each is a Job with the app's own credentials, which runs while the app has no workers.
 namespace millrace::op {
@@ -20,6 +21,8 @@ struct Maintenance {
   Explanation activity;
   std::optional<Fault> fault;
 };
+
+JobRequest reset_request(const StateRequest& request, const Choice& choice);
 
 // Runs `millrace reset` or `clone` for `request` once the workers are gone, and removes the Jobs that are done with.
 // Records in `rollout` when it has succeeded. Returns nothing when workers may run. With a request there must be a

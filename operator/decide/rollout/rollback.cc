@@ -123,11 +123,15 @@ StartOutcome judge_start(const Observed& observed, const Choice& choice, const F
   // A release that has been ready is blamed only for crashes. Other faults, such as a broker outage, are not its own.
   if (was_ready && failure.reason != "WorkerFailed" && failure.reason != "OutOfMemory") return {};
   if (was_ready) rollout.stable = {.release = *back};
+  hold_back(choice, failure, rollout);
+  return {.rolls_back = true};
+}
+
+void hold_back(const Choice& choice, const Fault& failure, RolloutStatus& rollout) {
   rollout.stable->retry = choice.retry;  // This value of the annotation has had its retry.
   rollout.previous.reset();
   rollout.give_up_at.reset();
   rollout.held = {choice.attempt, choice.release, failure.reason, clip(failure.message, 4096)};
-  return {.rolls_back = true};
 }
 
 void record_outcome(const Fleet& fleet, const Release& release, const std::string& retry, RolloutStatus& rollout) {

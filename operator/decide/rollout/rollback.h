@@ -27,4 +27,7 @@ StartOutcome judge_start(const Observed& observed, const Choice& choice, const F
 // Makes `release` the stable one when the whole fleet runs it, and notes how the stable one fares.
 void record_outcome(const Fleet& fleet, const Release& release, const std::string& retry, RolloutStatus& rollout);
 
+// Records that the choice may not run, so that the stable release is chosen from now on. There must be one.
+void hold_back(const Choice& choice, const Fault& failure, RolloutStatus& rollout);
+
 }  // namespace millrace::op

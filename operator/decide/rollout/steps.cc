@@ -75,8 +75,10 @@ class Stepper {
     }
     begin();
     steps_.wants_snapshot = true;  // Until the new template is observed, so that a failed write needs no second one.
+    steps_.wants_check = true;
+    if (fleet_.needs_check) steps_.note = "checking the change against the app's state first";
     if (!fleet_.snapshot_settled) steps_.note = "taking a snapshot first";
-    return !fleet_.snapshot_settled;
+    return !fleet_.snapshot_settled || fleet_.needs_check;
   }
 
   void change_pods() {

@@ -32,6 +32,7 @@ struct Fleet {
   bool urgent = false;  // The change waits for neither a rollout slot nor a snapshot.
   bool has_rollout_slot = false;
   bool snapshot_settled = false;
+  bool needs_check = false;         // The new version has yet to be checked against the app's state.
   bool old_ones_forbidden = false;  // The outdated workers violate the policy, so all are replaced at once.
   Millis now = 0;
 };
@@ -39,6 +40,7 @@ struct Fleet {
 struct Steps {
   bool keep_template = false;  // The change has not begun.
   bool wants_snapshot = false;
+  bool wants_check = false;
   bool stop_all = false;
   bool spare = false;
   std::string drain;            // The uid of the worker that is to hand its tasks over.

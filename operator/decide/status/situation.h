@@ -18,6 +18,7 @@ struct Situation {
   std::optional<Fault> write_failure;   // Why a child could not be written.
   std::optional<Fault> obstacle;        // Why a valid manifest does not run as it is written.
   std::optional<Explanation> activity;  // A reset or a clean-up that is under way.
+  std::string preflight_job;            // The one that a change waits for, or was judged by.
   std::string note;                     // What a change is waiting for.
 
   // What workers should run, which is the last valid manifest. All empty when there is none.

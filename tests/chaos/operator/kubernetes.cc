@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "operator/decide/rollout/preflight.h"
 #include "operator/resources/compare.h"
 #include "operator/resources/labels.h"
 #include "tests/chaos/operator/world.h"
@@ -152,7 +153,7 @@ void control_jobs(World& world) {
     const std::string uid = text_at(job, "metadata.uid");
     const auto is_at_work = [&](const Pod& pod) { return pod.job_uid == uid && (!pod.deleted_at || pod.succeeded); };
     if (std::ranges::any_of(world.pods, is_at_work)) continue;
-    if (std::ranges::any_of(world.pods, [](const Pod& pod) { return pod.member; })) continue;
+    if (!is_preflight(job) && std::ranges::any_of(world.pods, [](const Pod& pod) { return pod.member; })) continue;
     Pod& pod = world.pods.emplace_back(new_pod(world, name + "-x" + world.new_uid(), at(job, "spec.template")));
     pod.job_uid = uid;
     pod.object["metadata"]["ownerReferences"] = list_of({{"uid", uid}});

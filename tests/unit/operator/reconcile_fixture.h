@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "operator/decide/reconcile.h"
+#include "operator/decide/rollout/preflight.h"
 #include "operator/observe/reports.h"
 #include "operator/observe/topology.h"
 #include "operator/resources/children.h"
@@ -35,6 +36,20 @@ class Reconcile : public ::testing::Test {
   // Returns the writes, as "delete Pod app-1", but for those that change what the disruption budget allows.
   std::vector<std::string> step() {
     seen_.now += 1000;
+    std::vector<std::string> writes = reconcile_once();
+    if (!checks_pass_) return writes;
+    for (Json& job : seen_.jobs) {
+      if (!is_preflight(job) || !job["status"].is_null()) continue;
+      job["status"]["conditions"][0] = {{"type", "Complete"}, {"status", "True"}};
+      std::erase(writes, "write Job " + text_at(job, "metadata.name"));
+      std::ranges::copy(reconcile_once(), std::back_inserter(writes));
+      std::erase_if(seen_.jobs, is_preflight);
+      break;
+    }
+    return writes;
+  }
+
+  std::vector<std::string> reconcile_once() {
     seen_.fresh_token = std::to_string(seen_.now);
     // As the controller does it: the status goes through its stored form, and decisions see only the typed one.
     Observed observed = seen_;
@@ -113,6 +128,7 @@ class Reconcile : public ::testing::Test {
   Observed seen_;
   Actions actions_;
   int pods_started_ = 0;
+  bool checks_pass_ = true;  // Then a preflight Job comes, succeeds and goes within a step.
 };
 
 inline constexpr const char* kCrashed = R"({"state": {"waiting": {"reason": "CrashLoopBackOff"}},

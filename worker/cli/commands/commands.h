@@ -112,6 +112,7 @@ struct WorkerFlags {
   std::optional<int> threads;
   std::optional<int> standbys;
   bool finish = false;
+  bool check = false;
 };
 void worker(const WorkerFlags& flags, const Program& program);
 

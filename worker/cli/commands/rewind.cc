@@ -85,6 +85,13 @@ bool load(const LoadedApp& loaded, const runtime::WorkerOptions& options, runtim
   return true;
 }
 
+void check(const LoadedApp& loaded, const runtime::WorkerOptions& options, runtime::RewindOrder order) {
+  order.on_progress = [](const std::string& progress) { print_line(progress); };
+  order.only_checks = true;
+  naming_reasons([&] { return runtime::rewind_app(loaded.graph, options, order); });
+  print_line(fmt::format("{} can go on from savepoint {}; nothing changed", options.application_id, order.savepoint));
+}
+
 }  // namespace
 
 void rewind(const MaintenanceFlags& flags, const RewindFlags& from, const Program& program) {
@@ -92,6 +99,7 @@ void rewind(const MaintenanceFlags& flags, const RewindFlags& from, const Progra
   check_reset_id(flags);
   const runtime::RewindOrder order = order_of(flags, from, loaded);
   const runtime::WorkerOptions options = options_of(flags, loaded.app, "reset");
+  if (from.check) return check(loaded, options, order);
   ask_first(flags, options, "all state since the savepoint");
   if (!load(loaded, options, order, from))
     print_line(fmt::format("reset {} was done before; nothing changed", flags.id));
@@ -105,9 +113,9 @@ void clone(const MaintenanceFlags& flags, const RewindFlags& from, const Program
                 "is the clone's own applicationId; give the clone another, or go back with `millrace reset`");
   }
   const runtime::RewindOrder order = order_of(flags, from, loaded);
-  if (!load(loaded, options_of(flags, loaded.app, "clone"), order, from)) {
-    print_line(loaded.app.application_id + " was cloned before; nothing changed");
-  }
+  const runtime::WorkerOptions options = options_of(flags, loaded.app, "clone");
+  if (from.check) return check(loaded, options, order);
+  if (!load(loaded, options, order, from)) print_line(options.application_id + " was cloned before; nothing changed");
 }
 
 }  // namespace millrace::cli

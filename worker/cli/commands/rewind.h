@@ -13,6 +13,7 @@ struct RewindFlags {
   std::string state_dir = "millrace-state";
   std::string disk_limit = "4Gi";
   std::string listen;
+  bool check = false;
 };
 
 void rewind(const MaintenanceFlags& flags, const RewindFlags& from, const Program& program);

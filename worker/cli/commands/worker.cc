@@ -16,9 +16,11 @@
 #include "common/base/units.h"
 #include "worker/cli/commands/connection.h"
 #include "worker/cli/commands/earlier_version.h"
+#include "worker/cli/commands/maintenance.h"
 #include "worker/cli/commands/params.h"
 #include "worker/cli/commands/schema_registry.h"
 #include "worker/plan/graph.h"
+#include "worker/runtime/preflight.h"
 #include "worker/server/hosted_worker.h"
 
 namespace millrace::cli {
@@ -107,10 +109,14 @@ void worker(const WorkerFlags& flags, const Program& program) {
   log::set_process_context({.app = options.application_id, .worker = options.name});
   const std::string token = environment_variable("MILLRACE_TOKEN");
 
-  const sigset_t signals = block_stop_signals();
+  const sigset_t signals = flags.check ? sigset_t{} : block_stop_signals();
   const std::shared_ptr<serde::Registry> registry = registry_of(loaded.app, flags.registry);
   const auto graph = with_schema_registry(loaded, registry, program);
   options.plan_earlier = [&](const std::string& flows) { return plan_earlier(flows, loaded, program, registry); };
+  if (flags.check) {
+    naming_reasons([&] { runtime::check_admission(graph, options); });
+    return print_line("this version may go on from the state of " + options.application_id);
+  }
   std::optional<server::HostedWorker> hosted;
   try {
     hosted.emplace(graph, std::move(options), flags.listen, token);

@@ -79,6 +79,13 @@ class Admission {
   // Whether this version may run under the record as it is.
   bool suits(const AppRecord& record) { return judge(record, nullptr) == record; }
 
+  const api::Change& check(const AppRecord& record) {
+    require_no_maintenance(record);
+    decide(record);
+    require_unclaimed(admin_, version_, record, options_);
+    return change_;
+  }
+
   AppRecord enter() {
     ControlEditor editor(admin_, options_);
     const AppRecord current = *editor.state().app;
@@ -96,10 +103,7 @@ class Admission {
   // The record as it must be for this worker to run. `last` is the assignment, for a caller that has the right to edit.
   // Without it, the result is empty if workers would have to be fenced.
   std::optional<AppRecord> judge(const AppRecord& record, const assignment::Assignment* last) {
-    require_no_maintenance(record);
-    decide(record);
-    if (const auto why = change_.refusal()) throw Fatal("IncompatibleState", *why);
-    require_unclaimed(admin_, version_, record, options_);
+    check(record);
     if (record.revision == 0 || (!change_.why_all_stop && !options_.only_finishes)) return recorded(record);
 
     if (!admin_.group_members(id()).empty()) {
@@ -112,17 +116,17 @@ class Admission {
     if (last == nullptr) return std::nullopt;
     fence_workers(*last, options_);
     decide(record);  // The offsets are final only now.
-    if (const auto why = change_.refusal()) throw Fatal("IncompatibleState", *why);
     AppRecord wanted = record;
-    wanted.finishing = leftovers_.find(record, change_);
+    leftovers_.plan(wanted, change_);
     if (!wanted.finishing.empty()) return wanted;
     wanted = recorded(record);
-    if (options_.only_finishes) wanted.finishing = leftovers_.find(wanted, api::compare(wanted.description, {}));
+    if (options_.only_finishes) leftovers_.plan(wanted, api::compare(wanted.description, {}));
     return wanted;
   }
 
   void decide(const AppRecord& record) {
     change_ = api::compare(record.description, version_, unmissed_stores(admin_, record.description, version_, id()));
+    if (const auto why = change_.refusal()) throw Fatal("IncompatibleState", *why);
   }
 
   AppRecord recorded(const AppRecord& record) {
@@ -221,6 +225,12 @@ AppRecord admit(kafka::Admin& admin, const topology::Graph& graph, AppRecord rec
     record = read_app_record(admin, options);
   }
   return record;
+}
+
+api::Change judge_change(kafka::Admin& admin, const topology::Graph& graph, const AppRecord& record,
+                         const WorkerOptions& options) {
+  const Leftovers unasked;
+  return Admission(admin, graph, unasked, options).check(record);
 }
 
 void require_unclaimed(kafka::Admin& admin, const api::TopologyDescription& version, const AppRecord& record,

@@ -26,8 +26,8 @@ Past read_past(kafka::Admin& admin, const topology::Graph& graph, const WorkerOp
 
 // What admission must know of the work that the recorded version has left.
 struct Leftovers {
-  // The sub-topologies that must be finished before the change, or none. Throws Fatal if this worker cannot do that.
-  std::function<std::set<std::string>(const assignment::AppRecord&, const api::Change&)> find;
+  // Notes in the record what must be finished before the change, if anything. Throws Fatal if this worker cannot do it.
+  std::function<void(assignment::AppRecord&, const api::Change&)> plan;
   // Whether this worker can help those that are finishing it.
   std::function<bool(const assignment::AppRecord&)> can_help;
 };
@@ -37,6 +37,10 @@ struct Leftovers {
 // nothing. Also throws kafka::Error. If the result is `finishing`, it is the recorded version that must be run.
 assignment::AppRecord admit(kafka::Admin& admin, const topology::Graph& graph, assignment::AppRecord record,
                             const Leftovers& leftovers, const WorkerOptions& options);
+
+// What `admit` would do to the stored state, whoever runs now. It writes nothing, and refuses as `admit` does.
+api::Change judge_change(kafka::Admin& admin, const topology::Graph& graph, const assignment::AppRecord& record,
+                         const WorkerOptions& options);
 
 // Throws Fatal if another app has recorded one of the version's own topics. Store v2-sums of app `a` and store sums of
 // app `a-v2` have the same changelog. A topic that nobody has recorded, such as Kafka Streams', may be taken over.
