@@ -1,11 +1,12 @@
-// Adding in place, panes, growing sessions and lists of sliding windows: each must give what working copies and scans
-// give, with less work.
+// Adding in place, panes, growing sessions, lists of sliding windows, and updates that overtake a suppression's
+// backlog: each must give what the plain way gives, with less work.
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <random>
@@ -57,13 +58,15 @@ StoreSpec store_for(const std::optional<Windows>& windows) {
                  : key_value_store("totals", string_format(), exact_format());
 }
 
-// Each result goes with its order time.
-Rig rig_of(const Aggregate& aggregate, const RigOptions& options) {
-  const Factory show_order = stateless([](Context& context, const Record& record) {
+Factory show_order_time() {
+  return stateless([](Context& context, const Record& record) {
     context.forward(
         record.with_value(Value::list({record.value, Value::integer(context.order_time())}), record.old_value));
   });
-  return {{aggregate_stream(aggregate), show_order}, {aggregate.store}, options};
+}
+
+Rig rig_of(const Aggregate& aggregate, const RigOptions& options) {
+  return {{aggregate_stream(aggregate), show_order_time()}, {aggregate.store}, options};
 }
 
 std::vector<std::optional<Windows>> all_windows() {
@@ -179,6 +182,46 @@ TEST(Shortcuts, ARecordIsEvaluatedOnceForAllItsWindowsAndFields) {
     ASSERT_EQ(output.size(), 60U);
     EXPECT_EQ(output.back(), R"(a[12000,18000] [{"sum":149.5,"max":1.5},-1] @12099)");
   }
+}
+
+Rig final_counts(const Windows& windows, std::size_t slice_size) {
+  const StoreSpec buffer = buffer_store("buffer", string_format());
+  return {{aggregate_stream({counting(), store_for(windows), windows, true}),
+           suppress_until_window_closes(windows, buffer), show_order_time()},
+          {store_for(windows), buffer},
+          {.merges_updates = true, .slice_size = slice_size}};
+}
+
+TEST(Shortcuts, UpdatesThatOvertakeClosingWindowsChangeNoFinalResult) {
+  unsigned seed = 0;
+  for (const std::optional<Windows>& windows : all_windows()) {
+    if (!windows) continue;
+    const auto results = [&](std::size_t slice_size) {
+      Rig rig = final_counts(*windows, slice_size);
+      std::mt19937 random(seed);
+      for (Millis now = 100; now < 400; ++now) {
+        rig.send(std::to_string(random() % 12), "1", now - static_cast<Millis>(random() % 4));
+        if (random() % 60 != 0) continue;
+        rig.commit();
+        if (random() % 2 == 0) rig.finish_with_restarts();
+      }
+      rig.finish_with_restarts();
+      return rig.take_output();
+    };
+    SCOPED_TRACE(++seed);
+    const Lines whole = results(std::numeric_limits<std::size_t>::max());
+    EXPECT_GT(whole.size(), 100U);
+    EXPECT_EQ(results(5), whole);
+  }
+}
+
+TEST(Shortcuts, WindowsThatCloseWithinACommitDoNotWaitInTheChangelog) {
+  // Each window has 30 keys, which is three slices.
+  Rig rig = final_counts({.size = 30, .advance = 30}, 10);
+  for (Millis time = 0; time < 300; ++time) rig.send(std::to_string(time % 30), "1", time);
+  rig.commit();
+  EXPECT_EQ(rig.take_output().size(), 270U);
+  EXPECT_EQ(rig.live_changelog_keys("buffer"), 30U);
 }
 
 // Rows that the store's engine reads or writes for 50 records of one commit, each of which changes `size` windows.

@@ -33,6 +33,7 @@ SlicedProcessor::SlicedProcessor(Context& context, const StoreSpec& store, Origi
 }
 
 void SlicedProcessor::accept(Input input, const Record& record) {
+  if (end_ - first_ == 1 && overtake(input, record)) return keep_pace();
   Value checkpoint;
   const bool idle = first_ == end_;
   turns_ = slice_size_;
@@ -44,6 +45,15 @@ void SlicedProcessor::accept(Input input, const Record& record) {
   }
   while (first_ != end_) context_.send_held([this] { resume(); });
   finish(input, record, checkpoint);
+}
+
+// A parent's flush sends a whole commit's updates with no `resume` between them. Work that keeps pace with those is
+// done before the commit, which spares it the changelog, and takes memory only in proportion to theirs.
+void SlicedProcessor::keep_pace() {
+  constexpr std::size_t kTurnsPerInput = 2;
+  if (++overtakers_ * kTurnsPerInput < slice_size_) return;
+  overtakers_ = 0;
+  context_.send_held([this] { resume(); });
 }
 
 bool SlicedProcessor::keep(std::int64_t position, Input input, const Record& record, const Value& checkpoint) {

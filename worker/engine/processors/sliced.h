@@ -34,6 +34,9 @@ class SlicedProcessor : public Processor {
   // Returns whether it is done. If not, it is called again with the `checkpoint` that it left, which starts as
   // null.
   virtual bool work(Input input, const Record& record, Value& checkpoint) = 0;
+  // For an input that finds only one other unfinished. It may take the input at once, and return true, if finishing
+  // the other then gives the same output as the two would in turn.
+  virtual bool overtake(Input /*input*/, const Record& /*record*/) { return false; }
   // Call before each piece of work. False once the slice is used up.
   [[nodiscard]] bool take_turn() {
     if (turns_ == 0) return false;
@@ -46,6 +49,7 @@ class SlicedProcessor : public Processor {
 
  private:
   void accept(Input input, const Record& record);
+  void keep_pace();
   [[nodiscard]] bool keep(std::int64_t position, Input input, const Record& record, const Value& checkpoint);
   void finish(Input input, const Record& record, Value& checkpoint);
   bool work_on_first();
@@ -55,7 +59,8 @@ class SlicedProcessor : public Processor {
   std::size_t slice_size_;
   bool keeps_origins_;
   std::size_t turns_ = 0;
-  std::int64_t first_ = 0;  // The backlog's positions, without `end_`.
+  std::size_t overtakers_ = 0;  // Since they last earned a slice.
+  std::int64_t first_ = 0;      // The backlog's positions, without `end_`.
   std::int64_t end_ = 0;
 };
 

@@ -68,16 +68,30 @@ class Suppressor final : public SlicedProcessor {
 
  private:
   bool work(Input input, const Record& record, Value& checkpoint) override {
+    is_releasing_ = false;
     if (checkpoint.is_null()) {
       time_before_ = times_.observed;
-      if (input != Input::kTime) {
-        hold(record);
-        times_.latest = std::max(times_.latest, time_of(record));
-      }
-      if (input == Input::kTime || !takes_early_records_) times_.observed = std::max(times_.observed, time_of(record));
+      take(input, record);
       checkpoint = Value::boolean(true);
     }
-    return release_until(times_.observed - wait_);
+    is_releasing_ = !release_until(times_.observed - wait_);
+    return !is_releasing_;
+  }
+
+  // Windows leave in the order of their ends, so one that is still open changes nothing about those that are leaving.
+  bool overtake(Input input, const Record& record) override {
+    const bool is_open = until_window_closes_ && record.window && record.window->end > times_.observed - wait_;
+    if (!is_releasing_ || !is_open) return false;
+    take(input, record);
+    return true;
+  }
+
+  void take(Input input, const Record& record) {
+    if (input != Input::kTime) {
+      hold(record);
+      times_.latest = std::max(times_.latest, time_of(record));
+    }
+    if (input == Input::kTime || !takes_early_records_) times_.observed = std::max(times_.observed, time_of(record));
   }
 
   [[nodiscard]] Millis time_of(const Record& record) const {
@@ -185,6 +199,7 @@ class Suppressor final : public SlicedProcessor {
   bool takes_early_records_;
   bool needs_true_old_values_;
   bool has_refused_;
+  bool is_releasing_ = false;     // The first input of the backlog has been taken, and has rows left to send.
   Millis time_before_ = kNoTime;  // Stream time before the input in hand.
   Millis earliest_ = 0;           // Nothing in the queue is earlier.
   std::string key_;
