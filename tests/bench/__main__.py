@@ -24,6 +24,7 @@ from tests.bench import (
 )
 from tests.bench.engines import ENGINES
 from tests.bench.ledger import PARTS, Ledger, MixedResults, circumstances
+from tests.bench.throughput import WARM_UP_SECONDS
 from tests.bench.workloads import WORKLOADS
 from tests.e2e.cluster import running_cluster, why_pods_cannot_run
 from tests.harness.paths import BUILD, ROOT, TOOLS
@@ -72,6 +73,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", choices=["throughput", *EVERYTHING], help="all by default")
     parser.add_argument("--runs", type=int, default=3, help="of each side on a workload (default 3)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the input")
+    parser.add_argument("--warm-up", type=float, default=WARM_UP_SECONDS, help="of each JVM, in seconds (default 8)")
     parser.add_argument("--anew", action="store_true", help="drops the figures that throughput.json has")
     parser.add_argument("--tune", action="store_true", help="finds each peer's faster stores, for tuning.json")
     parser.add_argument("--alone", action="store_true", help="leaves Kafka Streams out of a scenario")
@@ -82,8 +84,8 @@ def main() -> None:
         "--part", action="append", choices=parts, help="runs only this of autoscale, event-time or restore"
     )
     options = parser.parse_args()
-    if options.runs < 1 or options.scale <= 0:
-        parser.error("--runs and --scale must be above 0")
+    if options.runs < 1 or options.scale <= 0 or options.warm_up <= 0:
+        parser.error("--runs, --scale and --warm-up must be above 0")
     if options.instructions and not options.against:
         parser.error("--instructions needs --against")
     if (options.against or options.tune) and not set(options.names) <= set(WORKLOADS):
@@ -105,17 +107,20 @@ def main() -> None:
     subprocess.run([TOOLS / "java", "--compile", "bench"], check=True)
     if options.tune:
         with start_broker() as broker:
-            suite.tune(broker, FOLDER / "runs", options.names or list(WORKLOADS), options.runs, options.scale)
+            chosen = options.names or list(WORKLOADS)
+            suite.tune(broker, FOLDER / "runs", chosen, options.runs, options.scale, options.warm_up)
         return
     names = options.names or EVERYTHING
     if chosen := [name for name in PARTS if name in names or "throughput" in names]:
         try:
             anew = options.anew or chosen == PARTS
-            ledger = Ledger(ROOT / "build/results/throughput.json", circumstances(options.scale), anew=anew)
+            ledger = Ledger(
+                ROOT / "build/results/throughput.json", circumstances(options.scale, options.warm_up), anew=anew
+            )
         except MixedResults as error:
             parser.error(f"{error}; give --anew to drop them")
         with start_broker() as broker:
-            suite.measure(broker, FOLDER / "runs", ledger, chosen, options.runs, options.scale)
+            suite.measure(broker, FOLDER / "runs", ledger, chosen, options.runs)
     for name in (name for name in FOOTPRINTS if name in names):
         with start_broker() as broker:
             write_results(name, FOOTPRINTS[name](broker, FOLDER / "runs", options.scale))

@@ -2,39 +2,44 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tests.bench.engines import JIT_THREADS
 from tests.harness.process import cpu_seconds_of_threads
 
-REST_SPANS = 3
-POLLS_IN_A_SPAN = 4
+REST_SPANS = 2
+REST_SPAN_SECONDS = 0.5  # An idle controller writes to its log that often.
+
+
+class Reading(NamedTuple):
+    at: float
+    cpu_seconds: float
+
+
+def beyond_rest(before: Reading, after: Reading, cores_at_rest: float) -> float:
+    """Without what the broker would have spent anyway, which would count against whichever side takes longer."""
+    return after.cpu_seconds - before.cpu_seconds - cores_at_rest * (after.at - before.at)
 
 
 class BrokerMeter:
-    """Leaves out what would depend on a run's place in the order, or on its length.
-
-    The first is the broker's JIT compiler. The second is what it spends at rest, and on the benchmark's own questions.
-    """
-
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._clock = ~pid << 3 | 2  # What clock_getcpuclockid gives, which Python lacks.
-        self._cores_at_rest = 0.0
 
-    def measure_rest(self, poll: Callable[[], object], poll_seconds: float) -> None:
-        """Takes the quietest of a few spans, while only `poll` uses the broker."""
+    def read(self) -> Reading:
+        """Without the JIT compiler's time, which would count against whichever side runs first."""
+        compiling = cpu_seconds_of_threads(self._pid, *JIT_THREADS)
+        return Reading(time.monotonic(), time.clock_gettime(self._clock) - compiling)
+
+    def cores_at_rest(self, poll: Callable[[], object], poll_seconds: float) -> float:
+        """In the quietest of a few spans, while only `poll` uses the broker. It falls as the broker warms up."""
 
         def span() -> float:
-            began, used = time.monotonic(), time.clock_gettime(self._clock)
-            for _ in range(POLLS_IN_A_SPAN):
+            before = self.read()
+            while time.monotonic() < before.at + REST_SPAN_SECONDS:
                 poll()
                 time.sleep(poll_seconds)
-            return (time.clock_gettime(self._clock) - used) / (time.monotonic() - began)
+            after = self.read()
+            return (after.cpu_seconds - before.cpu_seconds) / (after.at - before.at)
 
-        poll()  # It connects.
-        self._cores_at_rest = min(span() for _ in range(REST_SPANS))
-
-    def seconds(self) -> float:
-        """Only the difference between two calls has a meaning."""
-        compiling = cpu_seconds_of_threads(self._pid, *JIT_THREADS)
-        return time.clock_gettime(self._clock) - compiling - self._cores_at_rest * time.monotonic()
+        return min(span() for _ in range(REST_SPANS))

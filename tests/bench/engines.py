@@ -51,7 +51,10 @@ class Jvm(Process):
 
     def cpu_seconds(self) -> float:
         """Without the JIT compiler's threads, which would be at rest in a process that had run for days."""
-        return super().cpu_seconds() - self.cpu_seconds_of_threads(*JIT_THREADS)
+        return super().cpu_seconds() - self.compiler_cpu_seconds()
+
+    def compiler_cpu_seconds(self) -> float:
+        return self.cpu_seconds_of_threads(*JIT_THREADS)
 
     def collector_cpu_seconds(self) -> float:
         return self.cpu_seconds_of_threads("VM Thread")
@@ -130,6 +133,7 @@ def _java(job: Job, app: App, heap_mib: int) -> list[str]:
     ]  # The time of a thread that has ended could not be told apart.
     command += [f"-Dbench.registry={registry_url()}"] if job.uses_registry else []
     if job.peer_warm_up:
+        command += ["-XX:TieredCompileTaskTimeout=20000"]  # So that it compiles what is queued when the warm-up ends.
         app.create_topics(app.kafka.partitions(app.topic("results")), "results-warm-up")
     return command
 
@@ -180,6 +184,9 @@ def start_flink(job: Job, app: App, input_prefix: str, name: str) -> Flink:
     app.other_processes.append(flink)
     flink.wait_for_line("WARMED_UP")
     flink.forget_peak_rss()
+    if job.peer_warm_up:
+        warmed = any(app.kafka.end_offsets(app.topic("results-warm-up")).values())
+        assert warmed, f"the warm-up processed nothing\n{flink.log_tail()}"
     return flink
 
 

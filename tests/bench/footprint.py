@@ -61,7 +61,7 @@ CPU_HEAVY = Workload(
         ("orders",),
         peer_heap_mib=0,
     ),
-    tool.Input("orders", 300_000, keys=1000),
+    tool.Input("orders", 300_000, keys=200),
 )
 
 

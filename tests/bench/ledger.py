@@ -20,7 +20,7 @@ class MixedResults(Exception):
     pass
 
 
-def circumstances(scale: float) -> dict[str, Any]:
+def circumstances(scale: float, warm_up: float) -> dict[str, Any]:
     """What all figures in one file have in common."""
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
@@ -31,6 +31,7 @@ def circumstances(scale: float) -> dict[str, Any]:
         "machine": f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory_gib:.0f} GiB",
         "host": platform.node(),
         "scale": scale,
+        "warm_up_seconds": warm_up,
     }
 
 

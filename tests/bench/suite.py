@@ -70,15 +70,16 @@ def compare_latency(comparison: Comparison, backlog: Measured, rounds: int) -> F
     return {"latency_runs": rounds, "latency_records_per_second": per_second, **figures.of_latencies(delays)}
 
 
-def measure(broker: Broker, folder: Path, ledger: Ledger, parts: Sequence[str], rounds: int, scale: float) -> None:
+def measure(broker: Broker, folder: Path, ledger: Ledger, parts: Sequence[str], rounds: int) -> None:
     """Saves each part as it ends, so a failure keeps the figures before it."""
+    scale, warm_up = ledger.figures["scale"], ledger.figures["warm_up_seconds"]
     if "idle" in parts:
         ledger.record("idle", footprint.measure_idle(broker, folder))
     for name in WORKLOADS:
         with_latency = "latency" in parts and name == latency.WORKLOAD
         if name not in parts and not with_latency:
             continue
-        comparison = Comparison(broker, folder, tuned(scaled(name, scale)))
+        comparison = Comparison(broker, folder, tuned(scaled(name, scale)), warm_up)
         if name in parts or not Measured(ledger.figures, name).has("millrace"):
             install_flink()
             ledger.record(name, compare(comparison, rounds))
@@ -104,10 +105,10 @@ def faster_choices(comparison: Comparison, rounds: int) -> dict[str, Any]:
     return chosen
 
 
-def tune(broker: Broker, folder: Path, names: Sequence[str], rounds: int, scale: float) -> None:
+def tune(broker: Broker, folder: Path, names: Sequence[str], rounds: int, scale: float, warm_up: float) -> None:
     install_flink()
     for name in (name for name in names if WORKLOADS[name].has_state):
-        comparison = Comparison(broker, folder, scaled(name, scale))
+        comparison = Comparison(broker, folder, scaled(name, scale), warm_up)
         chosen = faster_choices(comparison, rounds)
         comparison.remove_input()
         TUNING.write_text(json.dumps(json.loads(TUNING.read_text()) | {name: chosen}, indent=2) + "\n")

@@ -1,6 +1,8 @@
 """The benchmark on a small input: that it runs and that its checks work, not how fast anything is."""
 
 import json
+import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -18,6 +20,7 @@ from tests.bench import (
     suite,
     tool,
 )
+from tests.bench.broker_meter import BrokerMeter, Reading, beyond_rest
 from tests.bench.engines import ENGINES, start_millrace
 from tests.bench.ledger import Ledger, MixedResults
 from tests.bench.sides import SIDES, starters
@@ -101,6 +104,15 @@ def test_the_many_keys_are_all_different(kafka, unique_name):
     kafka.create_topic(f"{unique_name}.visits", 4)
     tool.write(kafka, f"{unique_name}.", tool.Input("visits", 6000, keys=5000))
     assert tool.digest(kafka, f"{unique_name}.visits", table=True)[:2] == (6000, 5000)
+
+
+def test_the_brokers_time_at_rest_counts_against_no_side():
+    assert beyond_rest(Reading(at=10, cpu_seconds=3), Reading(at=50, cpu_seconds=7), cores_at_rest=0.025) == 3
+
+
+def test_the_brokers_meter_reads_the_cpu_time_of_a_process():
+    before = time.process_time()
+    assert before <= BrokerMeter(os.getpid()).read().cpu_seconds <= time.process_time()
 
 
 def made_up(name, faster="roomy", millrace=(1000, 80_000, 900_000)):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.bench import tool
-from tests.bench.broker_meter import BrokerMeter
+from tests.bench.broker_meter import BrokerMeter, beyond_rest
 from tests.bench.engines import COMMIT_INTERVAL_MS, Flink, Job, Jvm
 from tests.bench.sides import Start, starters
 from tests.bench.workloads import Workload
@@ -39,10 +39,14 @@ class Run:
     broker_cpu_seconds_per_million: float
     outputs_per_thousand: float
     collector_share: float = 0  # Of the CPU time. It shows whether the peer's heap is large enough.
+    compiler_share: float = 0  # The JIT's uncounted time, over the CPU time. It shows how warm the JVM was.
 
 
-def cpu_and_collector(process: Process) -> tuple[float, float]:
-    return process.cpu_seconds(), process.collector_cpu_seconds() if isinstance(process, Jvm) else 0
+def cpu_times(process: Process) -> tuple[float, float, float]:
+    """What counts, and of a JVM also its collector's and its compiler's."""
+    if isinstance(process, Jvm):
+        return process.cpu_seconds(), process.collector_cpu_seconds(), process.compiler_cpu_seconds()
+    return process.cpu_seconds(), 0, 0
 
 
 class Comparison:
@@ -65,8 +69,6 @@ class Comparison:
             self._kafka.create_topic(topic, workload.input.partitions)
         tool.write(self._kafka, self._prefix, workload.input)
         self._ends = {topic: self._kafka.end_offsets(topic) for topic in self._inputs}
-        if warm_up:
-            self._broker.measure_rest(lambda: self._reached("at-rest", self._ends), POLL_SECONDS)
 
     def remove_input(self) -> None:
         self._kafka.delete_topics(self._inputs)
@@ -87,14 +89,15 @@ class Comparison:
         """CPU time counts from the app's start, which in a JVM follows the warm-up."""
         with self.new_app() as app:
             process = start(job, app, self._prefix, "a")
-            warm_up = cpu_and_collector(process) if isinstance(process, Jvm) else (0, 0)
-            broker_before = self._broker.seconds()
+            warm_up = cpu_times(process) if isinstance(process, Jvm) else (0, 0, 0)
+            broker_before = self._broker.read()
             first, last = self._follow(app, process)
-            broker = max(self._broker.seconds() - broker_before, 0.01)
-            cpu, collector = (now - before for now, before in zip(cpu_and_collector(process), warm_up))
+            broker_after = self._broker.read()
+            cpu, collector, compiler = (now - before for now, before in zip(cpu_times(process), warm_up))
             cpu, peak_rss_mib = max(cpu, 0.01), process.peak_rss_mib()  # The kernel counts in 10 ms.
             process.stop()
             outputs = self._check_results(app, engine)
+            broker = max(beyond_rest(broker_before, broker_after, self._broker_at_rest(app, process)), 0.01)
         records = self.workload.input.records
         return Run(
             records_per_cpu_second=records / cpu,
@@ -103,7 +106,15 @@ class Comparison:
             broker_cpu_seconds_per_million=1e6 * broker / records,
             outputs_per_thousand=1000 * outputs / records,
             collector_share=collector / cpu,
+            compiler_share=compiler / cpu,
         )
+
+    def _broker_at_rest(self, app: App, process: Process) -> float:
+        """In cores, while it is asked what `_follow` has asked it."""
+        if not self.job.peer_warm_up:
+            return 0
+        ends = {} if isinstance(process, Flink) else self._ends
+        return self._broker.cores_at_rest(lambda: self._reached(app.id, ends), POLL_SECONDS)
 
     def _reached(self, group: str, ends: Ends) -> int:
         """How many records the group has committed, counting no further than those ends."""

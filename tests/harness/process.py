@@ -75,7 +75,8 @@ class Process:
 
 def cpu_seconds(pid: int) -> float:
     """User and system time of all the process's threads."""
-    return _cpu_seconds(Path(f"/proc/{pid}"))
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def cpu_seconds_of_threads(pid: int, *prefixes: str) -> float:
@@ -83,10 +84,6 @@ def cpu_seconds_of_threads(pid: int, *prefixes: str) -> float:
     total = 0.0
     for thread in Path(f"/proc/{pid}/task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
-            total += _cpu_seconds(thread) if (thread / "comm").read_text().startswith(prefixes) else 0
+            if (thread / "comm").read_text().startswith(prefixes):
+                total += int((thread / "schedstat").read_text().split()[0]) / 1e9  # `stat` counts only in 10 ms.
     return total
-
-
-def _cpu_seconds(folder: Path) -> float:
-    fields = (folder / "stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -1,11 +1,11 @@
 package bench;
 
-import formats.Json;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Produced;
+import peers.Json;
 
 /** Each order with its customer. The tables keep only the fields that the join reads, and the result has no store. */
 final class Customers {

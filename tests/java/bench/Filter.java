@@ -1,12 +1,12 @@
 package bench;
 
-import formats.Avro;
-import formats.Json;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Produced;
+import peers.Avro;
+import peers.Json;
 
 /** Some fields of all but the smallest tenth of the orders. */
 final class Filter {

@@ -9,6 +9,7 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
+import peers.WarmUp;
 
 /**
  * Runs one benchmark workload on Kafka Streams until it is signalled.
@@ -78,8 +79,7 @@ public final class Peer {
       streams.start();
       Thread.sleep((long) (1000 * Double.parseDouble(secondsAndPrefix[0])));
     }
-    System.gc();
-    System.out.println("WARMED_UP");
+    WarmUp.finish();
   }
 
   private static Properties tuning() {

@@ -1,6 +1,5 @@
 package bench;
 
-import formats.Json;
 import java.time.Duration;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
@@ -12,6 +11,7 @@ import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.WindowedSerdes;
 import org.apache.kafka.streams.state.WindowStore;
+import peers.Json;
 
 /** Each customer's orders by the minute: how many, their total and the largest. */
 final class Tumbling {

@@ -1,6 +1,5 @@
 package flink;
 
-import formats.Json;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Map;
@@ -12,6 +11,7 @@ import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.KeyedStream;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Json;
 
 /** Counts without windows. */
 public final class Counts {

@@ -1,6 +1,5 @@
 package flink;
 
-import formats.Json;
 import java.io.IOException;
 import java.util.Map;
 import org.apache.flink.api.common.functions.OpenContext;
@@ -14,6 +13,7 @@ import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.functions.co.KeyedCoProcessFunction;
 import org.apache.flink.util.Collector;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Json;
 
 /**
  * Each order with its customer, in the steps that Flink SQL plans for two changelogs: retract, shuffle and join. In one

@@ -1,10 +1,10 @@
 package flink;
 
 import com.fasterxml.jackson.annotation.JsonIgnore;
-import formats.Avro;
-import formats.Json;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Avro;
+import peers.Json;
 
 /** Some fields of all but the smallest tenth of the orders. The keys only pass through, so they stay bytes. */
 public final class Filter {

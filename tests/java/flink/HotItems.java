@@ -1,7 +1,6 @@
 package flink;
 
 import flink.Counts.Count;
-import formats.Json;
 import java.time.Duration;
 import java.util.Map;
 import org.apache.flink.api.common.functions.AggregateFunction;
@@ -11,6 +10,7 @@ import org.apache.flink.streaming.api.windowing.assigners.SlidingEventTimeWindow
 import org.apache.flink.streaming.api.windowing.windows.TimeWindow;
 import org.apache.flink.util.Collector;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Json;
 
 /**
  * Nexmark's query 5: every 2 s, the auction with the most bids in the last 10. Bids are counted in panes before they go

@@ -1,7 +1,6 @@
 package flink;
 
 import com.fasterxml.jackson.annotation.JsonIgnore;
-import formats.Json;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
@@ -19,6 +18,7 @@ import org.apache.flink.streaming.api.operators.TwoInputStreamOperator;
 import org.apache.flink.streaming.api.watermark.Watermark;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Json;
 
 /** Each bid with its auction, as that was at the bid's time. The state keeps only the fields that the join reads. */
 public final class Offers {

@@ -1,12 +1,12 @@
 package flink;
 
-import formats.Json;
 import java.time.Duration;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.functions.co.ProcessJoinFunction;
 import org.apache.flink.util.Collector;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Json;
 
 /** Each order with each of its payments within 10 s. The state keeps only the fields that the join reads. */
 public final class Payments {

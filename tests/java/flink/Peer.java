@@ -12,6 +12,7 @@ import org.apache.flink.runtime.jobmaster.JobResult;
 import org.apache.flink.runtime.minicluster.MiniCluster;
 import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import peers.WarmUp;
 
 /**
  * Runs one benchmark workload on Flink, in one slot, up to the end of its input. Then it prints FINISHED, and waits for
@@ -75,8 +76,7 @@ public final class Peer {
     warmUp(Double.parseDouble(System.getProperty("bench.warmUp", "0")));
     JobGraph job = plan(arguments[3]);
     job.getVertices().forEach(chain -> System.out.println("chain: " + chain.getName()));
-    System.gc();
-    System.out.println("WARMED_UP");
+    WarmUp.finish();
     check(submit(job).get());
     System.out.println("FINISHED");
   }

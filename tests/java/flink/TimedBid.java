@@ -1,9 +1,9 @@
 package flink;
 
-import formats.Json;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Json;
 
 /** What Nexmark's windowed queries read of a bid. */
 public final class TimedBid extends Keyed {

@@ -1,6 +1,5 @@
 package flink;
 
-import formats.Json;
 import java.time.Duration;
 import java.util.Map;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
@@ -10,6 +9,7 @@ import org.apache.flink.streaming.api.windowing.triggers.Trigger;
 import org.apache.flink.streaming.api.windowing.triggers.TriggerResult;
 import org.apache.flink.streaming.api.windowing.windows.TimeWindow;
 import org.apache.kafka.common.serialization.Serde;
+import peers.Json;
 
 /** Each customer's orders by the minute: how many, their total and the largest. */
 public final class Tumbling {

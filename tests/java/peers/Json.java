@@ -1,4 +1,4 @@
-package formats;
+package peers;
 
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.ObjectMapper;
