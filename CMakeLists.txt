@@ -26,7 +26,8 @@ millrace_part(wire HOT FOLDERS common/kafka/wire
     AWS::aws-checksums PkgConfig::lz4 PkgConfig::xxhash PkgConfig::zstd Snappy::snappy ZLIB::ZLIB)
 millrace_part(backup FOLDERS state-backup
   USES millrace_api millrace_identity
-  HIDES aws-cpp-sdk-s3 aws-cpp-sdk-core Azure::azure-storage-blobs Azure::azure-identity nlohmann_json::nlohmann_json PkgConfig::xxhash)
+  HIDES aws-cpp-sdk-s3 aws-cpp-sdk-core Azure::azure-storage-blobs Azure::azure-identity nlohmann_json::nlohmann_json
+    PkgConfig::curl PkgConfig::xxhash)
 
 millrace_part(value HOT FOLDERS worker/value
   USES millrace_base

@@ -49,7 +49,8 @@ bool is_plain_name(std::string_view name) {
 }
 
 std::string encode_manifest(const Manifest& manifest) {
-  const json snapshot = manifest;
+  json snapshot = manifest;
+  if (manifest.files_checked) snapshot["files_checked"] = true;
   return encode_versioned({{"checksum", Checksum().add(compact(snapshot)).finish()}, {"snapshot", snapshot}},
                           kManifestFormat);
 }
@@ -60,6 +61,7 @@ Manifest decode_manifest(std::string_view text) {
                                                      "it has the newer format {}, and this version reads up to {}");
     if (whole.at("format") != kManifestFormat) throw Error("it has no format that Millrace ever wrote");
     auto manifest = whole.at("snapshot").get<Manifest>();
+    manifest.files_checked = whole.at("snapshot").value("files_checked", false);
     check_names(manifest);
     if (whole.at("checksum") != Checksum().add(compact(whole.at("snapshot"))).finish()) {
       throw Error("it does not match its checksum");

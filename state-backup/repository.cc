@@ -52,7 +52,7 @@ class StoreRepository final : public Repository {
   Manifest upload(Manifest draft, const fs::path& folder, const Cancelled& cancelled) override {
     draft.id = fmt::format("{}-{:08x}", id_prefix(draft.taken_at_ms), std::random_device()());
     const std::string draft_key = key_of(draft.task, kDrafts, draft.id, kJson);
-    std::set<std::string> unchecked = describe_files(draft, folder, cancelled);
+    describe_files(draft, folder, cancelled);
     try {
       const std::vector<File> fresh = announce(draft, draft_key, cancelled);
       in_parallel(fresh.size(), kUploadThreads, cancelled, [&](std::size_t i, const Cancelled& given_up) {
@@ -60,11 +60,7 @@ class StoreRepository final : public Repository {
                            given_up);
       });
       // Only now, so that it covers the bytes that have gone up.
-      for (const File& file : fresh) unchecked.insert(file.name);
-      for (const std::string& name : unchecked) {
-        if (cancelled()) throw Error("the upload was cancelled");
-        check_file(folder / name);
-      }
+      check_files(draft, fresh, folder, cancelled);
       if (wall_clock_ms() - draft.taken_at_ms > kAbandonedAfterMs / 2) {
         throw Error("the upload took more than 12 hours; raise spec.snapshots.bandwidth");
       }
@@ -139,6 +135,20 @@ class StoreRepository final : public Repository {
     }
   }
 
+  // Of the files that have not gone up, only those whose content the task's last upload has not checked.
+  void check_files(Manifest& draft, const std::vector<File>& fresh, const fs::path& folder, const Cancelled& cancelled) {
+    std::set<std::string> passed = (*checked_.lock())[draft.task];
+    for (const File& file : fresh) passed.erase(file.checksum);
+    std::set<std::string> all;
+    for (const File& file : draft.files) {
+      if (cancelled()) throw Error("the upload was cancelled");
+      if (!passed.contains(file.checksum)) check_file(folder / file.name);
+      all.insert(file.checksum);
+    }
+    (*checked_.lock())[draft.task] = std::move(all);
+    draft.files_checked = check_ != nullptr;
+  }
+
   // Newest first.
   std::vector<std::string> ids(const std::string& task, std::string_view folder, const Cancelled& cancelled) {
     std::vector<std::string> found;
@@ -174,11 +184,9 @@ class StoreRepository final : public Repository {
   }
 
   // A checkpoint's tables are links to files that never change, so each is read once, however many snapshots it is in.
-  // Returns the names of those that it read.
-  std::set<std::string> describe_files(Manifest& draft, const fs::path& folder, const Cancelled& cancelled) {
+  void describe_files(Manifest& draft, const fs::path& folder, const Cancelled& cancelled) {
     const Checksums known = (*checksums_.lock())[draft.task];
     Checksums now_known;
-    std::set<std::string> read;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
       const std::string name = entry.path().filename();
       struct stat facts{};
@@ -189,12 +197,10 @@ class StoreRepository final : public Repository {
                                   facts.st_mtim.tv_nsec};
       const std::string checksum =
           known.contains(identity) ? known.at(identity) : checksum_of_file(entry.path(), cancelled);
-      if (!known.contains(identity)) read.insert(name);
       if (facts.st_nlink > 1) now_known[identity] = checksum;
       draft.files.push_back({name, "", static_cast<std::uint64_t>(facts.st_size), checksum});
     }
     (*checksums_.lock())[draft.task] = std::move(now_known);
-    return read;
   }
 
   // Names each file's object, and writes the draft. Returns the files that must be uploaded.
@@ -230,7 +236,7 @@ class StoreRepository final : public Repository {
       const std::string key = key_of(snapshot.task, kFiles, file.object);
       if (folder.empty()) return transfer_.get_file(key, file, {}, given_up);
       fetch(key, file, folder / file.name, given_up);
-      check_file(folder / file.name);
+      if (!snapshot.files_checked) check_file(folder / file.name);
     });
   }
 
@@ -298,6 +304,7 @@ class StoreRepository final : public Repository {
   std::size_t keep_;
   FileCheck check_;
   Guarded<std::map<std::string, Checksums>> checksums_;  // By task, as of its last upload.
+  Guarded<std::map<std::string, std::set<std::string>>> checked_;  // Likewise: the checksums of the files that passed.
 };
 
 }  // namespace

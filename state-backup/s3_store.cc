@@ -1,4 +1,3 @@
-#include <aws/core/Aws.h>
 #include <aws/core/auth/AWSCredentialsProvider.h>
 #include <aws/core/client/DefaultRetryStrategy.h>
 #include <aws/core/utils/stream/PreallocatedStreamBuf.h>
@@ -13,7 +12,7 @@
 #include <aws/s3/model/UploadPartRequest.h>
 #include <fmt/format.h>
 
-#include <mutex>
+#include <future>
 #include <optional>
 #include <sstream>
 
@@ -21,6 +20,7 @@
 #include "common/base/host.h"
 #include "common/identity/aws.h"
 #include "common/identity/renewing.h"
+#include "state-backup/aws_sdk.h"
 #include "state-backup/object_store.h"
 #include "state-backup/store_secret.h"
 
@@ -116,26 +116,9 @@ class Body final : public Aws::IOStream {
 
 class S3Store final : public ObjectStore {
  public:
-  explicit S3Store(S3Location location) : location_(std::move(location)) {
-    // Once for the process, and never shut down: a program that embeds us may use the SDK too.
-    static std::once_flag initialised;
-    std::call_once(initialised, [] {
-      Aws::SDKOptions options;
-      options.httpOptions.installSigPipeHandler = true;
-      Aws::InitAPI(options);
-    });
-    const Aws::S3::S3ClientConfiguration settings = client_settings(location_, secret_);
-    // Never the SDK's own chain, which would ask the instance's metadata service unbidden. STS is asked in the pod's
-    // own region, which need not be the bucket's.
-    const std::string own_region = environment_variable("AWS_REGION");
-    keys_ =
-        identity::aws_environment(own_region.empty() ? settings.region : own_region, identity::EnvironmentKeys::kUse);
-    if (keys_) {
-      client_.emplace(std::make_shared<KeyProvider>(keys_), nullptr, settings);
-    } else if (location_.instance_metadata) {
-      client_.emplace(std::make_shared<Aws::Auth::InstanceProfileCredentialsProvider>(), nullptr, settings);
-    }
-  }
+  // Setting up the SDK takes as long as joining the group, so a worker does both at once.
+  explicit S3Store(S3Location location)
+      : location_(std::move(location)), set_up_(std::async(std::launch::async, [this] { set_up(); })) {}
 
   void put(const std::string& key, std::uint64_t bytes, const Source& source, const Cancelled& cancelled) override {
     if (bytes > kPartBytes) return put_in_parts(key, bytes, source, cancelled);
@@ -184,7 +167,23 @@ class S3Store final : public ObjectStore {
   }
 
  private:
+  void set_up() {
+    start_aws_sdk();
+    const Aws::S3::S3ClientConfiguration settings = client_settings(location_, secret_);
+    // Never the SDK's own chain, which would ask the instance's metadata service unbidden. STS is asked in the pod's
+    // own region, which need not be the bucket's.
+    const std::string own_region = environment_variable("AWS_REGION");
+    keys_ =
+        identity::aws_environment(own_region.empty() ? settings.region : own_region, identity::EnvironmentKeys::kUse);
+    if (keys_) {
+      client_.emplace(std::make_shared<KeyProvider>(keys_), nullptr, settings);
+    } else if (location_.instance_metadata) {
+      client_.emplace(std::make_shared<Aws::Auth::InstanceProfileCredentialsProvider>(), nullptr, settings);
+    }
+  }
+
   const Aws::S3::S3Client& client() const {
+    std::shared_future<void>(set_up_).get();
     try {
       if (keys_) keys_();
     } catch (const identity::LoginError& error) {
@@ -260,6 +259,7 @@ class S3Store final : public ObjectStore {
   StoreSecret secret_;
   identity::AwsKeySource keys_;
   std::optional<Aws::S3::S3Client> client_;
+  std::shared_future<void> set_up_;  // Of the two above. It is last, since its destructor waits.
 };
 
 }  // namespace

@@ -16,6 +16,8 @@ using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr int kAttempts = 3;
+// A download comes in pieces of 16 KiB, and a write costs the kernel much the same for a piece as for several.
+constexpr std::size_t kWriteBytes = std::size_t{256} << 10U;
 
 void stop_if(const Cancelled& cancelled) {
   if (cancelled()) throw Error("the object store took too long, or the work was called off");
@@ -133,14 +135,26 @@ void Transfer::get_file(const std::string& key, const File& file, const std::fil
     if (!path.empty()) out.open(path, std::ios::binary | std::ios::trunc);
     Checksum checksum;
     std::uint64_t bytes = 0;
+    std::string gathered;
+    gathered.reserve(std::min<std::uint64_t>(file.bytes, kWriteBytes));
+    const auto write_gathered = [&] {
+      checksum.add(gathered);
+      if (!path.empty()) out.write(gathered.data(), std::ssize(gathered));
+      gathered.clear();
+    };
     const auto take = [&](std::string_view piece) {
       stop_if(cancelled);
       bytes += piece.size();
       if (bytes > file.bytes) throw Error(fmt::format("{} is longer than its {} bytes", key, file.bytes));
-      checksum.add(piece);
-      if (!path.empty()) out.write(piece.data(), std::ssize(piece));
+      while (!piece.empty()) {
+        const std::string_view part = piece.substr(0, kWriteBytes - gathered.size());
+        gathered += part;
+        piece.remove_prefix(part.size());
+        if (gathered.size() == kWriteBytes) write_gathered();
+      }
     };
     store_->get(key, take, cancelled);
+    write_gathered();
     if (!path.empty() && !out.flush()) throw Error("could not write " + path.string());
     if (bytes < file.bytes) throw Error(fmt::format("{} is cut off, at {} of {} bytes", key, bytes, file.bytes));
     if (checksum.finish() != file.checksum) throw WrongContent(fmt::format("{} does not match its checksum", key));

@@ -145,6 +145,39 @@ TEST_F(RepositoryTest, AFileThatFailsItsCheckIsInNoNewSnapshotAndIsNotHandedOut)
   checking()->download(upload(*checking(), second_), new_folder(), never);
 }
 
+TEST_F(RepositoryTest, ADownloadChecksOnlyWhatItsUploaderHasNot) {
+  std::atomic<std::size_t> checks = 0;
+  const auto checking = make_repository(open_folder_store(stored("").parent_path().parent_path()), {},
+                                        [&](const fs::path& /*file*/) -> std::optional<std::string> {
+                                          ++checks;
+                                          return std::nullopt;
+                                        });
+  const auto checks_of_download = [&] {
+    checks = 0;
+    checking->download(checking->list(kTask, never).snapshots.front(), new_folder(), never);
+    return checks.load();
+  };
+  upload(*repository(), first_);
+  EXPECT_EQ(checks_of_download(), first_.size());
+
+  checks = 0;
+  EXPECT_EQ(upload(*checking, first_).uploaded_bytes, 0U);
+  EXPECT_EQ(checks, first_.size()) << "also the files that it shares";
+  EXPECT_EQ(checks_of_download(), 0U);
+  upload(*checking, first_);
+  EXPECT_EQ(checks, 0U);
+}
+
+TEST_F(RepositoryTest, FilesOfAnySizeComeBackWhole) {
+  constexpr std::size_t kWrite = std::size_t{256} << 10U;
+  Files files;
+  for (const std::size_t size : {std::size_t{0}, kWrite - 1, kWrite, (2 * kWrite) + 1}) {
+    std::string& content = files[std::to_string(size) + ".sst"];
+    while (content.size() < size) content += static_cast<char>('a' + (content.size() % 23));
+  }
+  EXPECT_TRUE(download(upload(*repository(), files)) == files);
+}
+
 TEST_F(RepositoryTest, LeavesTheSnapshotsOfAnotherClustersAppAlone) {
   upload(*repository(), first_, {}, "staging");
   upload(*repository(), unrelated_);

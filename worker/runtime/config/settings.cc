@@ -30,7 +30,8 @@ kafka::Config connection(const WorkerOptions& options) {
                              {"socket.keepalive.enable", "true"},
                              {"retry.backoff.ms", "10"},
                              {"retry.backoff.max.ms", "250"},
-                             {"reconnect.backoff.ms", "50"},
+                             // A new client also waits half of this between its first two connections.
+                             {"reconnect.backoff.ms", "20"},
                              {"reconnect.backoff.max.ms", "1000"},
                              {"topic.metadata.refresh.fast.interval.ms", "20"}};
   return layered({tuning, options.security_config});
