@@ -136,7 +136,8 @@ class StoreRepository final : public Repository {
   }
 
   // Of the files that have not gone up, only those whose content the task's last upload has not checked.
-  void check_files(Manifest& draft, const std::vector<File>& fresh, const fs::path& folder, const Cancelled& cancelled) {
+  void check_files(Manifest& draft, const std::vector<File>& fresh, const fs::path& folder,
+                   const Cancelled& cancelled) {
     std::set<std::string> passed = (*checked_.lock())[draft.task];
     for (const File& file : fresh) passed.erase(file.checksum);
     std::set<std::string> all;
@@ -303,7 +304,7 @@ class StoreRepository final : public Repository {
   Transfer transfer_;
   std::size_t keep_;
   FileCheck check_;
-  Guarded<std::map<std::string, Checksums>> checksums_;  // By task, as of its last upload.
+  Guarded<std::map<std::string, Checksums>> checksums_;            // By task, as of its last upload.
   Guarded<std::map<std::string, std::set<std::string>>> checked_;  // Likewise: the checksums of the files that passed.
 };
 

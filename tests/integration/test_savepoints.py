@@ -252,6 +252,25 @@ def test_a_store_without_a_changelog_goes_back_too(app, engine):
     assert counting.count("c") == {"a": 2, "b": 2, "c": 2}
 
 
+def test_a_store_without_a_changelog_goes_back_under_a_manifest_that_adds_or_drops_an_input(app):
+    def topology(other):
+        return f"""
+        - {{name: {other}, stream: {{topic: ${other}, startFrom: latest}}}}
+        - name: counts
+          stream: {{topic: $events}}
+          steps: [{{merge: [{other}]}}, {{count: {{store: {{name: counts, changelog: false}}}}}}, {{to: {{topic: $counts}}}}]
+        """
+
+    app.create_topics(2, "early", "added")
+    for name in ("early", "added"):
+        app.produce(name, [Row("unread", 0, partition=0)] * 3)
+    counting = Counting(app, topology=topology("early"))
+    counting.define(topology=topology("added"))  # That also gives the task another name.
+    succeeds(counting.rewind())
+    app.start()
+    assert counting.count("c") == {"a": 2, "b": 2, "c": 2}
+
+
 def test_a_savepoint_outlives_retention_a_reset_and_the_app(app, object_store):
     snapshots = object_store.spec("apps") | {"keep": 1}
     counting = Counting(app, snapshots=snapshots, env=object_store.env)

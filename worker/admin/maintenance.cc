@@ -133,6 +133,7 @@ ResetOutcome reset_app(const topology::Layout& layout, const WorkerOptions& opti
     // No store is recorded, so any version may follow.
     record.description = {};
     record.canonical_stores.clear();
+    record.seeded = {};
     record.seeds.clear();
     record.generation = new_generation();
     record.unfinished.clear();

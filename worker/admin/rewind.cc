@@ -26,6 +26,7 @@
 #include "worker/runtime/topics/required_topics.h"
 #include "worker/runtime/topics/topic_setup.h"
 #include "worker/runtime/topics/topic_upkeep.h"
+#include "worker/state/engines/damage.h"
 
 namespace millrace::runtime {
 namespace {
@@ -282,7 +283,7 @@ class Rewind {
     // The limit is there to spare running tasks, and none runs.
     spec::Snapshots unlimited = *options_.snapshots;
     unlimited.bandwidth_bytes_per_second = 0;
-    const auto repository = backup::Repository::open(unlimited, options_.application_id);
+    const auto repository = backup::Repository::open(unlimited, options_.application_id, state::find_damage);
     std::atomic<std::size_t> done = 0;
     std::atomic<std::uint64_t> records = 0;
     const auto describe = [&] {
@@ -325,6 +326,7 @@ class Rewind {
     record.snapshot_urls = marked.snapshot_urls;
     record.last_reset = order_.id.empty() ? marked.last_reset : order_.id;
     record.cloned_from = is_clone() ? origin() : marked.cloned_from;
+    record.seeded = {};
     record.seeds.clear();
 
     RewindOutcome outcome{.taken_at_ms = saved_.taken_at_ms};
@@ -341,14 +343,17 @@ class Rewind {
         const std::int64_t offset = checkpoint.offsets[topic] = is_own ? 0 : input.offset;
         checkpoint.topic_ids[topic] = is_own ? topics_.identities.at(topic).id : saved_.topics.at(topic).id;
         offsets[{topic, task.partition}] = {offset, std::string(kProgressPrefix) + checkpoint.progress};
-        if (set_aside_.contains(topic)) continue;
-        if (!is_own) outcome.offsets[{topic, task.partition}] = offset;
-        if (loaded.has_seed) record.seeds[task.id()] += offset;
+        record.seeded.offsets[topic][task.partition] = offset;
+        if (!is_own && !set_aside_.contains(topic)) outcome.offsets[{topic, task.partition}] = offset;
+      }
+      for (const backup::SavedStore& store : task.stores) {
+        if (store.changelog.empty()) record.seeded.subtopologies[store.storage_name] = task.subtopology;
       }
       const assignment::TaskId id{task.subtopology, task.partition};
       records.push_back(checkpoint_record(id, checkpoint));
       if (loaded.snapshot) records.push_back(snapshot_record(id, *loaded.snapshot));
     }
+    if (record.seeded.subtopologies.empty()) record.seeded = {};
     editor.commit(record, records, offsets);
     return outcome;
   }

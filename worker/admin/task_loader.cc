@@ -116,8 +116,7 @@ void TaskLoader::write_unread(const std::string& topic, const backup::SavedInput
 
 void TaskLoader::store_seed() {
   const std::string name = seed_name(task_->id());
-  loaded_.has_seed = !fs::is_empty(folder_ / "seed");
-  if (!loaded_.has_seed) return;
+  if (fs::is_empty(folder_ / "seed")) return;
   tools_.repository.erase(name, tools_.topics.cluster_id, cancelled_);
   tools_.repository.upload({.task = name,
                             .taken_at_ms = wall_clock_ms(),

@@ -21,7 +21,6 @@ namespace millrace::runtime {
 struct LoadedTask {
   std::map<std::string, MovedOvertaking> moved;      // By repartition topic.
   std::optional<assignment::SnapshotNote> snapshot;  // That spares workers the replay.
-  bool has_seed = false;
 };
 
 // Writes a savepoint's tasks to the app's new, empty topics, one at a time, and leaves a snapshot of each. It is for

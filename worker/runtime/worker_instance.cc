@@ -8,6 +8,7 @@
 #include "worker/runtime/config/data_client.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission_rules.h"
+#include "worker/runtime/restore/seed_rules.h"
 #include "worker/runtime/skips.h"
 #include "worker/runtime/topics/required_topics.h"
 
@@ -216,8 +217,7 @@ void WorkerInstance::send_desired_tasks() {
         desired.claims[task] = {epoch, {.previous_epoch = followed_->assignment.tasks.at(task).previous}};
     const auto checkpoint = followed_->checkpoints.find(task);
     if (checkpoint != followed_->checkpoints.end()) claim.history.checkpoint = checkpoint->second;
-    const auto seed = entry_.admitted.seeds.find(to_string(task));
-    if (seed != entry_.admitted.seeds.end()) claim.history.seed = {entry_.admitted.generation, seed->second};
+    claim.history.seed = find_seed(entry_.admitted, task, context_.subtopology(task).stores);
   }
   restorer_.set_desired(std::move(desired));
 }

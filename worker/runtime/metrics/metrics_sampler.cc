@@ -1,8 +1,8 @@
 #include "worker/runtime/metrics/metrics_sampler.h"
 
 #include <algorithm>
-#include <fstream>
 
+#include "common/base/cores.h"
 #include "common/base/cpu_time.h"
 #include "common/base/log.h"
 #include "worker/assignment/control_record.h"
@@ -12,16 +12,6 @@ namespace millrace::runtime {
 namespace {
 
 constexpr Millis kIntervalMs = 1000;
-
-// In cores. It is read each time, since a pod can be resized in place.
-std::optional<double> cgroup_cpu_limit() {
-  double quota = 0;
-  double period = 0;
-  const bool found = (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) ||
-                     ((std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota) &&
-                      (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period));
-  return found && quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
-}
 
 std::set<std::pair<std::string, std::string>> repartitions_of(const topology::Layout& layout) {
   std::set<std::pair<std::string, std::string>> links;

@@ -3,18 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
+#include <exception>
+#include <ranges>
 #include <sstream>
 
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/fetch/input_record.h"
+#include "worker/runtime/restore/warmth.h"
 #include "worker/runtime/topics/topic_setup.h"
 
 namespace millrace::runtime {
 namespace {
 
 constexpr std::size_t kBatchRecords = 8192;
+// Several replays hold a batch each, so a batch has at most one record for this much of the budget for fetched records.
+constexpr std::size_t kBudgetPerRecord = 2048;
 // Catching up again is what shows that a standby has not missed any tombstones.
 constexpr Millis kRefreshIntervalMs = 30'000;
 // A replay from the start that outlasts the tombstones cannot be trusted either, but the next would fare no better. So
@@ -35,9 +39,14 @@ std::vector<std::int64_t> read_offsets(const std::string& text) {
 
 }  // namespace
 
-Follower::Follower(const Context& context, kafka::Source& consumer, Wakeup& wakeup, ReplicaLease replica,
-                   const std::vector<Source>& sources, std::unique_ptr<topology::GlobalTableLoader> loader)
-    : context_(context), replica_(std::move(replica)), loader_(std::move(loader)), queue_(consumer.make_queue(wakeup)) {
+Follower::Follower(const Context& context, kafka::Source& consumer, Wakeup& wakeup, ReplayThreads& threads,
+                   ReplicaLease replica, const std::vector<Source>& sources,
+                   std::unique_ptr<topology::GlobalTableLoader> loader)
+    : context_(context),
+      threads_(threads),
+      replica_(std::move(replica)),
+      loader_(std::move(loader)),
+      queue_(consumer.make_queue(wakeup)) {
   for (const Source& source : sources) {
     Store& store = stores_.emplace_back(Store{source.store, source.topic, replica_->state().position(source.store)});
     if (!loader_) store.history = decode_history(store.position.partitions, store.position.offset);
@@ -53,6 +62,7 @@ Follower::Follower(const Context& context, kafka::Source& consumer, Wakeup& wake
 
 bool Follower::refresh_ends_if_due(assignment::AssignmentEpoch epoch, Millis now) {
   if (knows_ends_ && (epoch == 0 || epoch == ends_epoch_) && (!caught_up_ || now < refresh_ends_at_)) return true;
+  end_write();
   try {
     refresh_ends();
   } catch (const kafka::Error& error) {
@@ -83,7 +93,7 @@ std::vector<ChangelogFacts> Follower::changelogs() const {
   std::vector<ChangelogFacts> facts;
   for (const Store& store : stores_) {
     const Feed& feed = store.feeds.front();
-    facts.push_back({feed.partition, feed.target, replica_->state().horizon(store.index).has_value(), store.history});
+    facts.push_back({feed.partition, feed.target, replica().state().horizon(store.index).has_value(), store.history});
   }
   return facts;
 }
@@ -165,22 +175,47 @@ void Follower::read_last_header_back(Store& store) {
 }
 
 void Follower::pause() {
+  await_write();
   for (Store& store : stores_) {
-    for (Feed& feed : store.feeds) feed.fetcher.reset();
+    for (Feed& feed : store.feeds) {
+      feed.fetcher.reset();
+      feed.at_end = false;
+    }
   }
   // What was fetched is out of date now. Taking it frees it.
   queue_->take(SIZE_MAX, batches_);
   batches_.clear();
 }
 
-Follower::Turn Follower::replay() {
+Follower::Turn Follower::replay(bool urgent) {
+  const bool far_behind = lag() > Warmth::kNearLag && !in_use_;
+  if (far_behind && writing() && !write_->done()) return Turn::kIdle;
+  end_write();
+  replica_->persist();
+  if (!take_batches()) return Turn::kRetry;
+  const bool any = !batches_.empty();
+  for (Store& store : stores_) read_batches(store);
+  const auto arrives = [](const Store& store) { return !store.caught_up && has_reached_target(store); };
+  if (any && far_behind && std::ranges::none_of(stores_, arrives)) {
+    write_ = threads_.post([this] { write_batches(); }, urgent);
+    return Turn::kWorked;
+  }
+  write_batches();
+  end_write();
+  for (Store& store : stores_) check_caught_up(store);
+  caught_up_ = std::all_of(stores_.begin(), stores_.end(), [](const Store& store) { return store.caught_up; });
+  return any || !knows_ends_ ? Turn::kWorked : Turn::kIdle;
+}
+
+// False if it has to refresh the end offsets first.
+bool Follower::take_batches() {
   for (Store& store : stores_) {
     for (Feed& feed : store.feeds) {
       if (!feed.fetcher) feed.fetcher = queue_->fetch(feed.partition, feed.offset);
     }
   }
   try {
-    queue_->take(kBatchRecords, batches_);
+    queue_->take(std::clamp<std::size_t>(context_.memory.fetched / kBudgetPerRecord, 1, kBatchRecords), batches_);
   } catch (const kafka::Error& error) {
     if (error.code() != kafka::kOffsetOutOfRange) throw;
     if (is_truncation(error)) {
@@ -190,60 +225,58 @@ Follower::Turn Follower::replay() {
     // Otherwise the topic was cut past the reader. The next refresh deals with that, and the worker's other tasks need
     // not know.
     forget_ends();
-    return Turn::kRetry;
+    return false;
   }
-  const bool any = !batches_.empty();
-  for (Store& store : stores_) apply(store);
-  batches_.clear();
-  for (Store& store : stores_) check_caught_up(store);
-  caught_up_ = std::all_of(stores_.begin(), stores_.end(), [](const Store& store) { return store.caught_up; });
-  replica_->persist();
-  return any || !knows_ends_ ? Turn::kWorked : Turn::kIdle;
+  return true;
 }
 
-void Follower::apply(Store& store) {
-  std::vector<state::ChangelogRecord> records;
-  std::size_t fetched = 0;
-  for (const auto& batch : batches_) fetched += batch->records().size();
-  records.reserve(fetched);
-  std::deque<std::string> converted;  // A loader's bytes last only until its next record.
+void Follower::read_batches(Store& store) {
   RecordViewer viewer;
   const auto convert = [&](int partition, const kafka::RecordBatch& batch) {
     for (const kafka::Record& record : batch.records()) {
       const auto row = loader_->convert(partition, viewer.view(batch, record));
       if (!row) continue;
-      records.push_back({converted.emplace_back(row->key), std::nullopt, row->timestamp});
-      if (row->value) records.back().value = converted.emplace_back(*row->value);
+      store.records.push_back({converted_.emplace_back(row->key), std::nullopt, row->timestamp});
+      if (row->value) store.records.back().value = converted_.emplace_back(*row->value);
     }
   };
+  std::size_t fetched = 0;
+  for (const auto& batch : batches_) fetched += batch->records().size();
+  store.records.reserve(fetched);
   if (loader_) loader_->follow_probes();
-  bool moved = false;
+  store.moved = false;
   for (Feed& feed : store.feeds) {
     const std::int64_t before = feed.offset;
     for (const auto& batch : batches_) {
       if (batch->fetcher() != feed.fetcher.get()) continue;
-      loader_ ? convert(feed.partition.index, *batch) : read_changelog(store, *batch, records);
+      loader_ ? convert(feed.partition.index, *batch) : read_changelog(store, *batch);
       feed.offset = std::max(feed.offset, batch->next_offset());
+      feed.at_end = batch->reaches_end();
     }
     // The last offsets are often transaction markers or aborted records, which no batch need show.
     feed.offset = std::max(feed.offset, feed.fetcher->position());
-    moved = moved || feed.offset != before;
+    store.moved = store.moved || feed.offset != before;
   }
-  if (moved) save(store, records);
-  if (moved && loader_) loader_->follow_probes();
-  restored_records_ += std::ssize(records);
+  if (store.moved) note_position(store);
+  if (store.moved && loader_) loader_->follow_probes();
+  restored_records_ += std::ssize(store.records);
 }
 
-void Follower::read_changelog(Store& store, const kafka::RecordBatch& batch, std::vector<state::ChangelogRecord>& out) {
-  std::vector<HeaderView> headers;
+void Follower::read_changelog(Store& store, const kafka::RecordBatch& batch) {
   for (const kafka::Record& record : batch.records()) {
-    if (record.key && record.offset != store.reread) out.push_back({*record.key, record.value, record.timestamp});
+    if (record.key && record.offset != store.reread)
+      store.records.push_back({*record.key, record.value, record.timestamp});
+  }
+  std::vector<HeaderView> headers;
+  for (const kafka::Record& record : std::views::reverse(batch.records())) {
     batch.read_headers(record, headers);
-    if (!headers.empty() && headers[0].name == kCommitHeader) store.history.last_header = headers[0].value;
+    if (headers.empty() || headers[0].name != kCommitHeader) continue;
+    store.history.last_header = headers[0].value;
+    return;
   }
 }
 
-void Follower::save(Store& store, std::span<const state::ChangelogRecord> records) {
+void Follower::note_position(Store& store) const {
   store.position.offset = 0;
   if (loader_) store.position.partitions = kPartitionsFormat;
   for (const Feed& feed : store.feeds) {
@@ -251,12 +284,34 @@ void Follower::save(Store& store, std::span<const state::ChangelogRecord> record
     if (loader_) store.position.partitions += fmt::format(" {}", feed.offset);
   }
   if (!loader_) store.position.partitions = encode_history(store.history, store.position.offset);
-  replica_->state().restore(store.index, records, store.position);
+}
+
+void Follower::write_batches() {
+  for (const Store& store : stores_) {
+    if (store.moved) replica_->state().restore(store.index, store.records, store.position);
+  }
+}
+
+void Follower::await_write() const {
+  if (write_) write_->complete();
+}
+
+// Also frees the batch in hand, which only this thread may do. A write that has failed stays, since the offsets are
+// ahead of the stores from then on.
+void Follower::end_write() {
+  if (const std::exception_ptr failure = write_ ? write_->complete() : nullptr) std::rethrow_exception(failure);
+  write_.reset();
+  for (Store& store : stores_) store.records = std::vector<state::ChangelogRecord>();
+  converted_.clear();
+  batches_.clear();
+}
+
+bool Follower::has_reached_target(const Store& store) {
+  return std::ranges::none_of(store.feeds, [](const Feed& feed) { return feed.offset < feed.target.end; });
 }
 
 void Follower::check_caught_up(Store& store) {
-  const auto behind = [](const Feed& feed) { return feed.offset < feed.target.end; };
-  if (store.caught_up || std::any_of(store.feeds.begin(), store.feeds.end(), behind)) return;
+  if (store.caught_up || !has_reached_target(store)) return;
   for (const Feed& feed : store.feeds) {
     // The replay may have taken so long that tombstones went before it reached them.
     if (const auto why = why_unusable(store, feed, feed.offset_at_refresh)) {
@@ -268,7 +323,8 @@ void Follower::check_caught_up(Store& store) {
   store.position.caught_up_at_ms = ends_read_at_ms_;
   store.from_scratch = false;
   store.caught_up = true;
-  save(store, {});
+  note_position(store);
+  replica_->state().restore(store.index, {}, store.position);
 }
 
 std::optional<std::pair<kafka::Partition, std::int64_t>> Follower::open_transaction() const {
@@ -290,6 +346,19 @@ std::int64_t Follower::lag() const {
     }
   }
   return lag;
+}
+
+bool Follower::at_end() const {
+  const auto at_end = [](const Feed& feed) {
+    return feed.at_end || (feed.fetcher && feed.offset >= std::max(feed.target.end, feed.fetcher->high_watermark()));
+  };
+  return std::ranges::all_of(stores_, [&](const Store& store) { return std::ranges::all_of(store.feeds, at_end); });
+}
+
+std::int64_t Follower::offset() const {
+  std::int64_t sum = 0;
+  for (const Store& store : stores_) sum += store.position.offset;
+  return sum;
 }
 
 ReplicaLease Follower::hand_over() {

@@ -157,7 +157,7 @@ StartingPoint choose_start(const assignment::TaskId& task, std::vector<InputFact
   std::map<std::string, std::string> progress;
   for (const InputFacts& input : inputs) {
     const std::string& topic = input.partition.topic;
-    point.inputs[topic] = {first_offset(input), input.stable_end};
+    point.inputs[topic] = {first_offset(input), input.stable_end, !resumed.contains(topic)};
     point.needs_commit = point.needs_commit || !input.committed || (input.by_pattern && !names_its_topic(input));
     const auto found = resumed.find(topic);
     if (found == resumed.end()) continue;

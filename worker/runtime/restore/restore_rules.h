@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -61,6 +62,7 @@ struct StartingPoint {
   struct Input {
     std::int64_t offset = 0;
     std::int64_t known_end = 0;  // The broker is known to hold records up to here.
+    bool first_read = false;     // The app has never started on it before.
   };
   std::map<std::string, Input> inputs;  // By topic.
   std::string progress;
@@ -73,7 +75,9 @@ struct StartingPoint {
 // A rewind or a clone has left the task's stores that have no changelog in the object store.
 struct Seed {
   std::string generation;
-  std::int64_t offsets = 0;  // They fit only while the sum of the task's input offsets is this.
+  std::map<std::string, std::string> tasks;     // By a store's storage name: the task that had it.
+  std::map<std::string, std::int64_t> offsets;  // By topic: where the app's inputs stood in this partition.
+  std::optional<std::int64_t> offset_sum;       // In their place, as in AppRecord::seeds.
 };
 
 struct TaskHistory {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/base/cores.h"
 #include "common/base/log.h"
 
 namespace millrace::runtime {
@@ -15,6 +16,8 @@ using Turn = Follower::Turn;
 constexpr int kMaxColdReplays = 4;
 constexpr int kMaxDownloads = 4;
 constexpr Millis kRetryMs = 10;
+// A hand-over is over within this. Meanwhile both workers put off what is costly and can wait.
+constexpr Millis kHandOverMs = 1000;
 // A copy stays open this long after its last use, while it is written to disk in the background.
 constexpr Millis kLingerMs = 5000;
 // After a rejoin, tasks that went to other workers meanwhile come back a few at a time.
@@ -26,7 +29,8 @@ Restorer::Restorer(const Context& context, const Links& links)
     : context_(context),
       links_(links),
       consumer_(context, {.busy = kMaxColdReplays}),
-      tools_{context, links.state, links.repository, consumer_.source(), wakeup_},
+      replay_threads_(context.scheduler, wakeup_, std::min<std::size_t>(usable_cores(), kMaxColdReplays)),
+      tools_{context, links.state, links.repository, consumer_.source(), wakeup_, replay_threads_},
       globals_(open_globals()),
       unused_(links.state.folder().list_tasks()) {
   publish();
@@ -59,7 +63,8 @@ std::vector<std::unique_ptr<Follower>> Restorer::open_globals() {
     global_states_.push_back(&replica->state());
     std::vector<int> partitions(static_cast<std::size_t>(context_.partitions(table.topic)));
     std::iota(partitions.begin(), partitions.end(), 0);
-    globals.push_back(std::make_unique<Follower>(context_, consumer_.source(), wakeup_, std::move(replica),
+    globals.push_back(std::make_unique<Follower>(context_, consumer_.source(), wakeup_, replay_threads_,
+                                                 std::move(replica),
                                                  std::vector<Follower::Source>{{0, table.topic, partitions}},
                                                  context_.topology.make_loader(globals.size(), context_.probes)));
   }
@@ -73,10 +78,14 @@ Millis Restorer::step() {
   follow_globals(now);
   if (desired_) {
     follow_tasks(now);
-    open_one_wanted();
-    close_unwanted(now);
-    remove_unused(now);
+    const bool handing_over = has_fresh_claim(now);
+    open_one_wanted(/*only_claimed=*/handing_over);
+    if (!handing_over) {
+      close_unwanted(now);
+      remove_unused(now);
+    }
   }
+  if (ending_threads_.due(now)) replay_threads_.end_if_unused();
   consumer_.pace_fetches(now, sleep_ms_ > 0 && std::exchange(backlog_moved_, false));
   return sleep_ms_;
 }
@@ -116,14 +125,18 @@ void Restorer::count_restore(const TaskId& task) {
   publish();
 }
 
+bool Restorer::has_fresh_claim(Millis now) const {
+  return std::ranges::any_of(claimed_at_, [&](const auto& claim) { return now - claim.second < kHandOverMs; });
+}
+
 // Opening takes a while, so tasks that are open get a turn in between. Claimed tasks come first.
-void Restorer::open_one_wanted() {
+void Restorer::open_one_wanted(bool only_claimed) {
   const TaskId* next = nullptr;
   for (const TaskId& task : desired_->following) {
     if (held_.contains(task) || lent_.contains(task)) continue;
     if (next == nullptr || (desired_->claims.contains(task) && !desired_->claims.contains(*next))) next = &task;
   }
-  if (next == nullptr) return;
+  if (next == nullptr || (only_claimed && !desired_->claims.contains(*next))) return;
   const auto report = std::make_shared<Published<TaskReport>>();
   held_[*next] = {std::make_unique<TaskCopy>(tools_, *next, report, nullptr)};
   task_reports_[*next] = report;
@@ -141,8 +154,11 @@ void Restorer::close_unwanted(Millis now) {
       held.unwanted_since.reset();
     } else if (!held.unwanted_since) {
       held.unwanted_since = now;
+      held.persisted = false;
       held.copy->retire();
       held.copy->publish(TaskCopy::Role::kNone, now);
+    } else if (now - *held.unwanted_since > kHandOverMs && !std::exchange(held.persisted, true)) {
+      held.copy->persist();
     } else if (now - *held.unwanted_since > kLingerMs) {
       if (!context_.subtopology(task).stores.empty()) unused_[task] = held.copy->offset();
       task_reports_.erase(task);
@@ -172,7 +188,7 @@ void Restorer::remove_unused(Millis now) {
 
 void Restorer::follow_globals(Millis now) {
   for (const auto& table : globals_) {
-    pace(table->refresh_ends_if_due(0, now) ? table->replay() : Turn::kRetry, !globals_loaded_);
+    pace(table->refresh_ends_if_due(0, now) ? table->replay(/*urgent=*/true) : Turn::kRetry, !globals_loaded_);
     if (const auto refusal = table->take_refusal()) log::warn("{}", *refusal);
   }
   const auto caught_up = [](const auto& table) { return table->caught_up_for(0); };
@@ -203,7 +219,7 @@ void Restorer::follow_tasks(Millis now) {
     TaskCopy& copy = *held_[task].copy;
     const auto claim = desired_->claims.find(task);
     const assignment::AssignmentEpoch epoch = claim == desired_->claims.end() ? 0 : claim->second.epoch;
-    const bool was_warm = copy.warm();
+    const bool was_warm = copy.warmth().warm();
     if (copy.far_behind() && ++cold_replays > kMaxColdReplays) {
       copy.pause();
     } else if (copy.far_behind() && handing_over && epoch == 0) {
@@ -215,11 +231,12 @@ void Restorer::follow_tasks(Millis now) {
       downloads += copy.downloading() ? 1 : 0;
     }
     const bool caught_up = epoch != 0 && copy.caught_up_for(epoch);
-    if (publishing || caught_up || copy.warm() != was_warm) {
+    if (publishing || caught_up || copy.warmth().warm() != was_warm) {
       copy.publish(epoch != 0 ? TaskCopy::Role::kOwner : TaskCopy::Role::kStandby, now);
     }
-    if (copy.warm() != was_warm) links_.main_thread.signal();
-    if (!caught_up || !start_task(task, claim->second)) handing_over = handing_over || (epoch != 0 && copy.warm());
+    if (copy.warmth().warm() != was_warm) links_.main_thread.signal();
+    if (!caught_up || !start_task(task, claim->second))
+      handing_over = handing_over || (epoch != 0 && copy.warmth().near_end());
   }
 }
 

@@ -11,7 +11,8 @@
 namespace millrace::runtime {
 
 // The thread that holds all state that is not running: global tables, standbys, and assigned tasks until they have
-// caught up. Stream threads never wait for a restore. It posts Restored for each claim.
+// caught up. Stream threads never wait for a restore. It posts Restored for each claim. Long replays write to
+// their stores on ReplayThreads.
 class Restorer {
  public:
   struct Claim {
@@ -61,12 +62,14 @@ class Restorer {
   struct Held {
     std::unique_ptr<TaskCopy> copy;
     std::optional<Millis> unwanted_since;
+    bool persisted = false;  // Since then.
   };
 
   std::vector<std::unique_ptr<Follower>> open_globals();
   Millis step();
   void take_commands();
-  void open_one_wanted();
+  [[nodiscard]] bool has_fresh_claim(Millis now) const;
+  void open_one_wanted(bool only_claimed);
   void close_unwanted(Millis now);
   void remove_unused(Millis now);
   void follow_globals(Millis now);
@@ -82,6 +85,7 @@ class Restorer {
   Wakeup wakeup_;
   Mailbox<std::variant<DesiredTasks, Returned>> commands_{wakeup_};
   DataConsumer consumer_;
+  ReplayThreads replay_threads_;
   RestoreTools tools_;
   std::vector<state::TaskState*> global_states_;
   std::vector<std::unique_ptr<Follower>> globals_;
@@ -97,6 +101,7 @@ class Restorer {
   Millis sleep_ms_ = 0;                              // The longest that this step may sleep.
   bool backlog_moved_ = false;                       // A long replay has advanced since the thread last slept.
   Every publishing_{250};
+  Every ending_threads_{1000};
   std::unique_ptr<Loop> thread_;
 };
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <ranges>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -20,8 +22,8 @@ constexpr Millis kPatienceMs = 60'000;
 constexpr std::chrono::milliseconds kPause{250};
 constexpr std::size_t kBatchBytes = std::size_t{1} << 20U;
 
-bool lacks_seed(const state::StoreDefinition& store, const state::StorePosition& at, const std::string& generation) {
-  return !store.logged && at.topic_id != seeded_position(generation).topic_id;
+bool lacks_its_seed(const Seed& seed, const state::StoreDefinition& store, const state::StorePosition& at) {
+  return seed.tasks.contains(store.storage_name()) && at.topic_id != seeded_position(seed.generation).topic_id;
 }
 
 void read_rows(const std::filesystem::path& file, std::size_t store, state::TaskState& state) {
@@ -44,21 +46,18 @@ void read_rows(const std::filesystem::path& file, std::size_t store, state::Task
 
 }  // namespace
 
-bool needs_seed(const Seed& seed, const StartingPoint& start, std::span<const state::StoreDefinition> stores,
-                const state::TaskState& state) {
-  std::int64_t offsets = 0;
-  for (const auto& [topic, input] : start.inputs) offsets += input.offset;
-  for (std::size_t store = 0; store < stores.size() && offsets == seed.offsets; ++store) {
-    if (lacks_seed(stores[store], state.position(store), seed.generation)) return true;
+bool lacks_seed(const Seed& seed, std::span<const state::StoreDefinition> stores, const state::TaskState& state) {
+  for (std::size_t store = 0; store < stores.size(); ++store) {
+    if (lacks_its_seed(seed, stores[store], state.position(store))) return true;
   }
   return false;
 }
 
-SeedFetch::SeedFetch(backup::Repository& repository, const std::string& task, std::string generation,
-                     std::filesystem::path folder)
-    : generation_(std::move(generation)),
-      folder_(std::move(folder)),
-      download_(std::async(std::launch::async, [this, &repository, task] { download(repository, task); })) {}
+SeedFetch::SeedFetch(backup::Repository& repository, Seed seed, std::filesystem::path folder)
+    : seed_(std::move(seed)), folder_(std::move(folder)), download_(std::async(std::launch::async, [this, &repository] {
+        const auto tasks = std::views::values(seed_.tasks);
+        for (const std::string& task : std::set(tasks.begin(), tasks.end())) download(repository, task);
+      })) {}
 
 SeedFetch::~SeedFetch() {
   cancelled_ = true;
@@ -74,7 +73,7 @@ void SeedFetch::download(backup::Repository& repository, const std::string& task
   for (const Millis deadline = steady_clock_ms() + kPatienceMs;; std::this_thread::sleep_for(kPause)) {
     try {
       for (const backup::Manifest& seed : repository.list(seed_name(task), cancelled).snapshots) {
-        if (seed.labels.contains(generation_)) return repository.download(seed, folder_, cancelled);
+        if (seed.labels.contains(seed_.generation)) return repository.download(seed, folder_, cancelled);
       }
       break;
     } catch (const backup::Error&) {
@@ -93,12 +92,12 @@ std::optional<std::string> SeedFetch::plant(std::span<const state::StoreDefiniti
         fmt::format("the stores without a changelog start empty, and not as the savepoint had them: {}", error.what());
   }
   for (std::size_t store = 0; store < stores.size(); ++store) {
-    if (!lacks_seed(stores[store], state.position(store), generation_)) continue;
+    if (!lacks_its_seed(seed_, stores[store], state.position(store))) continue;
     state.wipe(store);
     // A store that the savepoint's version did not have has no file.
     const std::filesystem::path file = folder_ / rows_file(stores[store].storage_name());
     if (!failure && std::filesystem::exists(file)) read_rows(file, store, state);
-    state.restore(store, {}, seeded_position(generation_));
+    state.restore(store, {}, seeded_position(seed_.generation));
   }
   return failure;
 }

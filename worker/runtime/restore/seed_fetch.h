@@ -13,15 +13,13 @@
 
 namespace millrace::runtime {
 
-// Whether the task stands where a rewind or a clone left it, and has a store without a changelog that lacks its seed.
-bool needs_seed(const Seed& seed, const StartingPoint& start, std::span<const state::StoreDefinition> stores,
-                const state::TaskState& state);
+// Whether a store that has a seed is without it.
+bool lacks_seed(const Seed& seed, std::span<const state::StoreDefinition> stores, const state::TaskState& state);
 
 // Downloads a task's seed to `folder` on a thread of its own. Destroying it cancels that, and removes the folder.
 class SeedFetch {
  public:
-  SeedFetch(backup::Repository& repository, const std::string& task, std::string generation,
-            std::filesystem::path folder);
+  SeedFetch(backup::Repository& repository, Seed seed, std::filesystem::path folder);
   ~SeedFetch();
   SeedFetch(const SeedFetch&) = delete;
   SeedFetch& operator=(const SeedFetch&) = delete;
@@ -34,7 +32,7 @@ class SeedFetch {
  private:
   void download(backup::Repository& repository, const std::string& task) const;
 
-  std::string generation_;
+  Seed seed_;
   std::filesystem::path folder_;
   std::atomic<bool> cancelled_ = false;
   std::future<void> download_;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <fstream>
+#include <tuple>
 
 #include "worker/assignment/control_record.h"
 #include "worker/runtime/config/errors.h"
@@ -58,7 +59,12 @@ DiskFolder::DiskFolder(fs::path folder, std::shared_ptr<state::Resources> resour
 }
 
 void DiskFolder::note_offset(const fs::path& folder, std::int64_t offset) const {
-  std::ofstream(folder / kHintFile) << offset << '\n';
+  // In place: a file system may wait for the disk when a file is truncated, and stream threads call this.
+  const int file = ::open((folder / kHintFile).c_str(), O_CREAT | O_WRONLY | O_CLOEXEC, 0644);
+  if (file < 0) return;
+  const std::string text = fmt::format("{:<20}\n", offset);
+  std::ignore = write(file, text.data(), text.size());
+  close(file);
 }
 
 std::map<assignment::TaskId, std::int64_t> DiskFolder::list_tasks() const {

@@ -6,18 +6,17 @@
 #include <limits>
 
 #include "common/base/log.h"
+#include "common/kafka/diagnosis.h"
 #include "worker/engine/progress.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/restore/commit_check.h"
 #include "worker/runtime/restore/saved_stores.h"
+#include "worker/runtime/restore/seed_rules.h"
 #include "worker/runtime/topics/required_topics.h"
 
 namespace millrace::runtime {
 namespace {
 
-// A copy is warm when the rest would replay in some tens of milliseconds, and cold again only when it is far behind.
-constexpr std::int64_t kWarmLag = 10'000;
-constexpr std::int64_t kColdLag = 200'000;
 constexpr Millis kLongWaitMs = 5000;
 // Several times as long as the admin client remembers a partition's leader.
 constexpr Millis kDoubtMs = 8000;
@@ -53,6 +52,25 @@ std::vector<InputFacts> ask_about_inputs(const Context& context, const assignmen
   return inputs;
 }
 
+// By topic: the group's offsets for the savepoint's inputs that the app no longer reads. -1 where it may not ask.
+std::map<std::string, std::int64_t> ask_about_dropped_inputs(const Context& context, const Seed& seed, int partition) {
+  std::set<kafka::Partition> dropped;
+  for (const auto& [topic, offset] : seed.offsets) dropped.insert({topic, partition});
+  for (const topology::Subtopology& part : context.topology.layout().subtopologies) {
+    for (const topology::InputTopic& input : part.inputs) dropped.erase({input.topic, partition});
+  }
+  if (dropped.empty()) return {};
+  std::map<std::string, std::int64_t> offsets;
+  try {
+    for (const auto& [input, at] : context.admin.committed_offsets(context.options.application_id, dropped))
+      offsets[input.topic] = at.offset;
+  } catch (const kafka::Error& error) {
+    if (!kafka::diagnose(error)) throw;
+    for (const kafka::Partition& input : dropped) offsets[input.topic] = -1;
+  }
+  return offsets;
+}
+
 }  // namespace
 
 TaskCopy::TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::shared_ptr<Published<TaskReport>> report,
@@ -62,7 +80,7 @@ TaskCopy::TaskCopy(const RestoreTools& tools, assignment::TaskId task, std::shar
       stores_(tools.context.subtopology(task_).stores),
       report_(std::move(report)),
       source_chosen_(replica != nullptr),
-      warm_(replica != nullptr) {
+      warmth_(replica != nullptr) {
   if (replica) progress_.source = "local";
   hold(replica ? std::move(replica) : open());
 }
@@ -79,7 +97,8 @@ void TaskCopy::start_over(const state::StateDamaged& damage) {
   fetch_.reset();
   follower_.reset();
   tools_.state.remove_task(task_);
-  source_chosen_ = warm_ = false;
+  source_chosen_ = false;
+  warmth_ = Warmth();
   hold(open());
 }
 
@@ -87,14 +106,15 @@ void TaskCopy::hold(ReplicaLease replica) {
   const Context& context = tools_.context;
   std::vector<Follower::Source> sources;
   TaskReport report{.status = {.id = to_string(task_)},
-                    .copy = {replica->offset(), warm_},
+                    .copy = {replica->offset(), warmth_.warm()},
                     .checkpointer = replica->state().checkpointer()};
   for (std::size_t store = 0; store < stores_.size(); ++store) {
     report.readers.push_back(replica->state().reader(store));
     if (!stores_[store].logged) continue;
     sources.push_back({store, changelog_topic(context.options.application_id, stores_[store]), {task_.partition}});
   }
-  follower_ = std::make_unique<Follower>(context, tools_.consumer, tools_.wakeup, std::move(replica), sources);
+  follower_ =
+      std::make_unique<Follower>(context, tools_.consumer, tools_.wakeup, tools_.threads, std::move(replica), sources);
   report_->set(std::move(report));
 }
 
@@ -116,14 +136,18 @@ Follower::Turn TaskCopy::follow(assignment::AssignmentEpoch epoch, bool may_down
   }
   if (!follower_->refresh_ends_if_due(epoch, now)) return Follower::Turn::kRetry;
   if (!source_chosen_ && !choose_source(may_download)) return Follower::Turn::kIdle;
-  const Follower::Turn turn = follower_->replay();
+  const Follower::Turn turn = follower_->replay(/*urgent=*/epoch != 0);
   if (const auto refusal = follower_->take_refusal()) {
     add_note(*refusal);
     progress_.source = "changelog";
-    warm_ = false;
+    warmth_ = Warmth();
   }
-  if (follower_->knows_ends()) warm_ = follower_->lag() <= (warm_ ? kColdLag : kWarmLag);
-  if (epoch == 0 || turn != Follower::Turn::kIdle || follower_->caught_up_for(epoch)) {
+  const std::int64_t lag = follower_->lag();
+  // It is near the end only once the stores have what it has read.
+  if (follower_->knows_ends() && (!follower_->writing() || lag > Warmth::kNearLag)) {
+    warmth_.observe(lag, follower_->at_end() && !follower_->writing(), now);
+  }
+  if (epoch == 0 || turn != Follower::Turn::kIdle || follower_->writing() || follower_->caught_up_for(epoch)) {
     explain_wait_at_.reset();
   } else if (!explain_wait_at_) {
     explain_wait_at_ = now + kLongWaitMs;
@@ -188,8 +212,12 @@ void TaskCopy::add_note(const std::string& note) {
 
 void TaskCopy::retire() {
   fetch_.reset();
-  source_chosen_ = warm_ = false;
+  source_chosen_ = false;
+  warmth_ = Warmth();
   follower_->forget_ends();
+}
+
+void TaskCopy::persist() {
   try {
     follower_->replica().persist(true);
   } catch (const state::StateDamaged& damage) {
@@ -217,7 +245,8 @@ void TaskCopy::publish(Role role, Millis now) {
   }
 
   // A part of the state must neither go into snapshots, nor draw the task away from a whole copy.
-  const bool usable = warm_ && std::ranges::none_of(follower_->changelogs(), began_after_cut);
+  if (warmth_.warm() && !follower_->writing()) whole_ = std::ranges::none_of(follower_->changelogs(), began_after_cut);
+  const bool usable = warmth_.warm() && whole_;
   report_->update([&](TaskReport& report) {
     report.copy = {offset(), usable};
     report.has_role = role != Role::kNone;
@@ -259,24 +288,35 @@ StartingPoint TaskCopy::find_start(const TaskHistory& history) {
   }
 }
 
-// Says whether the task may start.
-bool TaskCopy::plant_seed(const Seed& seed, const StartingPoint& start) {
-  state::TaskState& state = follower_->replica().state();
-  if (tools_.repository == nullptr || !needs_seed(seed, start, stores_, state)) return true;
-  if (!seed_fetch_) {
-    const std::string task = to_string(task_);
-    seed_fetch_ = std::make_unique<SeedFetch>(*tools_.repository, task, seed.generation,
-                                              tools_.state.folder().scratch() / seed_name(task));
+bool TaskCopy::wants_seed(const Seed& seed, const StartingPoint& start) {
+  if (!stands_at_seed(seed, start) || !lacks_seed(seed, stores_, follower_->replica().state())) return false;
+  constexpr std::string_view kNotFilled = "the stores without a changelog are not filled from the savepoint";
+  if (const auto topic =
+          other_input_read(seed, start, ask_about_dropped_inputs(tools_.context, seed, task_.partition))) {
+    add_note(fmt::format("{}, since the task may have read from topic {} after the app went back to it", kNotFilled,
+                         *topic));
     return false;
   }
-  if (const auto failure = seed_fetch_->plant(stores_, state)) add_note(*failure);
+  if (tools_.repository == nullptr) add_note(fmt::format("{}, since the manifest has no spec.snapshots", kNotFilled));
+  return tools_.repository != nullptr;
+}
+
+// Says whether the task may start.
+bool TaskCopy::plant_seed(const Seed& seed, const StartingPoint& start) {
+  if (!wants_seed(seed, start)) return true;
+  if (!seed_fetch_) {
+    seed_fetch_ = std::make_unique<SeedFetch>(*tools_.repository, seed,
+                                              tools_.state.folder().scratch() / seed_name(to_string(task_)));
+    return false;
+  }
+  if (const auto failure = seed_fetch_->plant(stores_, follower_->replica().state())) add_note(*failure);
   seed_fetch_.reset();
   return true;
 }
 
 std::optional<Restored> TaskCopy::hand_over(assignment::AssignmentEpoch epoch, TaskHistory history) {
   if (seed_fetch_ && !seed_fetch_->done()) return std::nullopt;
-  history.has_state = offset() > 0;
+  history.has_state = follower_->replica().offset() > 0;
   history.changelogs = follower_->changelogs();
   history.now = tools_.context.clock.wall_ms();
   history.only_forwards = only_forwards(tools_.context.subtopology(task_));

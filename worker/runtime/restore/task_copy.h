@@ -8,6 +8,7 @@
 #include "worker/runtime/restore/handover.h"
 #include "worker/runtime/restore/seed_fetch.h"
 #include "worker/runtime/restore/snapshot_fetch.h"
+#include "worker/runtime/restore/warmth.h"
 #include "worker/state/engines/damage.h"
 
 namespace millrace::runtime {
@@ -19,6 +20,7 @@ struct RestoreTools {
   backup::Repository* repository;  // Null for an app without snapshots.
   kafka::Source& consumer;
   Wakeup& wakeup;
+  ReplayThreads& threads;
 };
 
 // A task's state while it is not running: a standby, a warm-up, or an assigned task that has yet to catch up. It starts
@@ -35,16 +37,19 @@ class TaskCopy {
   // Stops fetching until the next `advance`.
   void pause() { follower_->pause(); }
 
-  // The same, for a copy that has lost its role: it also starts writing the state to disk.
+  // The same, for a copy that has lost its role.
   void retire();
 
-  [[nodiscard]] bool warm() const { return warm_; }
-  [[nodiscard]] bool far_behind() const { return !warm_ && source_chosen_ && !fetch_; }
+  // Starts writing the state to disk.
+  void persist();
+
+  [[nodiscard]] const Warmth& warmth() const { return warmth_; }
+  [[nodiscard]] bool far_behind() const { return !warmth_.near_end() && source_chosen_ && !fetch_; }
   [[nodiscard]] bool downloading() const { return fetch_ != nullptr; }
   [[nodiscard]] bool caught_up_for(assignment::AssignmentEpoch epoch) const {
     return !fetch_ && follower_->caught_up_for(epoch);
   }
-  [[nodiscard]] std::int64_t offset() const { return follower_->replica().offset(); }
+  [[nodiscard]] std::int64_t offset() const { return follower_->offset(); }
 
   enum class Role : std::uint8_t { kNone, kStandby, kOwner };
   void publish(Role role, Millis now);
@@ -62,6 +67,7 @@ class TaskCopy {
   void finish_download(const SnapshotFetch::Outcome& outcome);
   void explain_wait();
   StartingPoint find_start(const TaskHistory& history);
+  bool wants_seed(const Seed& seed, const StartingPoint& start);
   bool plant_seed(const Seed& seed, const StartingPoint& start);
   void add_note(const std::string& note);
 
@@ -77,7 +83,8 @@ class TaskCopy {
   std::optional<Millis> doubt_until_;         // Set once the broker's answers have not fitted together.
   std::optional<Millis> explain_offsets_at_;  // Set while the group's offsets cannot be had.
   bool source_chosen_;
-  bool warm_;
+  Warmth warmth_;
+  bool whole_ = true;  // No store of it began after its changelog was cut, as far as was last seen.
   // When it was first seen to be far behind, and by how much, for the time left.
   std::optional<std::pair<Millis, std::int64_t>> behind_since_;
   Every logging_{5000};
