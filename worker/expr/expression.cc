@@ -6,13 +6,19 @@
 #include <optional>
 
 #include "worker/expr/cel/compiler.h"
+#include "worker/expr/eval/field_reader.h"
 #include "worker/value/json.h"
 
 namespace millrace::expr {
 namespace {
 
-[[noreturn]] void fail(const std::string& source, std::string_view problem) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const std::string& source, std::string_view problem) {
   throw ValueError(fmt::format("in {}: {}", describe(Value::borrowed_string(source)), problem));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_condition(const Expression& condition, const Value& result) {
+  fail(condition.source(),
+       "the result must be true or false" + (condition.reads_secret() ? "" : ", not " + describe(result)));
 }
 
 template <typename Compute>
@@ -31,6 +37,24 @@ struct Expression::Program {
   CompiledTree tree;
   // A message may quote a secret, or what was made of it. So it is taken from this, which has stars in its place.
   std::optional<CompiledTree> masked;
+
+  [[nodiscard, gnu::always_inline]] Value run(Arguments arguments) const {
+    Budget budget(kMaxEvaluationCost);
+    Frame frame(arguments, budget);
+    return tree.root->evaluate(frame);
+  }
+
+  [[nodiscard, gnu::always_inline]] Value evaluate(Arguments arguments) const {
+    Value result = masked ? evaluate_with_secrets(arguments) : run(arguments);
+    if (failed(result)) fail(source, result.text());
+    return result;
+  }
+
+  [[nodiscard, gnu::noinline]] Value evaluate_with_secrets(Arguments arguments) const {
+    Value result = or_error([&] { return run(arguments); });
+    if (failed(result)) fail(source, problem_without_secrets(arguments));
+    return result;
+  }
 
   [[nodiscard]] std::string problem_without_secrets(Arguments arguments) const {
     try {
@@ -52,27 +76,18 @@ Expression Expression::compile(std::string_view source, const std::vector<std::s
   return Expression(std::make_shared<const Program>(std::move(program)));
 }
 
-Value Expression::try_evaluate(Arguments arguments) const {
-  Budget budget(kMaxEvaluationCost);
-  Frame frame(arguments, budget);
-  return program_->tree.root->evaluate(frame);
-}
+Value Expression::try_evaluate(Arguments arguments) const { return program_->run(arguments); }
 
-Value Expression::evaluate(Arguments arguments) const {
-  if (program_->masked) [[unlikely]] {
-    Value result = or_error([&] { return try_evaluate(arguments); });
-    if (failed(result)) fail(source(), program_->problem_without_secrets(arguments));
-    return result;
-  }
-  Value result = try_evaluate(arguments);
-  if (failed(result)) fail(source(), result.text());
-  return result;
-}
+Value Expression::evaluate(Arguments arguments) const { return program_->evaluate(arguments); }
 
 bool Expression::test(Arguments arguments) const {
-  const Value result = evaluate(arguments);
-  if (result.is(Kind::kBool)) return result.as_bool();
-  fail(source(), "the result must be true or false" + (reads_secret() ? "" : ", not " + describe(result)));
+  const Value result = program_->evaluate(arguments);
+  if (!result.is(Kind::kBool)) refuse_condition(*this, result);
+  return result.as_bool();
+}
+
+const ArgumentField* Expression::as_field() const {
+  return dynamic_cast<const ArgumentField*>(program_->tree.root.get());
 }
 
 const std::string& Expression::source() const { return program_->source; }

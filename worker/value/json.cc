@@ -5,31 +5,24 @@
 #include <simdjson.h>
 #include <unicode/utf8.h>
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
+#include <cstring>
 
 #include "common/base/utf8.h"
+#include "worker/value/appender.h"
 #include "worker/value/decimal.h"
 #include "worker/value/json_document.h"
 #include "worker/value/number.h"
+#include "worker/value/parts.h"
 #include "worker/value/text.h"
 #include "worker/value/time.h"
+#include "worker/value/words.h"
 
 namespace millrace::expr {
 namespace {
-
-// By byte: whether it stands for itself in a string.
-constexpr auto kPlainBytes = [] {
-  std::array<bool, 256> plain{};
-  for (std::size_t c = ' '; c < 0x80; ++c) plain[c] = c != '"' && c != '\\';
-  return plain;
-}();
-
-template <typename Integer>
-void append_integer(std::string& out, Integer number) {
-  const fmt::format_int digits(number);
-  out.append(digits.data(), digits.size());
-}
 
 void append_double(std::string& out, double number) {
   if (std::isfinite(number)) {
@@ -43,6 +36,7 @@ void append_double(std::string& out, double number) {
 }
 
 void append_quoted_text(std::string& out, const Value& value) {
+  if (value.is(Kind::kString)) return append_json_string(out, value.text());
   std::string text;
   append_text(text, value);
   append_json_string(out, text);
@@ -61,15 +55,6 @@ void append_json_double(std::string& out, const Value& number) {
   const std::size_t start = out.size();
   append_double(out, number.as_double());
   if (out.find_first_of(".e", start) == std::string::npos) out += ".0";
-}
-
-void append_json_list(std::string& out, const Value& list) {
-  out += '[';
-  for (const Value& item : list.items()) {
-    if (&item != list.items().data()) out += ',';
-    append_json(out, item);
-  }
-  out += ']';
 }
 
 void append_escape(std::string& out, char c) {
@@ -110,73 +95,140 @@ void append_escaped(std::string& out, std::string_view text) {
   out.append(text.substr(copied));
 }
 
-// Writes the text and its quotes at `to`, and returns where they end. Null if it is not plain ASCII.
-char* copy_quoted(char* to, std::string_view text) {
-  *to++ = '"';
-  bool is_plain = true;
-  for (const char c : text) {
-    is_plain &= kPlainBytes[static_cast<unsigned char>(c)];
-    *to++ = c;
-  }
-  *to++ = '"';
-  return is_plain ? to : nullptr;
+// The `put` functions write at `to`, which is an Appender's room, and return where what they wrote ends.
+
+constexpr std::size_t kLongestPut = (Appender::kMostRoom / 2) - 8;  // So that an entry fits.
+
+// Without leading zeros. `number` must be below kEightDigits.
+[[gnu::always_inline]] inline char* put_digits(char* to, std::uint64_t number) {
+  const std::uint64_t digits = digits_of_number(number);
+  const auto zeros = static_cast<unsigned>(__builtin_ctzll(digits | (std::uint64_t{1} << 56U))) / 8;
+  store_word(to, text_of_digits(digits) >> (8 * zeros));
+  return to + 8 - zeros;
 }
 
-// Most entries have a short name and an integer or a short string. These are gathered, and appended in one piece.
-class SmallEntries {
- public:
-  explicit SmallEntries(std::string& out) : out_(out) {}  // NOLINT(*-member-init)
+[[gnu::noinline]] char* put_long_integer(char* to, std::int64_t number) {
+  const auto size = static_cast<std::uint64_t>(number);
+  if (size >= kEightDigits * kEightDigits) return std::to_chars(to, to + kLongestPut, number).ptr;
+  to = put_digits(to, size / kEightDigits);
+  store_word(to, text_of_digits(digits_of_number(size % kEightDigits)));
+  return to + 8;
+}
 
-  // Returns false, and adds nothing, for an entry of any other kind.
-  bool add(char lead, const MapEntry& entry) {
-    if (!is_short_string(entry.key) || !(entry.value.is(Kind::kInt) || is_short_string(entry.value))) return false;
-    if (size_ + kLongestEntry > text_.size()) flush();
-    text_[size_] = lead;
-    char* at = copy_quoted(&text_[size_ + 1], entry.key.text());
-    if (at == nullptr) return false;
-    *at++ = ':';
-    at = entry.value.is(Kind::kInt) ? std::to_chars(at, at + kLongestString, entry.value.as_int()).ptr
-                                    : copy_quoted(at, entry.value.text());
-    if (at != nullptr) size_ = static_cast<std::size_t>(at - text_.data());
-    return at != nullptr;
+// Without its quotes. Null if it is long, or is not plain ASCII.
+[[gnu::noinline]] char* put_longer_text(char* to, std::string_view text) {
+  if (text.size() > kLongestPut) return nullptr;
+  // The last block may overlap the one before it.
+  for (std::size_t next = 0; next < text.size(); next += ShortText::kBytes) {
+    const std::size_t at = std::min(next, text.size() - ShortText::kBytes);
+    if (plain_length(text.data() + at) < ShortText::kBytes) return nullptr;
+    std::memcpy(to + at, text.data() + at, ShortText::kBytes);
   }
+  return to + text.size();
+}
 
-  void flush() { out_.append(text_.data(), std::exchange(size_, 0)); }
-
- private:
-  static constexpr std::size_t kLongestString = 32;
-  static constexpr std::size_t kLongestEntry = 2 * (kLongestString + 3);
-
-  static bool is_short_string(const Value& value) {
-    return value.is(Kind::kString) && value.text().size() <= kLongestString;
+// Null unless it is a string that is neither long nor has anything to escape.
+[[gnu::always_inline]] inline char* put_plain_string(char* to, const Value& value) {
+  if (!value.is(Kind::kString)) return nullptr;
+  *to++ = '"';
+  const std::size_t size = value.text().size();
+  if (size < ShortText::kBytes) {
+    const ShortText text =
+        detail::Parts::is_inline(value) ? detail::Parts::inline_text(value) : ShortText::of(value.text());
+    if (plain_length(text) != size) return nullptr;
+    text.store(to);
+    to += size;
+  } else if ((to = put_longer_text(to, value.text())) == nullptr) {
+    return nullptr;
   }
+  *to = '"';
+  return to + 1;
+}
 
-  std::string& out_;
-  std::size_t size_ = 0;
-  std::array<char, 4 * kLongestEntry> text_;
-};
+void write_other(Appender& out, const Value& value);
 
-void append_json_map(std::string& out, const Value& map) {
-  SmallEntries small(out);
+// `at` is the end of `out`, with room for kLongestPut bytes and their quotes. Most values are integers or such strings.
+[[gnu::always_inline]] inline void write_at(Appender& out, char* at, const Value& value) {
+  if (value.is(Kind::kInt)) {
+    out.keep_to(value.as_uint() < kEightDigits ? put_digits(at, value.as_uint())
+                                               : put_long_integer(at, value.as_int()));
+  } else if (char* const end = put_plain_string(at, value)) {
+    out.keep_to(end);
+  } else {
+    out.keep_to(at);
+    write_other(out, value);
+  }
+}
+
+void write(Appender& out, const Value& value) { write_at(out, out.room(), value); }
+
+void write_list(Appender& out, const Value& list) {
+  out.put('[');
+  for (const Value& item : list.items()) {
+    if (&item != list.items().data()) out.put(',');
+    write(out, item);
+  }
+  out.put(']');
+}
+
+void write_map(Appender& out, const Value& map) {
   char lead = '{';
   for (const MapEntry& entry : map.entries()) {
-    if (!small.add(lead, entry)) {
+    char* const start = out.room();
+    *start = lead;
+    char* colon = put_plain_string(start + 1, entry.key);
+    if (colon == nullptr) [[unlikely]] {
       if (entry.key.is(Kind::kType)) continue;
-      small.flush();
-      out += lead;
-      if (entry.key.is(Kind::kString)) {
-        append_json_string(out, entry.key.text());
-      } else {
-        append_quoted_text(out, entry.key);
-      }
-      out += ':';
-      append_json(out, entry.value);
+      out.keep_to(start + 1);
+      append_quoted_text(out.flushed(), entry.key);
+      colon = out.room();
     }
+    *colon = ':';
+    write_at(out, colon + 1, entry.value);
     lead = ',';
   }
-  small.flush();
-  if (lead == '{') out += lead;
-  out += '}';
+  if (lead == '{') out.put(lead);
+  out.put('}');
+}
+
+void write_other(Appender& out, const Value& value) {
+  switch (value.kind()) {
+    case Kind::kNull:
+      return out.put("null");
+    case Kind::kBool:
+      return out.put(value.as_bool() ? "true" : "false");
+    case Kind::kInt:
+      return write(out, value);
+    case Kind::kUint: {
+      char* const at = out.room();
+      return out.keep_to(std::to_chars(at, at + kLongestPut, value.as_uint()).ptr);
+    }
+    case Kind::kDouble:
+      return append_json_double(out.flushed(), value);
+    case Kind::kDecimal:
+      return append_decimal(out.flushed(), value);
+    case Kind::kString:
+    case Kind::kType:
+      return append_json_string(out.flushed(), value.text());
+    case Kind::kBytes:
+      return append_json_string(out.flushed(), absl::Base64Escape(value.text()));
+    case Kind::kList:
+      return write_list(out, value);
+    case Kind::kMap:
+      return write_map(out, value);
+    case Kind::kTimestamp:
+    case Kind::kDuration:
+      return append_quoted_text(out.flushed(), value);
+    case Kind::kOptional:
+      return write(out, value.items().empty() ? Value() : value.items()[0]);
+    case Kind::kOpaque:
+      return write(out, value.as_opaque().to_value());
+    case Kind::kJson:
+      value.validate();
+      return out.put(value.json_text());
+    case Kind::kError:
+      throw ValueError(std::string(value.text()));
+  }
 }
 
 }  // namespace
@@ -194,55 +246,13 @@ void append_json_string(std::string& out, std::string_view text) {
 }
 
 void append_json(std::string& out, const Value& value) {
-  switch (value.kind()) {
-    case Kind::kNull:
-      out += "null";
-      break;
-    case Kind::kBool:
-      out += value.as_bool() ? "true" : "false";
-      break;
-    case Kind::kInt:
-      append_integer(out, value.as_int());
-      break;
-    case Kind::kUint:
-      append_integer(out, value.as_uint());
-      break;
-    case Kind::kDouble:
-      append_json_double(out, value);
-      break;
-    case Kind::kDecimal:
-      append_decimal(out, value);
-      break;
-    case Kind::kString:
-    case Kind::kType:
-      append_json_string(out, value.text());
-      break;
-    case Kind::kBytes:
-      append_json_string(out, absl::Base64Escape(value.text()));
-      break;
-    case Kind::kList:
-      append_json_list(out, value);
-      break;
-    case Kind::kMap:
-      append_json_map(out, value);
-      break;
-    case Kind::kTimestamp:
-    case Kind::kDuration:
-      append_quoted_text(out, value);
-      break;
-    case Kind::kOptional:
-      append_json(out, value.items().empty() ? Value() : value.items()[0]);
-      break;
-    case Kind::kOpaque:
-      append_json(out, value.as_opaque().to_value());
-      break;
-    case Kind::kJson:
-      value.validate();
-      out += value.json_text();
-      break;
-    case Kind::kError:
-      throw ValueError(std::string(value.text()));
+  Appender appender(out);
+  if (value.is(Kind::kMap)) {
+    write_map(appender, value);
+  } else {
+    write(appender, value);
   }
+  appender.flushed();
 }
 
 std::string to_json(const Value& value) {

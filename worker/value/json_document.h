@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <vector>
 
+#include "worker/value/field_name.h"
 #include "worker/value/json_scan.h"
 #include "worker/value/value.h"
+#include "worker/value/words.h"
 
 namespace millrace::expr {
 namespace detail {
@@ -14,8 +17,6 @@ namespace detail {
 // members that are asked for become values. Documents are recycled, so a record costs no allocation.
 class JsonDocument : public Node {
  public:
-  // `bytes` is a kBytes value. If it borrows, so does what is read from the document.
-  static Value make(Value bytes);
   static void release(JsonDocument* document) noexcept;
   static JsonDocument& of(const Value& json) { return *static_cast<JsonDocument*>(json.body_.node); }
 
@@ -30,6 +31,18 @@ class JsonDocument : public Node {
   }
   // Of an object. Returns whether it has the field.
   bool find(std::string_view name, Value& found);
+  // The same where it is quick: null also for some fields that `find` finds, and for what is no object.
+  [[gnu::always_inline]] const JsonMember* member_named(const FieldName& name) {
+    if (!scanned_) [[unlikely]] {
+      if (!is_object()) return nullptr;
+      scan();
+    }
+    const std::size_t place = name.likely_place();
+    const bool is_there =
+        has_layout_ && place < members_.size() && same_bytes(spelling_of(members_[place]), name.text());
+    return is_there ? &members_[place] : search(name);
+  }
+  Value value_of(const JsonMember& member);
   // Of an object, with room for `spare` more. Each value is written back as the text that it has here.
   std::vector<MapEntry> exact_entries(std::size_t spare);
   // Of a scalar. An integer beyond 64 bits stays JSON text.
@@ -37,15 +50,24 @@ class JsonDocument : public Node {
   Value resolved();
 
  private:
+  friend class expr::Value;
+
+  // `bytes` is a kBytes value. If it borrows, so does what is read from the document.
+  static Value make(Value&& bytes);
   void scan();
   [[nodiscard]] std::string_view text_of(const JsonMember& member) const {
     return {text_.data() + member.value_offset, member.value_size};
   }
+  [[nodiscard]] std::string_view spelling_of(const JsonMember& member) const {
+    return {text_.data() + member.name_offset, member.name_size};
+  }
+  [[nodiscard]] const JsonMember* last_named(std::string_view name) const;
+  [[nodiscard]] const JsonMember* search(const FieldName& name) const;
   [[nodiscard]] Value string_of(std::string_view escaped) const;
   [[nodiscard]] Value name_of(const JsonMember& member) const;
   [[nodiscard]] Value part(std::string_view token) const;
   [[nodiscard]] Value read(std::string_view token) const;
-  Value member_value(std::size_t index);
+  Value other_value_of(const JsonMember& member);
 
   Value arrived_;
   std::string_view text_;
@@ -53,6 +75,7 @@ class JsonDocument : public Node {
   bool scanned_ = false;
   bool has_escapes_ = false;
   bool has_escaped_names_ = false;
+  bool has_layout_ = false;  // It is an object with no name that has an escape or comes twice.
   std::vector<JsonMember> members_;
   std::vector<Value> nested_;  // By member, once one that is an object or array has been read.
   Value resolved_;             // Of a container, once asked for.

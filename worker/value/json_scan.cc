@@ -14,6 +14,7 @@
 #include "worker/value/json.h"
 #include "worker/value/text.h"
 #include "worker/value/value.h"
+#include "worker/value/words.h"
 
 namespace millrace::expr {
 namespace {
@@ -22,19 +23,6 @@ constexpr std::string_view kEscapeLetters = "\"\\/bfnrt";
 constexpr std::string_view kEscapedChars = "\"\\/\b\f\n\r\t";
 
 bool is_space(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
-
-bool is_ascii(std::string_view bytes) {
-  std::uint64_t bits = 0;
-  if (bytes.size() < sizeof(bits))
-    return std::all_of(bytes.begin(), bytes.end(), [](char c) { return (c & 0x80) == 0; });
-  // The last word may overlap the one before it.
-  for (std::size_t at = 0; at < bytes.size(); at += sizeof(bits)) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, bytes.data() + std::min(at, bytes.size() - sizeof(word)), sizeof(word));
-    bits |= word;
-  }
-  return (bits & kHighBits) == 0;
-}
 
 // The four hex digits that `text` starts with, or -1.
 int code_unit(std::string_view text) {
@@ -107,6 +95,13 @@ class Scanner {
     return has_escapes_;
   }
 
+  const char* scan_member(const char* at, JsonSeen& seen) {
+    at = past_value(at, 1);
+    seen.escapes |= has_escapes_;
+    seen.more_than_ascii |= !string_ends_.passed_only_ascii();
+    return at;
+  }
+
  private:
   [[noreturn]] void fail(std::string_view problem) const {
     throw ValueError(fmt::format("invalid JSON ({}) in {}", is_utf8(text_) ? problem : "it is not UTF-8",
@@ -157,11 +152,9 @@ class Scanner {
   [[nodiscard, gnu::always_inline]] const char* past_digits(const char* at, const char* number) const {
     if (!is_digit(peek(at))) fail_on_word(number);
     // Eight at a time, since a loop over a number of unknown length ends in a branch misprediction.
-    for (std::uint64_t word = 0; end_ - at >= 8; at += 8) {
-      std::memcpy(&word, at, sizeof(word));
-      const std::uint64_t from_zero = word ^ 0x3030'3030'3030'3030U;
-      const std::uint64_t above_nine = (from_zero | (from_zero + 0x7676'7676'7676'7676U)) & kHighBits;
-      if (above_nine != 0) return at + (std::countr_zero(above_nine) / 8);
+    for (; end_ - at >= 8; at += 8) {
+      const std::uint64_t others = non_digits(digits_in(load_word(at)));
+      if (others != 0) return at + (std::countr_zero(others) / 8);
     }
     while (is_digit(peek(at))) ++at;
     return at;
@@ -234,6 +227,12 @@ bool scan_json(std::string_view text, std::vector<JsonMember>& members) {
   return Scanner(text, members).scan();
 }
 
+const char* past_json_member(std::string_view text, const char* at, JsonSeen& seen) {
+  if (at != text.data() + text.size() && is_space(*at)) return nullptr;
+  std::vector<JsonMember> none;
+  return Scanner(text, none).scan_member(at, seen);
+}
+
 std::string unescape_json(std::string_view escaped) {
   std::string out;
   for (std::size_t at = escaped.find('\\'); at != std::string_view::npos; at = escaped.find('\\')) {
@@ -263,9 +262,7 @@ std::string_view trim_json_space(std::string_view text) {
 }
 
 bool is_utf8(std::string_view bytes) {
-  constexpr std::size_t kShort = 32;
-  if (bytes.size() <= kShort && is_ascii(bytes)) return true;
-  return simdjson::validate_utf8(bytes.data(), bytes.size());
+  return is_short_ascii(bytes) || simdjson::validate_utf8(bytes.data(), bytes.size());
 }
 
 }  // namespace millrace::expr

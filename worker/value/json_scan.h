@@ -21,6 +21,15 @@ struct JsonMember {
 // Returns whether any string has an escape.
 bool scan_json(std::string_view text, std::vector<JsonMember>& members);
 
+struct JsonSeen {
+  bool escapes = false;
+  bool more_than_ascii = false;  // Perhaps. The text then needs a check that it is UTF-8.
+};
+
+// Checks the value at `at` of an outermost member of `text`, all of which before it has passed. Returns its end, or
+// null if there is space at `at`. Adds to `seen`, and throws as `scan_json` does.
+const char* past_json_member(std::string_view text, const char* at, JsonSeen& seen);
+
 // The content of a string that `scan_json` passed, given without its quotes. Half a surrogate pair becomes U+FFFD.
 std::string unescape_json(std::string_view escaped);
 

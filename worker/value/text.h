@@ -15,11 +15,6 @@ inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 inline bool is_code_point(char32_t point) { return point < 0xD800 || (point >= 0xE000 && point <= 0x10FFFF); }
 inline bool continues_character(char c) { return (static_cast<unsigned char>(c) & 0xC0U) == 0x80U; }
 
-// For names, which mostly differ at once: saves the call that `==` makes.
-inline bool same_text(std::string_view left, std::string_view right) {
-  return left.size() == right.size() && (left.empty() || left[0] == right[0]) && left == right;
-}
-
 // Nothing unless all of `text` is one number, and it fits.
 template <typename Number, typename... Base>
 std::optional<Number> parse_number(std::string_view text, Base... base) {

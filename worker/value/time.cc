@@ -68,10 +68,15 @@ std::string decimals_of(std::int64_t nanos) {
 }  // namespace
 
 Timestamp time_of_count(std::int64_t count, std::int64_t unit_nanos) {
-  const std::int64_t per_second = kNanosPerSecond / unit_nanos;
-  const std::int64_t rest = count % per_second;
-  return {(count / per_second) - (rest < 0 ? 1 : 0),
-          static_cast<std::int32_t>((rest < 0 ? rest + per_second : rest) * unit_nanos)};
+  const auto in_units = [count](std::int64_t nanos) -> Timestamp {
+    const std::int64_t per_second = kNanosPerSecond / nanos;
+    const std::int64_t rest = count % per_second;
+    return {(count / per_second) - (rest < 0 ? 1 : 0),
+            static_cast<std::int32_t>((rest < 0 ? rest + per_second : rest) * nanos)};
+  };
+  // A constant unit needs no division.
+  if (unit_nanos == 1'000'000) return in_units(1'000'000);
+  return unit_nanos == 1000 ? in_units(1000) : in_units(unit_nanos);
 }
 
 std::optional<std::int64_t> parse_utc_offset(std::string_view text) {

@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
-#include <functional>
 #include <new>
 
 #include "worker/value/decimal.h"
 #include "worker/value/digits.h"
 #include "worker/value/json.h"
 #include "worker/value/json_document.h"
-#include "worker/value/text.h"
+#include "worker/value/parts.h"
 
 namespace millrace::expr {
 namespace {
@@ -19,66 +17,11 @@ namespace {
 using detail::Digits;
 using detail::JsonDocument;
 using detail::Node;
-
-// Larger maps carry a hash table after their entries: each slot is an entry's position plus one, or zero.
-constexpr std::size_t kLargestUnindexedMap = 16;
-
-struct OpaqueNode : Node {
-  std::unique_ptr<const Opaque> object;
-};
-
-std::uint32_t counted(std::size_t bytes) {
-  if (bytes > kMaxValueBytes) throw ValueError(fmt::format("a value is over {} bytes", kMaxValueBytes));
-  return static_cast<std::uint32_t>(bytes);
-}
-
-// A node with room for `payload_bytes` right after it.
-Node* allocate(std::size_t payload_bytes) {
-  const std::uint32_t bytes = counted(sizeof(Node) + payload_bytes);
-  return new (::operator new(bytes)) Node{.bytes = bytes};
-}
+using detail::Parts;
 
 template <typename Element>
 Element* payload(Node* node) {
   return reinterpret_cast<Element*>(node + 1);
-}
-
-// Keys that are equal hash alike, whatever their kinds.
-std::size_t hash_key(const Value& key) {
-  if (key.is(Kind::kString)) return std::hash<std::string_view>{}(key.text());
-  return key.is_number() ? std::hash<double>{}(key.to_double()) : 0;
-}
-
-bool same_key(const Value& left, const Value& right) {
-  return left.is(Kind::kString) && right.is(Kind::kString) ? same_text(left.text(), right.text()) : left == right;
-}
-
-std::size_t slot_count(std::size_t entries) { return entries > kLargestUnindexedMap ? std::bit_ceil(2 * entries) : 0; }
-
-// The slot that holds `key`, or the empty one where it belongs.
-std::uint32_t& probe(std::span<std::uint32_t> slots, const MapEntry* entries, const Value& key) {
-  for (std::size_t at = hash_key(key);; ++at) {
-    std::uint32_t& slot = slots[at & (slots.size() - 1)];
-    if (slot == 0 || same_key(entries[slot - 1].key, key)) return slot;
-  }
-}
-
-// Closes up `entries` so that each key appears once, and returns what is left. Fills `slots`, if there are any.
-std::span<MapEntry> merge_equal_keys(std::span<MapEntry> entries, std::span<std::uint32_t> slots) {
-  std::size_t kept = 0;
-  for (MapEntry& entry : entries) {
-    std::size_t position = 0;
-    if (slots.empty()) {
-      while (position < kept && !same_key(entries[position].key, entry.key)) ++position;
-    } else {
-      std::uint32_t& slot = probe(slots, entries.data(), entry.key);
-      if (slot == 0) slot = static_cast<std::uint32_t>(kept + 1);
-      position = slot - 1;
-    }
-    if (position == kept) ++kept;
-    if (&entries[position] != &entry) entries[position] = std::move(entry);
-  }
-  return entries.first(kept);
 }
 
 bool holds_text(Kind kind) {
@@ -92,86 +35,31 @@ Value rebuilt(const Value& value, const Change& change) {
     return value.items().empty() ? Value::empty_optional() : Value::optional(change(value.items()[0]));
   }
   if (value.is(Kind::kList)) {
-    std::vector<Value> items;
-    items.reserve(value.items().size());
-    for (const Value& item : value.items()) items.push_back(change(item));
-    return Value::take_list(items);
+    ListBuilder list(value.items().size());
+    for (const Value& item : value.items()) list.add([&] { return change(item); });
+    return std::move(list).finish();
   }
-  std::vector<MapEntry> entries;
-  entries.reserve(value.entries().size());
-  for (const MapEntry& entry : value.entries()) entries.push_back({change(entry.key), change(entry.value)});
-  return Value::take_map(entries);
+  MapBuilder map(value);
+  for (const MapEntry& entry : value.entries()) {
+    map.add([&] { return MapEntry{change(entry.key), change(entry.value)}; });
+  }
+  return std::move(map).finish();
 }
 
 }  // namespace
 
-static_assert(sizeof(Value) == 16 && sizeof(Node) % alignof(Value) == 0);
-
 Value Value::copy_of(Kind kind, std::string_view text) {
-  if (text.size() <= kInlineCapacity) {
-    Value value(kind, 0);
-    value.head_ |= text.size() << 16U;
-    std::copy(text.begin(), text.end(), reinterpret_cast<char*>(&value) + kInlineOffset);
-    return value;
-  }
-  Node* node = allocate(text.size());
+  if (text.size() <= kInlineCapacity) return Parts::inline_value(kind, text);
+  Node* node = Parts::allocate(text.size());
   std::memcpy(payload<char>(node), text.data(), text.size());
   return adopt(kind, node, text.size());
 }
 
 Value Digits::long_number(Kind kind, double nearest, std::string_view text) {
-  Node* node = allocate(sizeof(nearest) + text.size() + 1);
+  Node* node = Parts::allocate(sizeof(nearest) + text.size() + 1);
   new (payload<double>(node)) double(nearest);
   *std::copy(text.begin(), text.end(), payload<char>(node) + sizeof(nearest)) = '\0';
   return Value::adopt(kind, node, text.size());
-}
-
-void Value::count_stored_part(const Value& part) {
-  Node& node = *body_.node;
-  node.borrows = node.borrows || part.borrows();
-  node.bytes = counted(node.bytes + part.memory_bytes());
-  if (holds_text(part.kind()) || part.is_number()) return;
-  node.depth = std::max<std::uint16_t>(node.depth, part.body_.node->depth + 1);
-  if (node.depth >= kMaxValueDepth) throw ValueError(fmt::format("a value nests over {} deep", kMaxValueDepth));
-}
-
-Value Value::take_items(Kind kind, std::span<Value> items) {
-  Node* node = allocate(items.size_bytes());
-  node->parts = static_cast<std::uint32_t>(items.size());
-  std::uninitialized_move(items.begin(), items.end(), payload<Value>(node));
-  Value list = adopt(kind, node, items.size());
-  for (const Value& item : list.items()) list.count_part(item);
-  return list;
-}
-
-Value Value::adopt_entries(Node* node, std::size_t size) {
-  node->parts = static_cast<std::uint32_t>(size);
-  Value map = adopt(Kind::kMap, node, size);
-  for (const MapEntry& entry : map.entries()) {
-    map.count_part(entry.key);
-    map.count_part(entry.value);
-  }
-  return map;
-}
-
-Value Value::take_map(std::span<MapEntry> entries) {
-  std::vector<std::uint32_t> slots(slot_count(entries.size()));
-  const std::span<MapEntry> unique = merge_equal_keys(entries, slots);
-  if (slot_count(unique.size()) != slots.size()) return take_map(unique);
-  Node* node = allocate(unique.size_bytes() + std::span(slots).size_bytes());
-  MapEntry* end = std::uninitialized_move(unique.begin(), unique.end(), payload<MapEntry>(node));
-  std::copy(slots.begin(), slots.end(), reinterpret_cast<std::uint32_t*>(end));
-  return adopt_entries(node, unique.size());
-}
-
-Value Value::take_map_like(const Value& keys, std::span<Value> values) {
-  const std::span<const MapEntry> named = keys.entries();
-  const std::span slots(reinterpret_cast<const std::uint32_t*>(named.data() + named.size()), slot_count(named.size()));
-  Node* node = allocate(named.size_bytes() + slots.size_bytes());
-  auto* const entries = payload<MapEntry>(node);
-  for (std::size_t i = 0; i < named.size(); ++i) new (entries + i) MapEntry{named[i].key, std::move(values[i])};
-  std::copy(slots.begin(), slots.end(), reinterpret_cast<std::uint32_t*>(entries + named.size()));
-  return adopt_entries(node, named.size());
 }
 
 Value Value::take_list(std::span<Value> items) { return take_items(Kind::kList, items); }
@@ -179,25 +67,6 @@ Value Value::list(std::vector<Value> items) { return take_list(items); }
 Value Value::map(std::vector<MapEntry> entries) { return take_map(entries); }
 Value Value::optional(Value content) { return take_items(Kind::kOptional, {&content, 1}); }
 Value Value::empty_optional() { return take_items(Kind::kOptional, {}); }
-Value Value::json(std::string_view text) { return JsonDocument::make(bytes(text)); }
-Value Value::borrowed_json(std::string_view text) { return JsonDocument::make(borrowed_bytes(text)); }
-
-Value Value::opaque(std::unique_ptr<const Opaque> object) {
-  const std::size_t bytes = sizeof(OpaqueNode) + object->memory_bytes();
-  return adopt(Kind::kOpaque, new OpaqueNode{{.bytes = counted(bytes)}, std::move(object)}, 0);
-}
-
-void Value::destroy(Kind kind, Node* node) noexcept {
-  if (kind == Kind::kJson) {
-    JsonDocument::release(static_cast<JsonDocument*>(node));
-  } else if (kind == Kind::kOpaque) {
-    delete static_cast<OpaqueNode*>(node);
-  } else {
-    if (kind == Kind::kMap) std::destroy_n(payload<MapEntry>(node), node->parts);
-    if (kind == Kind::kList || kind == Kind::kOptional) std::destroy_n(payload<Value>(node), node->parts);
-    ::operator delete(node);
-  }
-}
 
 double Value::to_double() const {
   if (is(Kind::kDouble)) return as_double();
@@ -205,19 +74,6 @@ double Value::to_double() const {
   return is(Kind::kInt) ? static_cast<double>(as_int()) : static_cast<double>(as_uint());
 }
 
-const Value* Value::find(const Value& key) const {
-  if (size() <= kLargestUnindexedMap) {
-    for (const MapEntry& entry : entries()) {
-      if (same_key(entry.key, key)) return &entry.value;
-    }
-    return nullptr;
-  }
-  auto* first = payload<MapEntry>(body_.node);
-  const std::uint32_t slot = probe({reinterpret_cast<std::uint32_t*>(first + size()), slot_count(size())}, first, key);
-  return slot == 0 ? nullptr : &first[slot - 1].value;
-}
-
-const Opaque& Value::as_opaque() const { return *static_cast<const OpaqueNode*>(body_.node)->object; }
 std::string_view Value::json_text() const { return JsonDocument::of(*this).text(); }
 std::string_view Value::json_bytes() const { return JsonDocument::of(*this).arrived(); }
 Value Value::resolve_json() const { return JsonDocument::of(*this).resolved(); }
@@ -236,7 +92,7 @@ Value Value::with_branch(std::uint16_t branch) const {
   if (branch == this->branch() || is_null()) return *this;
   Value noted = *this;
   if (storage() == Storage::kInline && holds_text(kind())) {
-    Node* node = allocate(text().size());
+    Node* node = Parts::allocate(text().size());
     std::memcpy(payload<char>(node), text().data(), text().size());
     noted = adopt(kind(), node, text().size());
   }
@@ -250,11 +106,6 @@ Value Value::owning_copy() const {
   if (is(Kind::kJson)) return JsonDocument::of(*this).owning_copy();
   if (is_number()) return Digits::long_number(kind(), *payload<double>(body_.node), Digits::text(*this));
   return rebuilt(*this, [](const Value& part) { return part.owned(); });
-}
-
-std::size_t Value::stored_bytes() const {
-  if (holds_text(kind())) return size() <= kInlineCapacity && branch() == 0 ? 0 : sizeof(Node) + size();
-  return body_.node->bytes;
 }
 
 std::string_view Value::type_name() const {

@@ -2,12 +2,15 @@
 #include <absl/container/inlined_vector.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "worker/expr/eval/field_reader.h"
 #include "worker/expr/eval/field_watcher.h"
 #include "worker/expr/eval/operation.h"
 #include "worker/value/json.h"
 #include "worker/value/json_document.h"
+#include "worker/value/parts.h"
 
 namespace millrace::expr {
 namespace {
@@ -16,6 +19,7 @@ class Constant final : public Operation {
  public:
   explicit Constant(Value value) : value_(std::move(value)) {}
   Value evaluate(Frame& /*frame*/) const override { return value_; }
+  [[nodiscard]] const Value* constant() const override { return &value_; }
 
  private:
   Value value_;
@@ -98,28 +102,6 @@ Value read_part(const Value& object, const Value& key, const Access& access, boo
   return lookup == Lookup::kAbsent || forgiven ? absent(object, key, access, optional) : no_parts(object, key, access);
 }
 
-// A field whose name is known when compiling.
-class FieldReader {
- public:
-  FieldReader(std::string_view name, Access access)
-      : name_(name), access_(std::move(access)), plain_(!access_.optional && !access_.only_test) {}
-
-  [[nodiscard]] Value read(const Value& object) const {
-    if (plain_ && field_notes == nullptr) {
-      Value found;
-      const Lookup lookup = find_field(object, name_, found);
-      if (lookup == Lookup::kFound) access_.found.set();
-      if (lookup == Lookup::kFound || (lookup == Lookup::kAbsent && access_.in_record)) return found;
-    }
-    return read_part(object, Value::borrowed_string(name_), access_, access_.optional);
-  }
-
- private:
-  std::string name_;
-  Access access_;
-  bool plain_;
-};
-
 class Select final : public Operation {
  public:
   Select(OperationPtr operand, FieldReader field) : operand_(std::move(operand)), field_(std::move(field)) {}
@@ -127,17 +109,6 @@ class Select final : public Operation {
 
  private:
   OperationPtr operand_;
-  FieldReader field_;
-};
-
-// `value.field`, the commonest of all, without a copy of `value`.
-class ArgumentSelect final : public Operation {
- public:
-  ArgumentSelect(std::size_t slot, FieldReader field) : slot_(slot), field_(std::move(field)) {}
-  Value evaluate(Frame& frame) const override { return field_.read(*frame.arguments[slot_]); }
-
- private:
-  std::size_t slot_;
   FieldReader field_;
 };
 
@@ -176,8 +147,20 @@ bool evaluate_element(const Element& element, Frame& frame, Value& result) {
 
 class List final : public Operation {
  public:
-  explicit List(std::vector<Element> elements) : elements_(std::move(elements)) {}
+  explicit List(std::vector<Element> elements)
+      : elements_(std::move(elements)), has_optionals_(std::ranges::any_of(elements_, &Element::optional)) {}
   Value evaluate(Frame& frame) const override {
+    if (has_optionals_) return with_optionals(frame);
+    ListBuilder list(elements_.size());
+    for (const Element& element : elements_) {
+      const Value& item = list.add([&] { return element.value->evaluate(frame); });
+      if (failed(item)) return item;
+    }
+    return std::move(list).finish();
+  }
+
+ private:
+  Value with_optionals(Frame& frame) const {
     absl::InlinedVector<Value, 8> items;
     for (const Element& element : elements_) {
       Value item;
@@ -188,8 +171,8 @@ class List final : public Operation {
     return Value::take_list({items.data(), items.size()});
   }
 
- private:
   std::vector<Element> elements_;
+  bool has_optionals_;
 };
 
 class Map final : public Operation {
@@ -217,12 +200,15 @@ class Object final : public Operation {
  public:
   Object(Value keys, std::vector<Element> elements) : keys_(std::move(keys)), elements_(std::move(elements)) {}
   Value evaluate(Frame& frame) const override {
-    absl::InlinedVector<Value, 8> values;
+    MapBuilder map(keys_);
+    const MapEntry* named = keys_.entries().data();
     for (const Element& element : elements_) {
-      frame.budget.spend_on(keys_.entries()[values.size()].key);
-      if (failed(values.emplace_back(element.value->evaluate(frame)))) return values.back();
+      const Value& key = (named++)->key;
+      frame.budget.spend_on(key);
+      const MapEntry& entry = map.add([&] { return MapEntry{key, element.value->evaluate(frame)}; });
+      if (failed(entry.value)) return entry.value;
     }
-    return Value::take_map_like(keys_, {values.data(), values.size()});
+    return std::move(map).finish();
   }
 
  private:
@@ -231,6 +217,26 @@ class Object final : public Operation {
 };
 
 }  // namespace
+
+[[gnu::flatten]] Value FieldReader::read(const Value& object) const {
+  if (plain_ && field_notes == nullptr) {
+    if (object.is(Kind::kJson)) {
+      detail::JsonDocument& document = detail::JsonDocument::of(object);
+      if (const JsonMember* member = document.member_named(name_)) {
+        access_.found.set();
+        return document.value_of(*member);
+      }
+    } else if (const Value* found = object.is(Kind::kMap) ? name_.find_in(object) : nullptr) {
+      access_.found.set();
+      return unwrapped(*found);
+    }
+  }
+  return read_any(object);
+}
+
+[[gnu::noinline]] Value FieldReader::read_any(const Value& object) const {
+  return read_part(object, Value::borrowed_string(name_.text()), access_, access_.optional);
+}
 
 Value checked_key(Value key) {
   if (key.is(Kind::kString) || key.is(Kind::kInt) || key.is(Kind::kUint) || key.is(Kind::kBool) || failed(key)) {
@@ -259,7 +265,7 @@ OperationPtr make_select(OperationPtr operand, std::string_view field, Access ac
 }
 
 OperationPtr make_argument_select(std::size_t slot, std::string_view field, Access access) {
-  return std::make_unique<ArgumentSelect>(slot, FieldReader(field, std::move(access)));
+  return std::make_unique<ArgumentField>(slot, FieldReader(field, std::move(access)));
 }
 
 OperationPtr make_index(OperationPtr operand, OperationPtr index, Access access) {

@@ -34,6 +34,8 @@ class Operation {
   virtual ~Operation() = default;
   // A failure is a kError value. The result is `unwrapped`.
   [[nodiscard]] virtual Value evaluate(Frame& frame) const = 0;
+  // What it always gives, or null.
+  [[nodiscard]] virtual const Value* constant() const { return nullptr; }
 };
 using OperationPtr = std::unique_ptr<const Operation>;
 

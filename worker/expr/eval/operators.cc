@@ -16,7 +16,9 @@ namespace {
 // In steps of the budget. A long decimal also costs a step for each digit.
 constexpr std::size_t kDecimalCost = 4;
 
-Value overflow(char symbol) { return Value::error(fmt::format("the result of `{}` is out of range", symbol)); }
+[[gnu::cold, gnu::noinline]] Value overflow(char symbol) {
+  return Value::error(fmt::format("the result of `{}` is out of range", symbol));
+}
 
 // Returns false where the result does not fit.
 template <char kSymbol, typename Int>
@@ -112,12 +114,15 @@ Value subtract_others(const Value& left, const Value& right) {
   return type_error("-", {left, right});
 }
 
-// Each rule takes two operands, neither of which has failed.
+// Each rule takes two operands, neither of which has failed. `on_ints` is its shortcut for two ints.
 
 template <char kSymbol>
 struct Arithmetic {
   bool promotes;
-  Value operator()(const Value& left, const Value& right, Budget& budget) const {
+  [[nodiscard]] static Value on_ints(std::int64_t left, std::int64_t right) {
+    return on_integers<kSymbol>(left, right, Value::integer);
+  }
+  [[gnu::noinline]] Value operator()(const Value& left, const Value& right, Budget& budget) const {
     if (left.is_number() && right.is_number()) {
       if (has_decimal(left, right)) [[unlikely]] {
         budget.spend(kDecimalCost + left.memory_bytes() + right.memory_bytes());
@@ -136,7 +141,10 @@ struct Arithmetic {
 struct Equality {
   bool wanted;
   bool from_record;
-  Value operator()(const Value& left, const Value& right, Budget& budget) const {
+  [[nodiscard]] Value on_ints(std::int64_t left, std::int64_t right) const {
+    return Value::boolean((left == right) == wanted);
+  }
+  [[gnu::noinline]] Value operator()(const Value& left, const Value& right, Budget& budget) const {
     if (left.is(Kind::kOptional) != right.is(Kind::kOptional) && from_record) [[unlikely]] {
       return (*this)(without_optional(left), without_optional(right), budget);
     }
@@ -150,7 +158,10 @@ struct Ordering {
   std::string_view symbol;
   Order wanted;
   bool or_equal;
-  Value operator()(const Value& left, const Value& right, Budget& budget) const {
+  [[nodiscard]] Value on_ints(std::int64_t left, std::int64_t right) const {
+    return Value::boolean(left == right ? or_equal : (left < right) == (wanted == Order::kLess));
+  }
+  [[gnu::noinline]] Value operator()(const Value& left, const Value& right, Budget& budget) const {
     const Order order = order_of(left, right);
     if (order != Order::kIncomparable) {
       if (!left.is_number()) budget.spend_on(left);
@@ -186,6 +197,7 @@ class WithOperands : public Operation {
 
  protected:
   Value operand(std::size_t index, Frame& frame) const { return operands_[index]->evaluate(frame); }
+  [[nodiscard]] const Value* constant_operand(std::size_t index) const { return operands_[index]->constant(); }
 
  private:
   std::array<OperationPtr, 3> operands_;
@@ -194,17 +206,24 @@ class WithOperands : public Operation {
 template <typename Rule>
 class Binary final : public WithOperands {
  public:
-  Binary(std::vector<OperationPtr>& operands, Rule rule) : WithOperands(operands), rule_(rule) {}
+  Binary(std::vector<OperationPtr>& operands, Rule rule)
+      : WithOperands(operands), rule_(rule), constant_right_(constant_operand(1)) {}
   Value evaluate(Frame& frame) const override {
     Value left = operand(0, frame);
     if (failed(left)) return left;
-    Value right = operand(1, frame);
-    if (failed(right)) return right;
-    return rule_(left, right, frame.budget);
+    return constant_right_ != nullptr ? apply(left, *constant_right_, frame) : apply(left, operand(1, frame), frame);
   }
 
  private:
+  [[gnu::always_inline]] Value apply(const Value& left, const Value& right, Frame& frame) const {
+    if constexpr (requires { rule_.on_ints(0, 0); }) {
+      if (left.is(Kind::kInt) && right.is(Kind::kInt)) return rule_.on_ints(left.as_int(), right.as_int());
+    }
+    return failed(right) ? right : rule_(left, right, frame.budget);
+  }
+
   Rule rule_;
+  const Value* constant_right_;
 };
 
 // Either side can decide, even if the other fails.

@@ -1,4 +1,5 @@
 // Positions in a string count code points.
+#include <absl/container/inlined_vector.h>
 #include <absl/strings/ascii.h>
 #include <unicode/bytestream.h>
 #include <unicode/casemap.h>
@@ -25,6 +26,7 @@ Value count(std::size_t number) { return Value::integer(static_cast<std::int64_t
 std::size_t search(std::string_view text, std::string_view wanted, std::size_t from = 0) {
   if (wanted.empty()) return from;
   if (from >= text.size()) return kNowhere;
+  if (wanted.size() == 1) return text.find(wanted.front(), from);
   const void* found = memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size());
   return found == nullptr ? kNowhere : static_cast<std::size_t>(static_cast<const char*>(found) - text.data());
 }
@@ -91,8 +93,8 @@ Value split(const Call& call) {
   std::string_view rest = call.text(0);
   const std::string_view separator = call.text(1);
   const std::int64_t limit = call.has(2) ? call.integer(2) : -1;
-  std::vector<Value> parts;
-  if (limit == 0 || (rest.empty() && separator.empty())) return Value::take_list(parts);
+  if (limit == 0 || (rest.empty() && separator.empty())) return Value::list({});
+  absl::InlinedVector<Value, 32> parts;
   while (std::ssize(parts) + 1 != limit) {
     const std::size_t at = separator.empty() ? character_at(rest, 0).size() : search(rest, separator);
     if (at >= rest.size()) break;
@@ -101,7 +103,7 @@ Value split(const Call& call) {
     rest.remove_prefix(at + separator.size());
   }
   parts.push_back(Value::string(rest));
-  return Value::take_list(parts);
+  return Value::take_list({parts.data(), parts.size()});
 }
 
 Value join(const Call& call) {

@@ -118,7 +118,10 @@ RecordExpression::RecordExpression(expr::Expression expression, std::size_t oper
       reads_headers_(expression_.reads("headers")),
       reads_origin_(std::ranges::any_of(kOriginVariables, [this](auto name) { return expression_.reads(name); })),
       reads_more_than_values_(reads_change_ || reads_headers_ || reads_origin_ || expression_.reads("timestamp") ||
-                              expression_.reads("window.start") || expression_.reads("window.end")) {}
+                              expression_.reads("window.start") || expression_.reads("window.end")) {
+  const expr::ArgumentField* only = expression_.as_field();
+  if (only != nullptr && operands > 0 && only->slot() == kOperandSlot) field_ = &only->field();
+}
 
 std::optional<RecordExpression> RecordExpression::read(spec::Reader& reader, const spec::Node* node, Operands operands,
                                                        bool windowed, const expr::Params& params) {
@@ -144,8 +147,6 @@ auto RecordExpression::with_arguments(const Record& record, const Value* first, 
                                       const Use& use) const {
   std::array<const Value*, kMaxSlots> slots = {&record.key, nullptr, nullptr, first, second, third};
   const expr::Expression::Arguments arguments(slots.data(), slots_);
-  if (!reads_more_than_values_) return use(arguments);
-
   const Value timestamp = Value::integer(record.timestamp);
   const Value headers = reads_headers_ ? headers_of(record) : Value();
   const Value start = record.window ? Value::integer(record.window->start) : Value();
@@ -165,13 +166,13 @@ auto RecordExpression::with_arguments(const Record& record, const Value* first, 
   return use(arguments);
 }
 
-Value RecordExpression::evaluate(const Record& record, const Value* first, const Value* second,
-                                 const Value* third) const {
+Value RecordExpression::evaluate_with_more(const Record& record, const Value* first, const Value* second,
+                                           const Value* third) const {
   return with_arguments(record, first, second, third,
                         [this](auto arguments) { return expression_.evaluate(arguments); });
 }
 
-bool RecordExpression::test(const Record& record) const {
+bool RecordExpression::test_with_more(const Record& record) const {
   return with_arguments(record, &record.value, nullptr, nullptr,
                         [this](auto arguments) { return expression_.test(arguments); });
 }
