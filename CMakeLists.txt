@@ -40,7 +40,7 @@ millrace_part(serde_base HOT FOLDERS worker/serde/base USES millrace_value)
 millrace_part(plain HOT FOLDERS worker/serde/plain USES millrace_serde_base)
 millrace_part(connect HOT FOLDERS worker/serde/connect USES millrace_value HIDES absl::strings)
 millrace_part(registry HOT FOLDERS worker/serde/registry USES millrace_serde_base millrace_identity HIDES absl::strings)
-millrace_part(avro HOT FOLDERS worker/serde/avro USES millrace_registry millrace_connect HIDES avro absl::strings)
+millrace_part(avro HOT FOLDERS worker/serde/avro USES millrace_registry millrace_connect HIDES absl::strings)
 millrace_part(json_schema HOT FOLDERS worker/serde/json_schema
   USES millrace_registry millrace_connect
   HIDES millrace_plain nlohmann_json::nlohmann_json re2::re2 absl::strings)

@@ -124,12 +124,15 @@ Millis unchecked_millis(const Value& time, const EventTimeRules& rules) {
                                expr::describe(time)));
 }
 
-}  // namespace
+Millis earliest_allowed(const EventTimeRules& rules, Millis record_time) {
+  return rules.not_before.value_or(record_time > kYear1971 ? kYear1971 : 0);
+}
 
-Millis event_time(const Value& time, const EventTimeRules& rules, Millis now, Millis record_time) {
+[[gnu::noinline]] Millis any_event_time(const Value& time, const EventTimeRules& rules, Millis now,
+                                        Millis record_time) {
   const Value plain = time.resolved();
   const Millis millis = unchecked_millis(plain, rules);
-  const Millis earliest = rules.not_before.value_or(record_time > kYear1971 ? kYear1971 : 0);
+  const Millis earliest = earliest_allowed(rules, record_time);
   if (millis >= earliest && is_allowed(millis, rules, now)) return millis;
 
   const std::string subject = "event time " + expr::describe(time);
@@ -142,11 +145,24 @@ Millis event_time(const Value& time, const EventTimeRules& rules, Millis now, Mi
                                reading.value_or("give the source `notBefore: 1970-01-01` if such times are real")));
 }
 
-Millis checked_record_time(Millis time, const EventTimeRules& rules, Millis now) {
-  if (is_allowed(time, rules, now)) return time;
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_record_time(Millis time) {
   const std::string subject = fmt::format("the record's timestamp {}", time);
   if (time < 0) throw ValueError(subject + " is negative; give the source a `timestamp` expression that supplies one");
   refuse_future(subject, time, "give the source a `timestamp` expression, or raise its `maxFuture`");
+}
+
+}  // namespace
+
+Millis event_time(const Value& time, const EventTimeRules& rules, Millis now, Millis record_time) {
+  const bool is_good_millis = time.is(Kind::kInt) && rules.unit == TimeUnit::kMillis && !rules.pattern &&
+                              time.as_int() >= earliest_allowed(rules, record_time) &&
+                              is_allowed(time.as_int(), rules, now);
+  return is_good_millis ? time.as_int() : any_event_time(time, rules, now, record_time);
+}
+
+Millis checked_record_time(Millis time, const EventTimeRules& rules, Millis now) {
+  if (!is_allowed(time, rules, now)) refuse_record_time(time);
+  return time;
 }
 
 std::optional<std::string> seconds_warning(const Value& time, const EventTimeRules& rules, Millis now) {

@@ -141,7 +141,7 @@ TEST(AvroWrite, NamesWhatDoesNotFit) {
   }
 }
 
-TEST(AvroRead, RefusesWhatWouldHarmTheLibrary) {
+TEST(AvroRead, RefusesWhatIsDamagedOrTooLarge) {
   const std::string roomy = array_of(R"(["null", {"type": "fixed", "name": "F", "size": 1000000}])");
   const struct {
     std::string schema;
@@ -171,7 +171,7 @@ TEST(AvroRead, RefusesWhatWouldHarmTheLibrary) {
   }
 }
 
-TEST(AvroRead, DamageIsCaughtBeforeTheLibraryMeetsIt) {
+TEST(AvroRead, WhatIsNotRefusedAsDamagedCanBeWrittenAgain) {
   const Schema schema(record("R", R"({"type": "map", "values": ["null", "string", "R", "double"]})",
                              array_of(R"({"type": "bytes", "logicalType": "decimal", "precision": 200})")));
   const std::string good = written(schema, R"({"a": {"x": "é", "y": {"a": {"z": 0.5}, "b": []}}, "b": [1, -300]})");
@@ -191,6 +191,23 @@ TEST(AvroRead, DamageIsCaughtBeforeTheLibraryMeetsIt) {
     }
   }
   EXPECT_THAT(refused, testing::AllOf(testing::Gt(1000), testing::Lt(19'000)));
+}
+
+TEST(AvroRead, ReportsDamageBeforeAPartThatMeansNothing) {
+  const Schema schema(record("R", R"({"type": "bytes", "logicalType": "decimal", "precision": 4})", R"("boolean")"));
+  const std::string huge = number(expr::kMaxDecimalDigits) + std::string(expr::kMaxDecimalDigits, 'a');
+  EXPECT_THAT([&] { read(schema, huge + '\x02'); }, ThrowsMessage<ValueError>(HasSubstr("neither 0 nor 1")));
+  EXPECT_THAT([&] { read(schema, huge + '\x01'); }, ThrowsMessage<ValueError>(HasSubstr("digits")));
+}
+
+TEST(AvroRead, ARecordOutlastsItsSchema) {
+  const std::string body = number(0);
+  const Value row =
+      read_in_place(Schema(R"({"type": "record", "name": "R", "fields": [{"name": "a_name_that_is_not_short",
+      "type": {"type": "enum", "name": "E", "symbols": ["A_SYMBOL_THAT_IS_NOT_SHORT"]}}]})"),
+                    body);
+  EXPECT_FALSE(row.borrows());
+  EXPECT_EQ(expr::to_json(row), R"({"a_name_that_is_not_short":"A_SYMBOL_THAT_IS_NOT_SHORT"})");
 }
 
 TEST(AvroSchema, RefusesWhatIsMalformedOrEndless) {

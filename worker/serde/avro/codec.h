@@ -18,8 +18,14 @@ enum class Reading : std::uint8_t {
   kToResolve,  // Every named type gets a note, since the other schema may have it in a union.
 };
 
-// The result borrows nothing. A value from one of a union's like branches has a note of that branch.
-expr::Value read(const Schema& schema, std::string_view body, Reading reading = Reading::kPlain);
+// The result may borrow from `body`, but not from the schema. A value from one of a union's like branches has a note of
+// that branch.
+expr::Value read_in_place(const Schema& schema, std::string_view body, Reading reading = Reading::kPlain);
+
+// The same, but the result borrows nothing.
+inline expr::Value read(const Schema& schema, std::string_view body, Reading reading = Reading::kPlain) {
+  return read_in_place(schema, body, reading).owned();
+}
 
 // Appends to `out`. Fields that the value lacks take their defaults, and those that the schema lacks are left out.
 void write(const Schema& schema, const expr::Value& value, Origin origin, std::string& out);

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdint>
 #include <deque>
 #include <span>
 #include <string>
@@ -103,20 +105,31 @@ class WireFormat final : public AvroFormat {
   [[nodiscard]] Value decode_record(std::string_view bytes, std::span<const HeaderView> headers) const override {
     return headers_.front().read(bytes, headers, [&](const Framed& framed) {
       const auto& written = static_cast<const Schema&>(framed.schema);
-      if (schema() == nullptr || schema()->canonical() == written.canonical()) {
-        return not_tombstone(read(written, framed.body, reading()));
-      }
-      const Value value = read(written, framed.body, Reading::kToResolve);
+      if (!needs_resolving(written)) return not_tombstone(read_in_place(written, framed.body, reading()));
+      const Value value = read_in_place(written, framed.body, Reading::kToResolve);
       return not_tombstone(conform(*schema(), value, Origin::kAnotherSchema, reading()));
     });
   }
 
   void encode(const Value& value, std::string& out) const override {
-    const Choice choice = by_branch_ ? choose_branch(*schema(), value) : Choice{0, value};
-    write(static_cast<const Schema&>(headers_[choice.branch].write(out)), choice.value, Origin::kFlow, out);
+    if (!by_branch_) return write_under(headers_.front(), value, out);
+    const Choice choice = choose_branch(*schema(), value);
+    write_under(headers_[choice.branch], choice.value, out);
   }
 
  private:
+  static void write_under(const WireHeader& header, const Value& value, std::string& out) {
+    write(static_cast<const Schema&>(header.write(out)), value, Origin::kFlow, out);
+  }
+
+  [[nodiscard]] bool needs_resolving(const Schema& written) const {
+    if (schema() == nullptr || same_schema_.load(std::memory_order_relaxed) == written.serial()) return false;
+    if (schema()->canonical() != written.canonical()) return true;
+    same_schema_.store(written.serial(), std::memory_order_relaxed);
+    return false;
+  }
+
+  mutable std::atomic<std::uint64_t> same_schema_ = 0;  // The serial of one that is known to equal the manifest's.
   bool by_branch_;
   std::deque<WireHeader> headers_;  // One, or one for each branch. Any of them can read.
 };

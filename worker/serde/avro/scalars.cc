@@ -38,10 +38,11 @@ Timestamp time_of(const Type& type, std::int64_t count) {
   return expr::time_of_count(count, type.unit_nanos);
 }
 
-std::optional<std::int64_t> count_of(Timestamp time, std::int64_t unit_nanos) {
-  const __int128_t count = (__int128_t{time.seconds} * (kNanosPerSecond / unit_nanos)) + (time.nanos / unit_nanos);
-  if (count != static_cast<std::int64_t>(count)) return std::nullopt;
-  return static_cast<std::int64_t>(count);
+// Of a date or a local timestamp.
+[[gnu::noinline]] Value text_of_time(const Type& type, Timestamp time) {
+  std::string text = expr::format_timestamp(time);
+  text.resize(type.logical == Logical::kDate ? kDateLength : text.size() - 1);  // Without the Z.
+  return Value::string(text);
 }
 
 // Text must name a zone for a timestamp, and none for a date or a local one.
@@ -153,6 +154,14 @@ std::optional<Value> to_bytes(const Type& type, const Value& written, const Valu
 
 }  // namespace
 
+std::optional<std::int64_t> count_of(Timestamp time, std::int64_t unit_nanos) {
+  const auto unit = static_cast<std::int32_t>(unit_nanos);  // A narrow division is quicker.
+  const __int128_t count =
+      (__int128_t{time.seconds} * (static_cast<std::int32_t>(kNanosPerSecond) / unit)) + (time.nanos / unit);
+  if (count != static_cast<std::int64_t>(count)) return std::nullopt;
+  return static_cast<std::int64_t>(count);
+}
+
 Value from_number(const Type& type, std::int64_t number) {
   if (type.logical == Logical::kNone) return Value::integer(number);
   const Timestamp time = time_of(type, number);
@@ -162,13 +171,11 @@ Value from_number(const Type& type, std::int64_t number) {
   }
   if (!expr::is_in_range(time)) return Value::integer(number);
   if (type.logical == Logical::kTimestamp) return Value::timestamp(time);
-  std::string text = expr::format_timestamp(time);
-  text.resize(type.logical == Logical::kDate ? kDateLength : text.size() - 1);  // Without the Z.
-  return Value::string(text);
+  return text_of_time(type, time);
 }
 
 Value from_bytes(const Type& type, std::string_view bytes) {
-  if (type.logical != Logical::kDecimal) return Value::bytes(bytes);
+  if (type.logical != Logical::kDecimal) return Value::borrowed_bytes(bytes);
   const Value decimal = expr::decimal_from_unscaled(bytes.empty() ? std::string_view("\0", 1) : bytes, type.scale);
   // Databases keep ids and counts in such columns.
   const std::optional<std::int64_t> whole = type.scale == 0 ? expr::decimal_to_int(decimal) : std::nullopt;

@@ -13,11 +13,14 @@ namespace millrace::serde::avro {
 
 // What an int or a long reads as. A time that the calendar does not hold stays a number.
 expr::Value from_number(const Type& type, std::int64_t number);
-// Likewise bytes or a fixed. Throws expr::ValueError.
+// Likewise bytes or a fixed, which the result may borrow. Throws expr::ValueError.
 expr::Value from_bytes(const Type& type, std::string_view bytes);
 // The double with the float's fewest digits, so that 0.1 is not 0.10000000149011612. `to_float` gives the float back.
 expr::Value from_float(float number);
 float to_float(double number);
+
+// In units that divide a second. Nothing if it does not fit.
+std::optional<std::int64_t> count_of(expr::Timestamp time, std::int64_t unit_nanos);
 
 // Where a value comes from, which decides above all which bytes a string stands for.
 enum class Origin : std::uint8_t {

@@ -1,14 +1,13 @@
 #include "worker/serde/avro/schema.h"
 
 #include <absl/strings/ascii.h>
-#include <avro.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 #include <set>
 #include <utility>
 
@@ -23,7 +22,7 @@ namespace {
 using expr::Kind;
 using expr::Value;
 
-// Upper bounds of what the library allocates for one value, and for a map's hash table.
+// What a footprint counts for one value, and for a map with its hash table.
 constexpr std::size_t kPartBytes = 64;
 constexpr std::size_t kMapBytes = 512;
 constexpr std::size_t kMaxFootprint = std::size_t{4} << 20U;
@@ -95,28 +94,21 @@ std::vector<Branch> branches_of(const std::vector<const Type*>& parts) {
   return branches;
 }
 
-// Beside the types, it writes the schema for Apache's library. That has only what decides the encoding, and numbers in
-// the place of names, since the library refuses much that Java writes.
 class Parser {
  public:
   explicit Parser(std::deque<Type>& types) : types_(types) {}
 
   struct Parsed {
     const Type* type;
-    std::size_t inline_bytes;  // What it takes within its parent. The library keeps a type used by name elsewhere.
+    std::size_t inline_bytes;  // What it counts for within its parent: little, if it is used by name.
   };
 
   // One of the texts, after those that it refers to.
   const Type& parse_text(const Value& json) {
-    library_json_ += library_json_.empty() ? '[' : ',';
-    library_json_ += fmt::format(R"({{"type":"record","name":"W{}","fields":[{{"name":"f","type":)", ++scope_);
+    ++scope_;
     const Value root = json.resolved();
-    const Type& type = *(root.is(Kind::kList) ? parse_union(root, "", /*is_root=*/true) : parse(root, "")).type;
-    library_json_ += "}]}";
-    return type;
+    return *(root.is(Kind::kList) ? parse_union(root, "", /*is_root=*/true) : parse(root, "")).type;
   }
-
-  [[nodiscard]] std::string library_json() const { return library_json_ + ']'; }
 
   // A new record holds all its fields at once, also those that are records, so these must come to an end.
   void measure_records() {
@@ -126,7 +118,6 @@ class Parser {
  private:
   struct Named {
     const Type* type = nullptr;
-    std::size_t number = 0;
     int scope = 0;
   };
 
@@ -135,30 +126,21 @@ class Parser {
     if (json.is(Kind::kList)) return parse_union(json, space, /*is_root=*/false);
     const std::string name = text_of(json.is(Kind::kString) ? json : required(json, "type", Kind::kString, "a name"));
     const auto* base = std::find(kBaseNames.begin(), kBaseNames.end(), name);
-    if (base == kBaseNames.end()) {
-      const Named& named = look_up(name, space);
-      library_json_ += fmt::format(R"("T{}")", named.number);
-      return {named.type, kPartBytes};
-    }
+    if (base == kBaseNames.end()) return {look_up(name, space).type, kPartBytes};
 
     Type& type = types_.emplace_back(Type{.base = static_cast<Base>(base - kBaseNames.begin()), .name = name});
-    library_json_ += fmt::format(R"({{"type":"{}")", name);
     if (type.base == Base::kRecord) {
       const std::string own_space = define(json, type, space);
       read_logical_type(json, type);
-      const std::size_t inline_bytes = parse_fields(json, type, own_space);
-      library_json_ += '}';
-      return {&type, inline_bytes};
+      return {&type, parse_fields(json, type, own_space)};
     }
     if (type.base == Base::kEnum || type.base == Base::kFixed) define(json, type, space);
     if (type.base == Base::kEnum) read_symbols(json, type);
     if (type.base == Base::kFixed) read_size(json, type);
     if (type.base == Base::kArray || type.base == Base::kMap) {
       const std::string_view items = type.base == Base::kArray ? "items" : "values";
-      library_json_ += fmt::format(R"(,"{}":)", items);
       type.parts = {parse(part(json, items), space).type};
     }
-    library_json_ += '}';
     read_logical_type(json, type);
     // A decimal's text, or a symbol, may be far longer than its bytes.
     std::size_t text_bytes = static_cast<std::size_t>(std::abs(type.scale));
@@ -181,10 +163,6 @@ class Parser {
     type.symbols = texts_of(required(json, "symbols", Kind::kList, "a list"));
     type.default_symbol = text_of(attribute(json, "default"));
     if (type.symbols.empty()) throw InvalidSchema(shown(type.name) + " has no symbols");
-    for (std::size_t index = 0; index < type.symbols.size(); ++index) {
-      library_json_ += fmt::format(R"({}"s{}")", index == 0 ? R"(,"symbols":[)" : ",", index);
-    }
-    library_json_ += ']';
   }
 
   void read_size(const Value& json, Type& type) {
@@ -192,7 +170,6 @@ class Parser {
     if (type.size < 1 || type.size > kMaxFootprint) {
       throw InvalidSchema(fmt::format("the size of {} is not from 1 to {}", shown(type.name), kMaxFootprint));
     }
-    library_json_ += fmt::format(R"(,"size":{})", type.size);
   }
 
   const Named& look_up(const std::string& name, const std::string& space) const {
@@ -213,8 +190,7 @@ class Parser {
     }
     Named& named = named_[type.name];
     if (named.scope == scope_) throw InvalidSchema(shown(type.name) + " is defined twice");
-    named = {&type, types_.size(), scope_};
-    library_json_ += fmt::format(R"(,"name":"T{}")", named.number);
+    named = {&type, scope_};
     const std::size_t dot = type.name.rfind('.');
     check_name(type.name.substr(dot == std::string::npos ? 0 : dot + 1));
     return dot == std::string::npos ? "" : type.name.substr(0, dot);
@@ -225,7 +201,6 @@ class Parser {
     std::size_t inline_bytes = kPartBytes;
     std::set<std::string> names;
     const Value fields = required(json, "fields", Kind::kList, "a list");
-    library_json_ += R"(,"fields":[)";
     for (const Value& item : fields.items()) {
       const Value written = item.resolved();
       Field field{.name = text_of(required(written, "name", Kind::kString, "text")),
@@ -234,16 +209,16 @@ class Parser {
         throw InvalidSchema(fmt::format("the field {} comes twice, or its name is too long", shown(field.name)));
       }
       check_name(field.name);
-      library_json_ += fmt::format(R"({}{{"name":"f{}","type":)", names.size() > 1 ? "," : "", names.size());
       const Parsed parsed = parse(part(written, "type"), space);
-      library_json_ += '}';
       field.type = parsed.type;
       if (const Value* given = written.find(Value::borrowed_string("default"))) field.default_json = to_json(*given);
       inline_bytes += parsed.inline_bytes;
       record.fields.push_back(std::move(field));
     }
-    // The library cannot make a list of items that take no memory. A null takes no bytes on the topic.
-    library_json_ += names.empty() ? R"({"name":"f","type":"null"}])" : "]";
+    std::vector<expr::MapEntry> entries;
+    entries.reserve(record.fields.size());
+    for (const Field& field : record.fields) entries.push_back({.key = field.key.value()});
+    record.field_names = Value::take_map(entries);
     return inline_bytes;
   }
 
@@ -251,16 +226,13 @@ class Parser {
     if (json.items().size() > kMaxBranches)
       throw InvalidSchema(fmt::format("a union has over {} branches", kMaxBranches));
     Type& type = types_.emplace_back(Type{.base = Base::kUnion, .name = "union", .footprint = kPartBytes});
-    library_json_ += '[';
     for (const Value& branch : json.items()) {
-      if (!type.parts.empty()) library_json_ += ',';
       if (is_root) ++scope_;
       const Parsed parsed = parse(branch, space);
       if (parsed.type->base == Base::kUnion) throw InvalidSchema("a union holds another union");
       type.parts.push_back(parsed.type);
       type.footprint = std::max(type.footprint, kPartBytes + parsed.inline_bytes);
     }
-    library_json_ += ']';
     type.branches = branches_of(type.parts);
     return {&type, type.footprint};
   }
@@ -291,7 +263,6 @@ class Parser {
   };
 
   std::deque<Type>& types_;
-  std::string library_json_;
   int scope_ = 0;  // Within one, a name is defined once.
   std::map<std::string, Named> named_;
   std::map<const Type*, Measured> records_;
@@ -324,15 +295,9 @@ void append_sorted(std::string& out, const Value& written) {
   }
 }
 
-std::shared_ptr<avro_value_iface> library_class(const std::string& json) {
-  static std::mutex mutex;  // The library has one error message for all threads.
-  const std::scoped_lock lock(mutex);
-  avro_schema_t schema = nullptr;
-  if (avro_schema_from_json_length(json.data(), json.size(), &schema) != 0) throw InvalidSchema(avro_strerror());
-  avro_value_iface_t* made = avro_generic_class_from_schema(schema);
-  avro_schema_decref(schema);  // The class has a reference of its own.
-  if (made == nullptr) throw InvalidSchema(avro_strerror());
-  return {made, [](avro_value_iface_t* unused) { avro_value_iface_decref(unused); }};
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
 }
 
 }  // namespace
@@ -342,8 +307,7 @@ std::uint16_t note_for(const Type& type) {
   return static_cast<std::uint16_t>(hash | Value::kBranchBit);
 }
 
-Schema::Schema(std::string_view json, std::span<const std::string> references)
-    : branch_(static_cast<int>(references.size())) {
+Schema::Schema(std::string_view json, std::span<const std::string> references) : serial_(next_serial()) {
   std::vector<std::string_view> texts(references.begin(), references.end());
   texts.push_back(json);
   Parser parser(types_);
@@ -360,7 +324,6 @@ Schema::Schema(std::string_view json, std::span<const std::string> references)
     throw InvalidSchema(error.what());
   }
   parser.measure_records();
-  union_class_ = library_class(parser.library_json());
 }
 
 }  // namespace millrace::serde::avro

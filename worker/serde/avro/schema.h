@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,8 +12,8 @@
 #include "worker/serde/base/format.h"
 #include "worker/serde/connect/logical_types.h"
 #include "worker/serde/registry/schema_type.h"
-
-struct avro_value_iface;
+#include "worker/value/field_name.h"
+#include "worker/value/value.h"
 
 namespace millrace::serde::avro {
 
@@ -44,6 +43,7 @@ struct Field {
   std::vector<std::string> aliases;
   const Type* type = nullptr;
   std::optional<std::string> default_json;
+  expr::FieldName key{name};
 };
 
 // A value does not always show which branch of a union it came from, so it carries a note: expr::Value::branch.
@@ -68,15 +68,15 @@ struct Type {
   int scale = 0;
   std::size_t size = 0;  // Of a fixed.
   std::vector<Field> fields;
+  expr::Value field_names;  // A map with those keys. Threads share it, so neither it nor a key may be copied.
   std::vector<std::string> symbols;
   std::string default_symbol;      // Empty if there is none.
   std::vector<const Type*> parts;  // A union's branches, or the one type of an array's or a map's items.
   std::vector<Branch> branches;    // Of a union, one for each of `parts`.
-  // At least the memory that Apache's library takes for a new value, before it has items or has chosen a branch.
+  // What the limit on a value's memory counts for one, before it has items or has chosen a branch.
   std::size_t footprint = 0;
 };
 
-// A schema as Apache's library knows it, and beside that what the library drops: logical types, defaults and aliases.
 // Threads may share it.
 class Schema final : public ParsedSchema {
  public:
@@ -89,18 +89,15 @@ class Schema final : public ParsedSchema {
   [[nodiscard]] const Type& root() const { return *root_; }
   // The same for texts that differ only in spacing and in the order of attributes.
   [[nodiscard]] const std::string& canonical() const { return canonical_; }
+  // No other schema of this process has it, and it is never 0.
+  [[nodiscard]] std::uint64_t serial() const { return serial_; }
   [[nodiscard]] std::size_t text_bytes() const override { return canonical_.size(); }
 
  private:
-  friend class Datum;
-
   std::deque<Type> types_;
   const Type* root_ = nullptr;
   std::string canonical_;
-  // The library knows no references, so it is given a union with a record for each text, whose only field has that
-  // text's type. This branch is the schema's own.
-  std::shared_ptr<avro_value_iface> union_class_;
-  int branch_ = 0;
+  std::uint64_t serial_;
 };
 
 }  // namespace millrace::serde::avro

@@ -1,15 +1,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <memory>
-#include <new>
+#include <bit>
+#include <cstdint>
 #include <optional>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "worker/serde/avro/budget.h"
 #include "worker/serde/avro/codec.h"
-#include "worker/serde/avro/datum.h"
 #include "worker/serde/base/conversions.h"
+#include "worker/serde/base/varint.h"
+#include "worker/value/appender.h"
 #include "worker/value/decimal.h"
 #include "worker/value/json.h"
 #include "worker/value/json_scan.h"
@@ -73,7 +77,7 @@ Value scale_and_value(const Value& number) {
 
 // In a map, under its name or an earlier one.
 const Value* find(const Value& map, const Field& field) {
-  const Value* found = map.find(Value::borrowed_string(field.name));
+  const Value* found = field.key.find_in(map);
   for (auto alias = field.aliases.begin(); found == nullptr && alias != field.aliases.end(); ++alias) {
     found = map.find(Value::borrowed_string(*alias));
   }
@@ -205,44 +209,127 @@ Choice choose_branch(const Type& type, const Value& given, const Place& at) {
   return {best, value};
 }
 
-int put_scalar(const Type& type, const Value& scalar, avro_value_t* datum) {
-  if (type.base == Base::kNull) return avro_value_set_null(datum);
-  if (type.base == Base::kBoolean) return avro_value_set_boolean(datum, scalar.as_bool() ? 1 : 0);
-  if (type.base == Base::kInt) return avro_value_set_int(datum, static_cast<std::int32_t>(scalar.as_int()));
-  if (type.base == Base::kLong) return avro_value_set_long(datum, scalar.as_int());
-  if (type.base == Base::kFloat) return avro_value_set_float(datum, to_float(scalar.as_double()));
-  if (type.base == Base::kDouble) return avro_value_set_double(datum, scalar.as_double());
-  if (type.base == Base::kEnum) return avro_value_set_enum(datum, static_cast<int>(scalar.as_int()));
-  std::string text(scalar.text());
-  if (type.base == Base::kString) return avro_value_set_string_len(datum, text.c_str(), text.size() + 1);
-  if (type.base == Base::kFixed) return avro_value_set_fixed(datum, text.data(), text.size());
-  return avro_value_set_bytes(datum, text.data(), text.size());
+// Of a union of null and one other type.
+bool is_optional(const Type& type) {
+  return type.parts.size() == 2 && (type.parts[0]->base == Base::kNull) != (type.parts[1]->base == Base::kNull);
 }
 
-// Fills one of the library's values.
 class Writer {
  public:
-  void put(const Type& type, const Value& given, avro_value_t* datum, const Place& at) {
+  explicit Writer(std::string& out) : out_(out) {}
+
+  void whole(const Type& type, const Value& value, const Place& top) {
+    if (type.base == Base::kRecord && value.is(Kind::kMap)) {
+      put_fields(type, value, top);
+    } else {
+      put(type, value, top);
+    }
+    out_.flushed();
+  }
+
+ private:
+  void put(const Type& type, const Value& given, const Place& at) {
     if (at.depth >= expr::kMaxValueDepth) {
       throw expr::ValueError(fmt::format("the Avro value would nest over {} deep", expr::kMaxValueDepth));
     }
-    if (type.base == Base::kUnion) return put_branch(type, choose_branch(type, given, at), datum, at);
+    if (put_as_it_is(type, given)) return;
+    if (type.base == Base::kUnion) return put_branch(type, choose_branch(type, given, at), at);
     const Value value = present(given);
     if (type.base == Base::kRecord) {
       const bool is_number = takes_as_struct(type, value.resolved());
-      put_fields(type, is_number ? scale_and_value(value) : expect(Kind::kMap, type, value, at), datum, at);
+      put_fields(type, is_number ? scale_and_value(value) : expect(Kind::kMap, type, value, at), at);
     } else if (type.base == Base::kMap) {
-      put_entries(*type.parts.front(), expect(Kind::kMap, type, value, at), datum, at);
+      put_entries(*type.parts.front(), expect(Kind::kMap, type, value, at), at);
     } else if (type.base == Base::kArray) {
-      put_items(type, value, datum, at);
+      put_items(type, value, at);
     } else if (const std::optional<Value> scalar = to_scalar(type, value, at.origin)) {
-      must(put_scalar(type, *scalar, datum));
+      put_scalar(type, *scalar);
     } else {
       refuse(type, value, at);
     }
   }
 
- private:
+  void put_number(std::int64_t number) { out_.keep_to(put_varint(out_.room(), zigzag(number))); }
+  void put_count(std::size_t count) { out_.keep_to(put_small_varint(out_.room(), 2 * count)); }
+  void put_text(std::string_view text) {
+    put_count(text.size());
+    out_.put(text);
+  }
+  void put_bits(std::uint64_t bits, std::size_t bytes) {
+    char* const at = out_.room();
+    expr::store_word(at, bits);
+    out_.keep_to(at + bytes);
+  }
+
+  // `scalar` is as `to_scalar` gives it.
+  void put_scalar(const Type& type, const Value& scalar) {
+    switch (type.base) {
+      case Base::kNull:
+        return;
+      case Base::kBoolean:
+        return out_.put(scalar.as_bool() ? '\1' : '\0');
+      case Base::kInt:
+      case Base::kLong:
+      case Base::kEnum:
+        return put_number(scalar.as_int());
+      case Base::kFloat:
+        return put_bits(std::bit_cast<std::uint32_t>(to_float(scalar.as_double())), sizeof(float));
+      case Base::kDouble:
+        return put_bits(std::bit_cast<std::uint64_t>(scalar.as_double()), sizeof(double));
+      case Base::kFixed:
+        return out_.put(scalar.text());
+      default:
+        return put_text(scalar.text());
+    }
+  }
+
+  // Whether it is a scalar that needs no conversion.
+  static bool is_own(const Type& type, const Value& value) {
+    switch (value.kind()) {
+      case Kind::kInt:
+        return type.base == Base::kLong || (type.base == Base::kInt && std::in_range<std::int32_t>(value.as_int()));
+      case Kind::kString:
+        return type.base == Base::kString;
+      case Kind::kDouble:
+        return type.base == Base::kDouble;
+      case Kind::kBool:
+        return type.base == Base::kBoolean;
+      default:
+        return false;
+    }
+  }
+
+  // The shortcut for most fields. Returns false, and writes nothing, if the value needs more thought.
+  [[gnu::always_inline]] bool put_as_it_is(const Type& type, const Value& value) {
+    if (type.base == Base::kLong && value.is(Kind::kInt)) {
+      put_number(value.as_int());
+    } else if (type.base == Base::kString && value.is(Kind::kString)) {
+      put_text(value.text());
+    } else {
+      return put_other_as_it_is(type, value);
+    }
+    return true;
+  }
+
+  bool put_other_as_it_is(const Type& type, const Value& value) {
+    if (type.base == Base::kUnion) {
+      if (!is_optional(type)) return false;
+      const std::size_t branch = (type.parts[0]->base == Base::kNull) == value.is_null() ? 0 : 1;
+      if (!value.is_null() && !is_own(*type.parts[branch], value)) return false;
+      budget_.pay_for(*type.parts[branch]);
+      put_count(branch);
+      put_scalar(*type.parts[branch], value);
+    } else if (type.logical == Logical::kTimestamp && value.is(Kind::kTimestamp)) {
+      const std::optional<std::int64_t> count = count_of(value.as_timestamp(), type.unit_nanos);
+      if (!count) return false;
+      put_number(*count);
+    } else {
+      if (!is_own(type, value)) return false;
+      put_scalar(type, value);
+    }
+    return true;
+  }
+
   static Value expect(Kind kind, const Type& type, const Value& value, const Place& at) {
     Value plain = value.resolved();
     if (!plain.is(kind)) refuse(type, value, at);
@@ -250,35 +337,39 @@ class Writer {
     return kind == Kind::kMap && value.is(Kind::kJson) ? expr::with_fields(value, {}) : plain;
   }
 
-  void put_branch(const Type& type, const Choice& choice, avro_value_t* datum, const Place& at) {
+  void put_branch(const Type& type, const Choice& choice, const Place& at) {
     budget_.pay_for(*type.parts[choice.branch]);
-    avro_value_t branch{};
-    must(avro_value_set_branch(datum, static_cast<int>(choice.branch), &branch));
-    put(*type.parts[choice.branch], choice.value, &branch, at);
+    put_count(choice.branch);
+    put(*type.parts[choice.branch], choice.value, at);
   }
 
-  void put_fields(const Type& record, const Value& map, avro_value_t* datum, const Place& at) {
-    for (std::size_t index = 0; index < record.fields.size(); ++index) {
-      const Field& field = record.fields[index];
-      Place place = at.within(field.name);
-      avro_value_t part{};
-      must(avro_value_get_by_index(datum, index, &part, nullptr));
-      if (const Value* found = find(map, field)) {
-        put(*field.type, *found, &part, place);
-      } else if (field.default_json) {
-        place.origin = Origin::kDefault;
-        put(*field.type, Value::borrowed_json(*field.default_json), &part, place);
-      } else if (is_nullable(*field.type)) {
-        put(*field.type, Value(), &part, place);
-      } else {
-        place.fail("it is missing, and the Avro schema gives it no default");
-      }
+  void put_fields(const Type& record, const Value& map, const Place& at) {
+    const bool is_shallow = at.depth + 1 < expr::kMaxValueDepth;
+    for (const Field& field : record.fields) {
+      const Value* const found = field.key.find_in(map);
+      if (found == nullptr || !is_shallow || !put_as_it_is(*field.type, *found)) put_field(field, map, at);
     }
   }
 
-  void put_items(const Type& array, const Value& value, avro_value_t* datum, const Place& at) {
+  [[gnu::noinline]] void put_field(const Field& field, const Value& map, const Place& at) {
+    Place place = at.within(field.name);
+    if (const Value* found = find(map, field)) {
+      put(*field.type, *found, place);
+    } else if (field.default_json) {
+      place.origin = Origin::kDefault;
+      put(*field.type, Value::borrowed_json(*field.default_json), place);
+    } else if (is_nullable(*field.type)) {
+      put(*field.type, Value(), place);
+    } else {
+      place.fail("it is missing, and the Avro schema gives it no default");
+    }
+  }
+
+  // Arrays and maps are one block, unless they are empty, and then a count of 0.
+  void put_items(const Type& array, const Value& value, const Place& at) {
     const Type& item_type = *array.parts.front();
     const Value list = expect(Kind::kList, array, value, at);
+    if (!list.items().empty()) put_count(list.items().size());
     std::vector<expr::JsonMember> members;
     for (std::size_t index = 0; index < list.items().size(); ++index) {
       Value item = list.items()[index];
@@ -288,28 +379,33 @@ class Writer {
         item = Value::borrowed_json(value.json_text().substr(members[index].value_offset, members[index].value_size));
       }
       budget_.pay_for(item_type);
-      avro_value_t part{};
-      must(avro_value_append(datum, &part, nullptr));
-      put(item_type, item, &part, at.within());
+      put(item_type, item, at.within());
     }
+    put_count(0);
   }
 
-  void put_entries(const Type& item_type, const Value& map, avro_value_t* datum, const Place& at) {
+  void put_entries(const Type& item_type, const Value& map, const Place& at) {
+    const auto count = static_cast<std::size_t>(std::ranges::count_if(map.entries(), is_shown));
+    if (count > 0) put_count(count);
+    const bool may_clash =
+        std::ranges::any_of(map.entries(), [](const expr::MapEntry& entry) { return !entry.key.is(Kind::kString); });
+    std::set<std::string> keys;
+    std::string key;
     for (const expr::MapEntry& entry : map.entries()) {
       if (!is_shown(entry)) continue;
-      std::string key;
+      key.clear();
       expr::append_text(key, entry.key);
       budget_.pay_for(item_type);
-      avro_value_t part{};
-      int is_new = 0;
-      must(avro_value_add(datum, key.c_str(), &part, nullptr, &is_new));
-      if (is_new == 0 || key.find('\0') != std::string::npos) {
+      if ((may_clash && !keys.insert(key).second) || key.find('\0') != std::string::npos) {
         at.fail(fmt::format("the key {} holds U+0000, or has the text of another", expr::describe(entry.key)));
       }
-      put(item_type, entry.value, &part, at.within());
+      put_text(key);
+      put(item_type, entry.value, at.within());
     }
+    put_count(0);
   }
 
+  expr::Appender out_;
   Budget budget_;
 };
 
@@ -325,15 +421,7 @@ void write(const Schema& schema, const Value& value, Origin origin, std::string&
     out += bytes->text();
     return;
   }
-  Datum datum(schema);
-  Writer().put(schema.root(), value, datum.get(), top);
-  std::size_t size = 0;
-  must(avro_value_sizeof(datum.get(), &size));
-  out.resize(out.size() + size);
-  const std::unique_ptr<avro_writer_t_, decltype(&avro_writer_free)> writer(
-      avro_writer_memory(out.data() + out.size() - size, static_cast<std::int64_t>(size)), avro_writer_free);
-  if (!writer) throw std::bad_alloc();
-  must(avro_value_write(writer.get(), datum.get()));
+  Writer(out).whole(schema.root(), value, top);
 }
 
 }  // namespace millrace::serde::avro

@@ -5,14 +5,18 @@
 #include <bit>
 #include <cmath>
 
+#include "worker/serde/base/varint.h"
 #include "worker/serde/plain/formats.h"
+#include "worker/value/appender.h"
 #include "worker/value/decimal.h"
 #include "worker/value/json.h"
 #include "worker/value/number.h"
+#include "worker/value/parts.h"
 
 namespace millrace::serde {
 namespace {
 
+using expr::Appender;
 using expr::Kind;
 using expr::MapEntry;
 using expr::Value;
@@ -47,29 +51,31 @@ enum class Tag : std::uint8_t {
   kBranch = 17,
 };
 
-std::uint64_t zigzag(std::int64_t number) {
-  const std::uint64_t doubled = static_cast<std::uint64_t>(number) << 1U;
-  return number < 0 ? ~doubled : doubled;
+// A count may be damaged, so it is not trusted with more than a little memory.
+constexpr std::uint64_t kMostTrustedParts = 64;
+
+void write_tag(Appender& out, Tag tag) { out.put(static_cast<char>(tag)); }
+
+void write_varint(Appender& out, std::uint64_t number) { out.keep_to(put_varint(out.room(), number)); }
+
+void write_number(Appender& out, Tag tag, std::uint64_t number) {
+  char* const at = out.room();
+  *at = static_cast<char>(tag);
+  out.keep_to(put_varint(at + 1, number));
 }
 
-void write_tag(std::string& out, Tag tag) { out += static_cast<char>(tag); }
-
-void write_varint(std::string& out, std::uint64_t number) {
-  for (; number >= 0x80; number >>= 7U) out += static_cast<char>(number | 0x80U);
-  out += static_cast<char>(number);
+[[gnu::always_inline]] inline void write_count(Appender& out, Tag tag, std::size_t count) {
+  char* const at = out.room();
+  *at = static_cast<char>(tag);
+  out.keep_to(put_small_varint(at + 1, count));
 }
 
-void write_number(std::string& out, Tag tag, std::uint64_t number) {
-  write_tag(out, tag);
-  write_varint(out, number);
+void write_text(Appender& out, Tag tag, std::string_view text) {
+  write_count(out, tag, text.size());
+  out.put(text);
 }
 
-void write_text(std::string& out, Tag tag, std::string_view text) {
-  write_number(out, tag, text.size());
-  out += text;
-}
-
-[[gnu::noinline]] void write_double(std::string& out, const Value& value) {
+[[gnu::noinline]] void write_double(Appender& out, const Value& value) {
   // As plain text, a bare 10.0 is written without its point.
   const bool is_whole = std::trunc(value.as_double()) == value.as_double();
   if (is_whole ? expr::is_written(value) : expr::has_own_spelling(value)) {
@@ -77,21 +83,31 @@ void write_text(std::string& out, Tag tag, std::string_view text) {
     return;
   }
   write_tag(out, Tag::kDouble);
-  append_big_endian(out, std::bit_cast<std::uint64_t>(value.as_double()));
+  append_big_endian(out.flushed(), std::bit_cast<std::uint64_t>(value.as_double()));
 }
 
-[[gnu::noinline]] void write_decimal(std::string& out, const Value& value) {
+[[gnu::noinline]] void write_decimal(Appender& out, const Value& value) {
   const int scale = expr::decimal_scale(value);
   write_text(out, Tag::kDecimal, expr::unscaled_bytes(value, scale));
   write_varint(out, static_cast<std::uint64_t>(scale));
 }
 
+void write_any(Appender& out, const Value& value, std::size_t version_at);
+
 // `version_at` is where in `out` the version byte is.
-void write(std::string& out, const Value& value, std::size_t version_at) {
+[[gnu::always_inline]] inline void write(Appender& out, const Value& value, std::size_t version_at) {
+  if (value.branch() == 0) {
+    if (value.is(Kind::kString)) return write_text(out, Tag::kString, value.text());
+    if (value.is(Kind::kInt)) return write_number(out, Tag::kInt, zigzag(value.as_int()));
+  }
+  write_any(out, value, version_at);
+}
+
+void write_any(Appender& out, const Value& value, std::size_t version_at) {
   if (value.branch() != 0) {
-    out[version_at] = static_cast<char>(kDecimalVersion);
+    out.flushed()[version_at] = static_cast<char>(kDecimalVersion);
     write_tag(out, Tag::kBranch);
-    append_big_endian(out, value.branch());
+    append_big_endian(out.flushed(), value.branch());
   }
   switch (value.kind()) {
     case Kind::kNull:
@@ -128,7 +144,7 @@ void write(std::string& out, const Value& value, std::size_t version_at) {
       write_double(out, value);
       break;
     case Kind::kDecimal:
-      out[version_at] = static_cast<char>(kDecimalVersion);
+      out.flushed()[version_at] = static_cast<char>(kDecimalVersion);
       write_decimal(out, value);
       break;
     case Kind::kTimestamp:
@@ -140,11 +156,11 @@ void write(std::string& out, const Value& value, std::size_t version_at) {
       for (const Value& item : value.items()) write(out, item, version_at);
       break;
     case Kind::kList:
-      write_number(out, Tag::kList, value.items().size());
+      write_count(out, Tag::kList, value.items().size());
       for (const Value& item : value.items()) write(out, item, version_at);
       break;
     case Kind::kMap:
-      write_number(out, Tag::kMap, value.entries().size());
+      write_count(out, Tag::kMap, value.entries().size());
       for (const MapEntry& entry : value.entries()) {
         write(out, entry.key, version_at);
         write(out, entry.value, version_at);
@@ -172,20 +188,25 @@ class Reader {
   }
 
  private:
-  [[noreturn]] static void fail() {
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail() {
     throw ValueError("a value in a store or repartition topic is damaged, or was written in another format");
   }
 
   std::string_view take(std::uint64_t size) {
     if (size > rest_.size()) fail();
-    const std::string_view taken = rest_.substr(0, size);
+    const std::string_view taken = {rest_.data(), size};
     rest_.remove_prefix(size);
     return taken;
   }
 
   std::uint8_t byte() { return static_cast<std::uint8_t>(take(1)[0]); }
 
-  std::uint64_t varint() {
+  [[gnu::always_inline]] std::uint64_t varint() {
+    std::uint64_t number = 0;
+    return take_small_varint(rest_, number) ? number : any_varint();
+  }
+
+  [[gnu::noinline]] std::uint64_t any_varint() {
     std::uint64_t number = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
       const std::uint64_t next = byte();
@@ -195,9 +216,9 @@ class Reader {
     fail();
   }
 
-  std::int64_t signed_varint() {
-    const std::uint64_t number = varint();
-    return static_cast<std::int64_t>((number & 1U) != 0 ? ~(number >> 1U) : number >> 1U);
+  [[gnu::always_inline]] std::int64_t signed_varint() {
+    std::uint64_t number = 0;
+    return from_zigzag(take_short_varint(rest_, number) ? number : any_varint());
   }
 
   Value timestamp() {
@@ -214,14 +235,17 @@ class Reader {
     return expr::decimal_from_unscaled(unscaled, static_cast<std::int64_t>(scale));
   }
 
-  // A count may be damaged, so it is not trusted with more than a little memory.
-  template <typename Part, typename Read>
-  std::vector<Part> parts(const Read& read) {
+  template <typename Builder, typename Part, typename Read>
+  [[gnu::noinline]] Value parts(Value (*of_many)(std::vector<Part>), const Read& read) {
     const std::uint64_t count = varint();
-    std::vector<Part> all;
-    all.reserve(std::min<std::uint64_t>(count, 64));
-    while (all.size() < count) all.push_back(read());
-    return all;
+    if (count > kMostTrustedParts) {
+      std::vector<Part> all;
+      while (all.size() < count) all.push_back(read());
+      return of_many(std::move(all));
+    }
+    Builder few(count);
+    for (std::uint64_t index = 0; index < count; ++index) few.add(read);
+    return std::move(few).finish();
   }
 
   Value with_branch(int depth) {
@@ -230,10 +254,16 @@ class Reader {
     return value(depth).with_branch(branch);
   }
 
-  Value value(int depth) {
+  [[gnu::always_inline]] Value value(int depth) {
     if (depth > expr::kMaxValueDepth) fail();
+    const auto tag = static_cast<Tag>(byte());
+    if (tag == Tag::kString) return Value::borrowed_string(take(varint()));
+    return tag == Tag::kInt ? Value::integer(signed_varint()) : other_value(tag, depth);
+  }
+
+  [[gnu::noinline]] Value other_value(Tag tag, int depth) {
     const auto part = [&] { return value(depth + 1); };
-    switch (static_cast<Tag>(byte())) {
+    switch (tag) {
       case Tag::kBranch:
         return with_branch(depth);
       case Tag::kNull:
@@ -242,16 +272,12 @@ class Reader {
         return Value::boolean(false);
       case Tag::kTrue:
         return Value::boolean(true);
-      case Tag::kInt:
-        return Value::integer(signed_varint());
       case Tag::kUint:
         return Value::unsigned_integer(varint());
       case Tag::kDouble:
         return Value::real(std::bit_cast<double>(read_big_endian<std::uint64_t>(take(8))));
       case Tag::kDecimal:
         return decimal();
-      case Tag::kString:
-        return Value::borrowed_string(take(varint()));
       case Tag::kBytes:
         return Value::borrowed_bytes(take(varint()));
       case Tag::kType:
@@ -267,9 +293,12 @@ class Reader {
       case Tag::kOptional:
         return Value::optional(part());
       case Tag::kList:
-        return Value::list(parts<Value>(part));
+        return parts<expr::ListBuilder>(Value::list, part);
       case Tag::kMap:
-        return Value::map(parts<MapEntry>([&] { return MapEntry{part(), part()}; }));
+        return parts<expr::MapBuilder>(Value::map, [&] { return MapEntry{value(depth + 1), value(depth + 1)}; });
+      case Tag::kInt:
+      case Tag::kString:
+        break;
     }
     fail();
   }
@@ -286,8 +315,10 @@ class ExactFormat final : public Format {
   }
   [[nodiscard]] Value decode(std::string_view bytes) const override { return Reader(bytes).whole(); }
   void encode(const Value& value, std::string& out) const override {
-    out += static_cast<char>(kFirstVersion);
-    write(out, value, out.size() - 1);
+    Appender appender(out);
+    appender.put(static_cast<char>(kFirstVersion));
+    write(appender, value, out.size());
+    appender.flushed();
   }
 };
 
