@@ -46,7 +46,7 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
   for (const NodeId id : task.nodes) nodes_.push_back(std::make_unique<ProcessorNode>(*this, id));
   for (const std::unique_ptr<ProcessorNode>& node : nodes_) {
     const Node& planned = node->planned;
-    for (const Edge& edge : planned.children) node->links.push_back({node_of(edge.child), edge.port});
+    for (const Edge& edge : planned.children) node->add_link({node_of(edge.child), edge.port});
     if (planned.late) node->late = node_of(*planned.late);
     if (!planned.time_name.empty()) node->saved_times = progress.steps[progress_id(planned.time_name)];
   }
@@ -129,10 +129,12 @@ void Engine::process(std::size_t input, const InputRecord& record) {
   if (!to_skip_.empty() && skip_if_asked(input, record)) return;
   in_hand_ = {.input = input, .raw = &record};
   InputHeaders headers(record.headers);
-  const RecordOrigin here{topic_ids_[input], partition_, record.offset, task_.subtopology.inputs[input].topic};
-  const RecordOrigin* const origin = task_.subtopology.inputs[input].repartition ? nullptr : &here;
+  const InputTopic& topic = task_.subtopology.inputs[input];
+  const RecordOrigin here{topic_ids_[input], partition_, record.offset, topic.topic};
   for (Reader& reader : readers_[input]) {
-    Record decoded{.headers = headers.if_any(), .origin = origin};
+    Record decoded;  // An initializer would clear it with a slow `rep stos`.
+    decoded.headers = headers.if_any();
+    decoded.origin = topic.repartition ? nullptr : &here;
     in_hand_->source = &reader.node->planned;
     in_hand_->decoded = &decoded;
     if (!read(reader, record, decoded)) continue;
@@ -141,10 +143,11 @@ void Engine::process(std::size_t input, const InputRecord& record) {
     reader.node->forward(decoded);
   }
   in_hand_.reset();
-  stream_timers_.fire_due(stream_time_, newest_timer_);
+  if (!stream_timers_.empty()) stream_timers_.fire_due(stream_time_, newest_timer_);
 }
 
-void Engine::place_in_time(std::size_t input, const InputRecord& raw, const Record& decoded) {
+[[gnu::always_inline]] inline void Engine::place_in_time(std::size_t input, const InputRecord& raw,
+                                                         const Record& decoded) {
   Millis time = decoded.only_deletes ? 0 : decoded.timestamp;
   // An unsorted topic carries no order times.
   if (const InputTopic& topic = task_.subtopology.inputs[input]; topic.repartition) {
@@ -155,7 +158,7 @@ void Engine::place_in_time(std::size_t input, const InputRecord& raw, const Reco
   if (!takes_early_records_) lane_time = order_time_;
 }
 
-bool Engine::read(Reader& reader, const InputRecord& input, Record& record) {
+[[gnu::always_inline]] inline bool Engine::read(Reader& reader, const InputRecord& input, Record& record) {
   try {
     StepProbe& probe = reader.node->probe;
     probe.measure(probe.records, [&] { reader.source.read(input, wall_clock_, record); });

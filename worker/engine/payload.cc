@@ -47,11 +47,13 @@ void append_origin(std::string& out, const RecordOrigin& origin) {
 }
 
 void append_with_size(std::string& out, const Value& value) {
+  const std::size_t size_at = out.size();
+  append_big_endian(out, std::uint32_t{0});
   const std::size_t start = out.size();
   serde::exact_format()->encode(value, out);
   std::string size;
   append_big_endian(size, static_cast<std::uint32_t>(out.size() - start));
-  out.insert(start, size);
+  size.copy(out.data() + size_at, size.size());
 }
 
 Value take_with_size(std::string_view& rest) {

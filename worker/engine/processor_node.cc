@@ -11,6 +11,36 @@ namespace millrace::topology {
 
 using processors::kNoTime;
 
+void Engine::ProcessorNode::add_link(Link link) {
+  links.push_back(link);
+  link.child->probe.add_parent(probe);
+  only_child_ = links.size() == 1 && link.port == 0 ? link.child : nullptr;
+}
+
+void Engine::ProcessorNode::forward_to_all(const Record& record) {
+  for (const Link& link : links) deliver(link, record);
+}
+
+// The record is picked as a sample of the children's work, or this step is watched, or was until lately.
+void Engine::ProcessorNode::forward_measured(const Record& record) {
+  const std::uint32_t weight = probe.sent.next();
+  const bool watched = probe.watched;
+  std::optional<StepProbe::Pause> pause;
+  if (watched) {
+    probe.sent.interrupt();
+    pause.emplace(probe);
+    probe.offer(record);
+  }
+  for (const Link& link : links) {
+    if (watched && link.child->planned.is_sink()) link.child->probe.offer(record);
+    if (weight > 0) {
+      deliver_sampled(link, record, weight);
+    } else {
+      deliver(link, record);
+    }
+  }
+}
+
 void Engine::ProcessorNode::send_watched(std::span<const Link> targets, const Record& record) {
   const StepProbe::Pause pause(probe);
   probe.offer(record);
@@ -22,14 +52,15 @@ void Engine::ProcessorNode::follow_watched(const Link& link, const Record& recor
   follow(link, record);
 }
 
-void Engine::ProcessorNode::deliver_sampled(const Link& link, const Record& record) {
-  const StepProbe::Sample sample(link.child->probe, link.child->probe.records);
+void Engine::ProcessorNode::deliver_sampled(const Link& link, const Record& record, std::uint32_t weight) {
+  const StepProbe::Sample sample(link.child->probe, weight, /*of_record=*/true);
   deliver(link, record);
 }
 
 // An idle task's flushes are not measured, so that the samples go to those with work in them.
 void Engine::ProcessorNode::flush() {
-  if (std::exchange(records_when_flushed_, probe.records.calls()) == probe.records.calls()) return processor->flush();
+  const std::uint64_t records = probe.records_in();
+  if (std::exchange(records_when_flushed_, records) == records) return processor->flush();
   do_chore([this] { processor->flush(); });
 }
 

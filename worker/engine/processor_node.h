@@ -32,11 +32,15 @@ class Engine::ProcessorNode final : public UserContext {
         engine_(engine) {}
 
   void forward(const Record& record) override {
-    ++probe.out;
-    if (probe.watched) [[unlikely]] {
-      return send_watched(links, record);
+    if (probe.sent.due()) [[unlikely]] {
+      return forward_measured(record);
     }
-    for (const Link& link : links) follow(link, record);
+    if (only_child_ == nullptr) return forward_to_all(record);
+    try {
+      only_child_->processor->process(record);
+    } catch (const expr::ValueError& error) {
+      only_child_->fail(record, error);
+    }
   }
 
   void forward_to(std::size_t branch, const Record& record) override {
@@ -106,11 +110,12 @@ class Engine::ProcessorNode final : public UserContext {
     probe.measure(probe.chores, work);
   }
   void flush();
+  void add_link(Link link);
 
   const Node& planned;
   DropCounter drops;
   StepProbe probe;
-  std::vector<Link> links;
+  std::vector<Link> links;  // Only `add_link` changes them.
   ProcessorNode* late = nullptr;
   processors::SavedTimes saved_times;
   bool asked_to_resume = false;
@@ -118,13 +123,16 @@ class Engine::ProcessorNode final : public UserContext {
   std::unique_ptr<processors::Processor> processor;
 
  private:
+  void forward_to_all(const Record& record);
+  void forward_measured(const Record& record);
   void send_watched(std::span<const Link> targets, const Record& record);
   void follow_watched(const Link& link, const Record& record);
-  static void deliver_sampled(const Link& link, const Record& record);
+  static void deliver_sampled(const Link& link, const Record& record, std::uint32_t weight);
 
+  // For a record that is not counted as `sent`.
   static void follow(const Link& link, const Record& record) {
     if (link.child->probe.records.due()) [[unlikely]] {
-      return deliver_sampled(link, record);
+      return deliver_sampled(link, record, link.child->probe.records.next());
     }
     deliver(link, record);
   }
@@ -142,6 +150,7 @@ class Engine::ProcessorNode final : public UserContext {
   }
 
   Engine& engine_;
+  ProcessorNode* only_child_ = nullptr;  // Set if there is just one link, and that to port 0.
   std::uint64_t records_when_flushed_ = 0;
 };
 

@@ -58,6 +58,28 @@ class SinkWriter final : public processors::Processor {
   }
 
   void process(const Record& record) override {
+    if (is_plain_ && record.timestamp >= 0 && !record.window && record.header_list().empty()) {
+      OutputRecord out;
+      out.key = serde::encode(*key_format_, record.key, key_);
+      out.value = serde::encode(*value_format_, record.value, value_);
+      out.timestamp = record.timestamp;
+      send(out);
+    } else {
+      write_any(record);
+    }
+    if (value_.capacity() > kMostKeptBytes) std::string().swap(value_);
+  }
+
+ private:
+  void send(const OutputRecord& out) {
+    try {
+      output_.send(index_, out);
+    } catch (const Unproducible& refusal) {
+      throw expr::ValueError(refusal.what());
+    }
+  }
+
+  [[gnu::noinline]] void write_any(const Record& record) {
     if (drops_null_keys_ && record.key.is_null()) {
       context_.count_drop(processors::Drop::kNullKey);
       return;
@@ -79,19 +101,10 @@ class SinkWriter final : public processors::Processor {
       put_window_in_headers(*record.window, out);
     }
     if (writes_key_id_ || writes_value_id_) remove_schema_ids(out);
-    try {
-      if (multicasts_) {
-        multicast(record, out);
-      } else {
-        output_.send(index_, out);
-      }
-    } catch (const Unproducible& refusal) {
-      throw expr::ValueError(refusal.what());
-    }
-    if (value_.capacity() > kMostKeptBytes) std::string().swap(value_);
+    if (multicasts_) return multicast(record, out);
+    send(out);
   }
 
- private:
   // Returns false for a delete whose topic cannot be told.
   bool follow_route(const Record& record) {
     const Route& route = *users_topic_->sink.route;
@@ -116,11 +129,11 @@ class SinkWriter final : public processors::Processor {
   void multicast(const Record& record, OutputRecord out) {
     const int partitions = output_.partitions(index_);
     const std::optional<std::set<int>> chosen = users_topic_->sink.multicaster(record, partitions);
-    if (!chosen) return output_.send(index_, out);
+    if (!chosen) return send(out);
     for (const int partition : *chosen) require_partition(partition, partitions);
     for (const int partition : *chosen) {
       out.partition = partition;
-      output_.send(index_, out);
+      send(out);
     }
   }
 
@@ -199,6 +212,8 @@ class SinkWriter final : public processors::Processor {
   bool writes_origins_;
   bool names_origins_;
   bool multicasts_ = users_topic_ != nullptr && users_topic_->sink.multicaster;
+  // It writes a user's topic, and chooses neither that nor the partition. Most sinks are so.
+  bool is_plain_ = users_topic_ != nullptr && !users_topic_->sink.route && !partitioner_ && !multicasts_;
   std::unique_ptr<TopicRouter> router_;  // Null for a sink with a fixed topic.
   std::string formats_topic_;            // The routed topic that the formats are for.
   serde::KeyTypes key_types_{*key_format_};

@@ -8,6 +8,7 @@
 #include "worker/engine/payload.h"
 #include "worker/plan/change_header.h"
 #include "worker/plan/names.h"
+#include "worker/value/words.h"
 
 namespace millrace::topology {
 namespace {
@@ -27,13 +28,40 @@ SourceReader::SourceReader(const Node& node, const LogicalPlan* plan)
       users_topics_(node.as<steps::ReadTopics>()),
       repartition_(node.as<steps::ReadRepartition>()),
       plan_(plan) {
-  if (users_topics_ == nullptr || !users_topics_->source.envelope) return;
-  envelope_ = std::make_unique<EnvelopeReader>(*users_topics_->source.envelope,
+  if (users_topics_ == nullptr) return;
+  const Source& source = users_topics_->source;
+  is_plain_ = source.key_format == serde::string_format() && !source.envelope && !source.convert;
+  reads_json_ = source.value_format == serde::json_format();
+  if (!source.envelope) return;
+  envelope_ = std::make_unique<EnvelopeReader>(*source.envelope,
                                                users_topics_->carries_change || reads_change(users_topics_->cel()));
 }
 
+[[gnu::always_inline]] inline bool SourceReader::take_peeked(const InputRecord& input, Record& record) {
+  if (!peeked_ || !input.value || peeked_->offset != input.offset || peeked_->bytes != input.value->data())
+    return false;
+  record.value = std::move(peeked_->value);
+  record.timestamp = peeked_->time;
+  peeked_.reset();
+  return true;
+}
+
 void SourceReader::read(const InputRecord& input, Millis now, Record& record) {
-  const std::span<const HeaderView> headers = reads_headers_ ? record.header_list() : std::span<const HeaderView>();
+  if (!is_plain_ || !input.value || (input.key && !expr::is_short_ascii(*input.key)))
+    return read_any(input, now, record);
+  record.key = input.key ? Value::borrowed_string(*input.key) : Value();
+  if (!take_peeked(input, record)) {
+    const Source& source = users_topics_->source;
+    record.timestamp = input.timestamp;
+    record.value = reads_json_ ? Value::borrowed_json(*input.value)
+                               : source.value_format->decode_record(*input.value, headers_to_read(record));
+    find_time(now, record);
+  }
+  if (users_topics_->validates) record.value.validate();
+}
+
+[[gnu::noinline]] void SourceReader::read_any(const InputRecord& input, Millis now, Record& record) {
+  const std::span<const HeaderView> headers = headers_to_read(record);
   record.key = decode_key(repartition_ != nullptr ? *repartition_->key_format : *users_topics_->source.key_format,
                           input.key, headers);
   record.timestamp = input.timestamp;
@@ -50,11 +78,7 @@ void SourceReader::read(const InputRecord& input, Millis now, Record& record) {
   }
   const Source& source = users_topics_->source;
   if (envelope_) record.key = envelope_->open_key(record.key);
-  if (peeked_ && input.value && peeked_->offset == input.offset && peeked_->bytes == input.value->data()) {
-    record.value = std::move(peeked_->value);
-    record.timestamp = peeked_->time;
-    peeked_.reset();
-  } else {
+  if (!take_peeked(input, record)) {
     record.value = serde::decode(*source.value_format, input.value, headers);
     Headers* const own_headers = record.headers;
     if (envelope_) envelope_->open_value(record);
@@ -89,12 +113,15 @@ Millis SourceReader::evaluate_time(Millis now, const Record& record) {
   const Source& source = users_topics_->source;
   const Value time = source.timestamp(record);
   const Millis millis = serde::event_time(time, source.time_rules, now, record.timestamp);
-  if (!std::exchange(checked_unit_, true)) {
-    if (const auto warning = serde::seconds_warning(time, source.time_rules, now)) {
-      log::warn("{}: {}", place_of(*at_), *warning);
-    }
-  }
+  if (!checked_unit_) check_unit(time, now);
   return millis;
+}
+
+[[gnu::noinline]] void SourceReader::check_unit(const Value& time, Millis now) {
+  checked_unit_ = true;
+  if (const auto warning = serde::seconds_warning(time, users_topics_->source.time_rules, now)) {
+    log::warn("{}: {}", place_of(*at_), *warning);
+  }
 }
 
 std::optional<Millis> SourceReader::stream_time_of(const InputRecord& input, Millis now, const RecordOrigin* origin) {
@@ -119,7 +146,9 @@ Millis SourceReader::event_time(const InputRecord& input, Millis now, const Reco
   try {
     if (!source.timestamp) return serde::checked_record_time(input.timestamp, source.time_rules, now);
     InputHeaders headers(input.headers);
-    Record record{.headers = headers.if_any(), .origin = origin};
+    Record record;  // An initializer would clear it with a slow `rep stos`.
+    record.headers = headers.if_any();
+    record.origin = origin;
     read(input, now, record);
     if (!record.value.is_null() && !users_topics_->carries_change)
       peeked_ = {input.offset, input.value->data(), std::move(record.value), record.timestamp};

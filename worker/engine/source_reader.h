@@ -47,6 +47,12 @@ class SourceReader {
     Millis time = 0;
   };
 
+  void read_any(const InputRecord& input, Millis now, Record& record);
+  bool take_peeked(const InputRecord& input, Record& record);
+  [[nodiscard]] std::span<const HeaderView> headers_to_read(const Record& record) const {
+    return reads_headers_ ? record.header_list() : std::span<const HeaderView>();
+  }
+  void check_unit(const Value& time, Millis now);
   void name_origin();
   void find_time(Millis now, Record& record);
   Millis evaluate_time(Millis now, const Record& record);
@@ -57,6 +63,9 @@ class SourceReader {
   // They may hold schema ids. Other formats do not pay for parsing them.
   bool reads_headers_ = users_topics_ != nullptr && (users_topics_->source.key_format->traits().needs_registry ||
                                                      users_topics_->source.value_format->traits().needs_registry);
+  // Its keys are strings, and its values need no more than their format. Most sources are so.
+  bool is_plain_ = false;
+  bool reads_json_ = false;
   std::unique_ptr<EnvelopeReader> envelope_;  // Null for a source without one.
   const LogicalPlan* plan_;
   std::map<std::uint32_t, std::string_view> topic_names_;  // Those of the plan that have been asked for.

@@ -14,6 +14,7 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::nanoseconds;
 
 constexpr std::uint32_t kRecordGap = 512;
+constexpr std::uint64_t kMostGapFactor = 16;
 constexpr std::uint32_t kChoreGap = 16;
 constexpr std::uint64_t kCallsPerGap = 32;  // The gaps grow by one with this many calls.
 // Of the sampled records, every other one is watched for its fields at first, and then one in eight.
@@ -35,24 +36,54 @@ nanoseconds empty_lap() {
 }  // namespace
 
 std::uint32_t Stride::next() {
-  thread_local std::minstd_rand random;
-  const auto mean = static_cast<std::uint32_t>(std::min<std::uint64_t>(1 + (planned_ / kCallsPerGap), mean_gap_));
-  const auto gap = static_cast<std::uint32_t>(1 + (random() % ((2 * mean) - 1)));
-  left_ = gap;
-  planned_ += gap;
-  return std::exchange(gap_, gap);
+  std::uint32_t weight = 0;
+  if (due_at_ == pick_at_) {
+    thread_local std::minstd_rand random;
+    const auto mean = static_cast<std::uint32_t>(std::min<std::uint64_t>(1 + (due_at_ / kCallsPerGap), mean_gap_));
+    weight = std::exchange(gap_, static_cast<std::uint32_t>(1 + (random() % ((2 * mean) - 1))));
+    pick_at_ += gap_;
+  }
+  left_ = pick_at_ - std::exchange(due_at_, pick_at_);
+  return weight;
+}
+
+void Stride::pace() {
+  if (least_gap_ == 0) return;
+  const std::uint64_t now = calls();
+  const std::uint64_t half = (now - std::exchange(paced_at_, now)) / 2;
+  mean_gap_ = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(half, least_gap_, kMostGapFactor * least_gap_));
+  // After a burst, a trickle must not wait for the end of a long gap.
+  const std::uint64_t latest = now + (2 * std::uint64_t{mean_gap_});
+  if (pick_at_ <= latest) return;
+  gap_ -= static_cast<std::uint32_t>(pick_at_ - latest);
+  pick_at_ = latest;
+  due_at_ = std::min(due_at_, latest);
+  left_ = due_at_ - now;
 }
 
 StepProbe::StepProbe(Probes* probes, std::size_t step)
-    : records(probes != nullptr ? kRecordGap : 0),
+    : sent(probes != nullptr ? kRecordGap : 0),
+      records(probes != nullptr ? kRecordGap : 0),
       peeks(probes != nullptr ? kRecordGap : 0),
       chores(probes != nullptr ? kChoreGap : 0),
       probes_(probes),
       step_(step) {}
 
-StepProbe::Sample::Sample(StepProbe& probe, Stride& stride) : probe_(probe), weight_(stride.next()) {
-  probe.sampling_ = probe.watched = true;
-  if (&stride == &probe.records) {
+std::uint64_t StepProbe::records_in() const {
+  std::uint64_t count = records.calls();
+  for (const Stride* parent : from_parents_) count += parent->calls();
+  return count;
+}
+
+void StepProbe::watch() {
+  watched = sampling_ || tapped_ || feeds_tap_;
+  if (watched) sent.interrupt();
+}
+
+StepProbe::Sample::Sample(StepProbe& probe, std::uint32_t weight, bool of_record) : probe_(probe), weight_(weight) {
+  probe.sampling_ = true;
+  probe.watch();
+  if (of_record) {
     const std::uint64_t number = probe.record_samples_++;
     if (number % (number < kFirstSamples ? 2 : 8) == 0) {
       probe.untimed_ += weight_;
@@ -74,7 +105,7 @@ StepProbe::Sample::~Sample() {
     probe_.cpu_ += weight_ * std::min(probe_.laps_, probe_.probes_->clock().thread_times().cpu - cpu_at_start_);
   }
   probe_.sampling_ = probe_.timing_ = false;
-  probe_.watched = probe_.tapped_ || probe_.feeds_tap_;
+  probe_.watch();
 }
 
 StepProbe::Pause::Pause(StepProbe& probe) : probe_(probe) { probe_.end_lap(); }
@@ -94,7 +125,7 @@ void StepProbe::end_lap() {
 void StepProbe::set_tapped(bool tapped, bool feeds_tap) {
   tapped_ = tapped;
   feeds_tap_ = feeds_tap;
-  watched = sampling_ || tapped || feeds_tap;
+  watch();
 }
 
 void StepProbe::offer(const Record& record) {
@@ -102,7 +133,10 @@ void StepProbe::offer(const Record& record) {
 }
 
 void StepProbe::report(const DropCounter& drops, bool is_sink) {
-  StepCounts more{.in = records.calls() - reported_in_, .out = out - reported_out_, .cpu = cpu_};
+  for (Stride* stride : {&sent, &records, &peeks}) stride->pace();
+  const std::uint64_t all_in = records_in();
+  const std::uint64_t all_out = sent.calls() + out;
+  StepCounts more{.in = all_in - reported_in_, .out = all_out - reported_out_, .cpu = cpu_};
   std::uint64_t dropped = 0;
   drops.for_each([&](const DropCount& count) {
     const std::uint64_t further = count.records - std::exchange(reported_drops_[count.reason], count.records);
@@ -112,8 +146,8 @@ void StepProbe::report(const DropCounter& drops, bool is_sink) {
   if (probes_ == nullptr || more.in + more.out + dropped == 0) return;
   if (is_sink) more.out = more.in - std::min(more.in, dropped);
   probes_->add(step_, more, notes_);
-  reported_in_ = records.calls();
-  reported_out_ = out;
+  reported_in_ = all_in;
+  reported_out_ = all_out;
   cpu_ = {};
   notes_ = {};
 }

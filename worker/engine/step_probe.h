@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "worker/engine/drop_counter.h"
 #include "worker/expr/eval/field_watcher.h"
@@ -15,38 +16,60 @@ namespace millrace::topology {
 
 class Probes;
 
+// The build option MILLRACE_STEP_COUNTERS turns this off, to measure what counting costs.
+#ifdef MILLRACE_NO_STEP_COUNTERS
+constexpr bool kCountsSteps = false;
+#else
+constexpr bool kCountsSteps = true;
+#endif
+
 // Counts calls, and picks some to measure: all at first, and ever fewer, at random gaps so that no rhythm in the input
 // can mislead it.
 class Stride {
  public:
-  // The gaps come to average `mean_gap`. With 0 it picks none.
+  // The gaps come to average `mean_gap`, or more if `pace` finds calls frequent. With 0 it picks none.
   explicit Stride(std::uint32_t mean_gap)
-      : left_(mean_gap == 0 ? std::numeric_limits<std::uint64_t>::max() : 1), planned_(left_), mean_gap_(mean_gap) {}
+      : left_(mean_gap == 0 ? std::numeric_limits<std::uint64_t>::max() : 1),
+        due_at_(left_),
+        pick_at_(left_),
+        least_gap_(mean_gap),
+        mean_gap_(mean_gap) {}
 
   // After true, call `next`.
-  [[nodiscard]] bool due() { return --left_ == 0; }
-  // Plans the next pick, and returns how many calls this one stands for.
+  [[nodiscard]] bool due() { return kCountsSteps && --left_ == 0; }
+  // Plans the next pick, and returns how many calls this one stands for: 0 if only `interrupt` made it due.
   std::uint32_t next();
-  [[nodiscard]] std::uint64_t calls() const { return planned_ - left_; }
+  // Makes the next call due. The picks stay where they are.
+  void interrupt() {
+    due_at_ = calls() + 1;
+    left_ = 1;
+  }
+  // Sets the gaps so that the calls since the last `pace` would have had about two picks, within 16 times `mean_gap`.
+  void pace();
+  [[nodiscard]] std::uint64_t calls() const { return due_at_ - left_; }
 
  private:
   std::uint64_t left_;
-  std::uint64_t planned_;
+  // These three count calls.
+  std::uint64_t due_at_;
+  std::uint64_t pick_at_;
+  std::uint64_t paced_at_ = 0;
+  std::uint32_t least_gap_;
   std::uint32_t mean_gap_;
   std::uint32_t gap_ = 1;
 };
 
-// Measures one step of one task, on that task's thread. A record that is not sampled or tapped costs it two counts and
-// a test.
+// Measures one step of one task, on that task's thread. A record that is not sampled or tapped costs one count, as the
+// step sends it on. That also counts it into the step's children.
 class StepProbe {
  public:
   // Without `probes` it only counts. `step` indexes `step_names`.
   StepProbe(Probes* probes, std::size_t step);
 
-  // Measures the step's own work for as long as it lives. Make one when `stride`, one of the probe's, is due.
+  // Measures the step's own work for as long as it lives. `weight` is what a Stride's `next` gave.
   class Sample {
    public:
-    Sample(StepProbe& probe, Stride& stride);
+    Sample(StepProbe& probe, std::uint32_t weight, bool of_record);
     ~Sample();
     Sample(const Sample&) = delete;
     Sample& operator=(const Sample&) = delete;
@@ -77,9 +100,12 @@ class StepProbe {
     if (!stride.due()) [[likely]] {
       return work();
     }
-    const Sample sample(*this, stride);
-    return work();
+    return sampled(stride, work);
   }
+
+  // All that `parent` counts as `sent` comes to this step. It must stay where it is.
+  void add_parent(const StepProbe& parent) { from_parents_.push_back(&parent.sent); }
+  [[nodiscard]] std::uint64_t records_in() const;
 
   // `feeds_tap` says that a sink after it is tapped: a sink sends nothing on, so its parents offer its records.
   void set_tapped(bool tapped, bool feeds_tap);
@@ -89,18 +115,27 @@ class StepProbe {
   // Adds what is new to the worker's totals. A sink's records out are those that it has not dropped.
   void report(const DropCounter& drops, bool is_sink);
 
-  Stride records;  // Its calls are the records in.
-  std::uint64_t out = 0;
-  bool watched = false;  // A sample is under way, or there is a tap.
-  Stride peeks;          // Reading a record's event time.
-  Stride chores;         // Flushes, timers and slices.
+  Stride sent;            // Records out, to all its children. It is interrupted when `watched` becomes true.
+  std::uint64_t out = 0;  // Other records out.
+  Stride records;         // Records in, but for those that a parent has `sent`.
+  bool watched = false;   // A sample is under way, or there is a tap.
+  Stride peeks;           // Reading a record's event time.
+  Stride chores;          // Flushes, timers and slices.
 
  private:
+  template <typename Work>
+  [[gnu::noinline]] decltype(auto) sampled(Stride& stride, const Work& work) {
+    const Sample sample(*this, stride.next(), &stride == &records);
+    return work();
+  }
+
+  void watch();
   void start_lap();
   void end_lap();
 
   Probes* probes_;
   std::size_t step_;
+  std::vector<const Stride*> from_parents_;
   bool tapped_ = false;
   bool feeds_tap_ = false;
   bool sampling_ = false;

@@ -6,9 +6,11 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/base/cpu_time.h"
@@ -114,6 +116,40 @@ TEST(Stride, CountsEveryCallAndItsFewSamplesStandForThemAll) {
   EXPECT_LE(kCalls - weights, 1024);
 }
 
+TEST(Stride, AnInterruptionMovesNoPickAndLosesNoCall) {
+  Stride stride(64);
+  std::uint64_t weights = 0;
+  for (std::uint64_t call = 1; call <= 100'000; ++call) {
+    const bool interrupts = call % 7 == 0;
+    if (interrupts) stride.interrupt();
+    if (call % 1000 == 0) stride.pace();
+    const bool due = stride.due();
+    ASSERT_TRUE(due || !interrupts);
+    const std::uint32_t weight = due ? stride.next() : 0;
+    weights += weight;
+    ASSERT_EQ(stride.calls(), call);
+    ASSERT_TRUE(weight == 0 || weights == call);
+  }
+  EXPECT_GT(weights, 98'000);
+}
+
+TEST(Stride, PicksFewerOfABurstAndSoonPicksAgainInATrickle) {
+  Stride stride(512);
+  const auto picks_among = [&](int calls) {
+    int picks = 0;
+    for (int call = 0; call < calls; ++call) picks += stride.due() && stride.next() > 0 ? 1 : 0;
+    stride.pace();
+    return picks;
+  };
+  picks_among(500'000);
+  for (int round = 0; round < 10; ++round) {
+    EXPECT_LT(picks_among(100'000), 30);
+    picks_among(1);
+    EXPECT_GT(picks_among(1024), 0);
+    picks_among(100'000);
+  }
+}
+
 struct Nowhere final : Output {
   void send(std::size_t /*output*/, const OutputRecord& /*record*/) override {}
   [[nodiscard]] int partitions(std::size_t /*output*/) const override { return 1; }
@@ -142,6 +178,33 @@ TEST(Probes, ChargeAStepWithItsOwnWorkAndNotWithThatOfTheStepsAfterIt) {
   EXPECT_EQ(found[2].counts.in, 200);
   EXPECT_GT(found[2].counts.cpu, milliseconds(150));
   EXPECT_LT(found[0].counts.cpu + found[1].counts.cpu, found[2].counts.cpu / 4);
+}
+
+TEST(Probes, CountEachRecordIntoEveryChildAndFromEveryParent) {
+  Builder builder;
+  const auto every = [](Millis step) {
+    return steps::Filter{[step](const Record& record) { return record.timestamp % step == 0; }};
+  };
+  const Stream all = builder.stream({"f", "stream"}, {.topics = {"in"}});
+  const Stream halves = all.then({"f", "filter", "halves"}, every(2));
+  const Stream thirds = all.then({"f", "filter", "thirds"}, every(3));
+  halves.merge({"f", "merge", "both"}, {thirds}).then({"f", "filter", "fifths"}, every(5));
+  const auto topology = executable(builder.build({"app"}));
+  Probes probes(topology->graph(), system_time());
+  Nowhere output;
+  const auto engine = topology->make_engine({.output = &output, .probes = &probes});
+  for (int record = 0; record < 30'000; ++record) {
+    engine->process(0, {"k", "1", record, record});
+    if (record % 7001 == 0) engine->report_steps();
+  }
+  engine->report_steps();
+
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> counts;
+  for (const StepReport& step : probes.report()) counts[step.name.text()] = {step.counts.in, step.counts.out};
+  EXPECT_THAT(counts["f/halves"], testing::Pair(30'000, 15'000));
+  EXPECT_THAT(counts["f/thirds"], testing::Pair(30'000, 10'000));
+  EXPECT_THAT(counts["f/both"], testing::Pair(25'000, 25'000));
+  EXPECT_THAT(counts["f/fifths"], testing::Pair(25'000, 5000));
 }
 
 }  // namespace
