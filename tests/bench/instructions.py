@@ -2,6 +2,10 @@
 
 Unlike CPU time, the count hardly depends on what else the machine does. Each program runs on a small and on a large
 input, and the difference leaves its start and its stop out.
+
+How often a worker commits depends on the clock, and decides how many updates an aggregation merges. So each run gets
+one commit interval, in which it takes all of its input. The runs then also last equally long, and what a worker does
+each second drops out of the difference too.
 """
 
 import re
@@ -10,6 +14,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.bench.engines import Job, define
 from tests.bench.throughput import Comparison
@@ -21,12 +26,16 @@ from tests.harness.stack import Broker
 
 DEFAULT_WORKLOADS = ["filter", "tumbling"]
 SHARES_OF_THE_INPUT = (0.02, 0.25)
-# valgrind slows a worker about twentyfold, so a commit has about as many records as it has at 100 ms without.
-COMMIT_INTERVAL = "2s"
+COMMIT_INTERVAL = "45s"  # valgrind takes about 15 s for the large input.
 VALGRIND = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--fair-sched=yes", "--read-inline-info=no"]
 
 
-def count(comparison: Comparison, program: Path, folder: Path) -> int:
+class Count(NamedTuple):
+    instructions: int
+    outputs_per_thousand: float
+
+
+def count(comparison: Comparison, program: Path, folder: Path) -> Count:
     """Of one whole run."""
     folder.mkdir(parents=True, exist_ok=True)
     counts, wrapper = folder / "cachegrind.out", folder / "millrace"
@@ -38,10 +47,10 @@ def count(comparison: Comparison, program: Path, folder: Path) -> int:
         define(replace(job, spec={"commitInterval": COMMIT_INTERVAL, "sessionTimeout": "30s"}), app, input_prefix)
         return app.start(name, program=wrapper)
 
-    comparison.run_with(folder.name, start, comparison.job)
+    run = comparison.run_with(folder.name, start, comparison.job)
     summary = re.search(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)
     assert summary, f"{counts} has no total"
-    return int(summary[1])
+    return Count(int(summary[1]), run.outputs_per_thousand)
 
 
 def measure(broker: Broker, folder: Path, names: list[str], other: Path, scale: float) -> dict[str, float]:
@@ -58,12 +67,16 @@ def measure(broker: Broker, folder: Path, names: list[str], other: Path, scale: 
             totals.append({side: run.result() for side, run in runs.items()})
             comparison.remove_input()
         records = inputs[1].records - inputs[0].records
-        this, others = ((totals[1][side] - totals[0][side]) / records for side in programs)
+        this, others = ((totals[1][side].instructions - totals[0][side].instructions) / records for side in programs)
         print(f"{name}: {this:.0f} instructions a record, against {others:.0f}: {this / others - 1:+.2%}", flush=True)
+        steady = all(total["this"].outputs_per_thousand == total["other"].outputs_per_thousand for total in totals)
+        if not steady:
+            print(f"{name}: the programs merged different updates, so the ratio is rough; try a smaller --scale")
         prefix = name.replace("-", "_")
         figures |= {
             f"{prefix}_instructions": round(this),
             f"{prefix}_other_instructions": round(others),
             f"{prefix}_instruction_ratio": round(this / others, 4),
+            f"{prefix}_same_merging": int(steady),
         }
     return figures
