@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <stdexcept>
@@ -67,11 +68,13 @@ bool opens_same_stores(const topology::Graph& one, const topology::Graph& other)
 
 Supervisor::Supervisor(std::shared_ptr<const topology::Topology> topology, WorkerOptions options)
     : options_(with_defaults(std::move(options))),
+      data_client_(options_, std::getenv(kDataClientVariable)),
       memory_(budget_memory(options_.memory_limit_bytes, options_.threads, has_stores(topology->layout()))),
       resources_(state::make_resources(memory_.stores)) {
   *probes_.lock() = std::make_shared<topology::Probes>(topology->graph(), system_time());
   *topology_.lock() = own_ = std::move(topology);
   orders_.lock()->standbys = {options_.standbys, wall_clock_ms()};
+  report_.update([&](WorkerReport& report) { report.data_client = data_client_.status(); });
 }
 
 std::optional<WorkerProblem> Supervisor::run() {
@@ -126,6 +129,9 @@ void Supervisor::run_until_stopped() {
                                             error.what()));
       }
       problem = to_problem(error, options_);
+      if (data_client_.falls_back_on(error)) {
+        report_.update([&](WorkerReport& report) { report.data_client = data_client_.status(); });
+      }
     }
     // The next instance reads the topics' settings anew, and so mends them or sends the record to `onError`.
     const Millis lived = steady_clock_ms() - born;
@@ -176,9 +182,11 @@ void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
   const auto registry =
       std::make_shared<StatusRegistry>(new_instance_id(options_.name), fingerprint_, options_.threads);
   log::info("joining {} as {}", options_.application_id, registry->instance);
+  log::info("the data client is {}, since {}", data_client_.status().name, data_client_.status().reason);
   report_.update([&](WorkerReport& report) { report.registry = registry; });
-  WorkerInstance instance({*planned, options_, memory_, admin, state, repository_.get(), wakeup_, *shared},
-                          std::move(entry), *registry);
+  WorkerInstance instance(
+      {*planned, options_, memory_, admin, state, repository_.get(), wakeup_, *shared, data_client_.clients()},
+      std::move(entry), *registry);
   if (!admitted.finishing.empty()) return run_until_finished(admin, instance, admitted);
   for (;;) {
     const WorkerState reached = instance.step(take_orders());

@@ -13,6 +13,7 @@
 #include "common/kafka/admin.h"
 #include "state-backup/repository.h"
 #include "worker/engine/task_engine.h"
+#include "worker/runtime/config/data_client.h"
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/orders.h"
 #include "worker/runtime/status/worker_status.h"
@@ -74,6 +75,7 @@ class Supervisor {
   std::shared_ptr<const topology::Topology> own_;  // The same, unless an earlier version is being finished.
   topology::KeyHistory history_;                   // The one that `own_` was planned on.
   WorkerOptions options_;
+  DataClient data_client_;
   MemoryBudget memory_;
   std::shared_ptr<state::Resources> resources_;
   Published<WorkerReport> report_;

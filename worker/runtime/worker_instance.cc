@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "common/base/log.h"
-#include "worker/runtime/config/data_client.h"
 #include "worker/runtime/config/errors.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/restore/seed_rules.h"
@@ -20,11 +19,6 @@ using assignment::TaskId;
 
 // Loads are reported in steps of this, so that an app at rest writes nothing.
 constexpr int kLoadStep = 20;
-
-const char* chosen_client() {
-  const char* name = std::getenv(kDataClientVariable);
-  return name != nullptr ? name : "librdkafka";
-}
 
 // What the leader must hear of at once. Offsets and loads can wait.
 Report urgent_part(Report report) {
@@ -59,7 +53,7 @@ WorkerInstance::WorkerInstance(const Links& links, Entry entry, StatusRegistry& 
                .topic_catalog = topic_catalog_,
                .instance = registry.instance,
                .admin = links.admin,
-               .clients = DataClient(links.options, chosen_client()).clients(),
+               .clients = links.clients,
                .clock = system_time(),
                .scheduler = thread_scheduler(),
                .on_failure = [this](std::exception_ptr failure) { events_.post(std::move(failure)); },

@@ -34,6 +34,7 @@ class WorkerInstance {
     backup::Repository* repository;  // Null for an app without snapshots.
     Wakeup& main_thread;
     topology::Probes& probes;
+    kafka::Clients& clients;
   };
 
   // What the worker found on its way in.

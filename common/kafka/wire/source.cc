@@ -83,6 +83,7 @@ class BatchQueue final : public FetchQueue {
   }
 
   void take(std::size_t most, RecordBatches& out) override {
+    if (fetchers_.empty()) return;
     source_.looked_ = true;
     std::size_t records = 0;
     std::size_t bytes = 0;
@@ -102,6 +103,7 @@ class BatchQueue final : public FetchQueue {
   }
 
   [[nodiscard]] std::size_t length() const override {
+    if (fetchers_.empty()) return 0;
     const std::size_t waiting = inbox_->length() + (open_ ? open_->length() : 0) + (failure_ ? 1 : 0);
     if (waiting > 0 && (open_ || has_turn_ || taken_in_turn_ == source_.turn_ ||
                         (source_.line_.empty() && source_.has_room_to_unpack()))) {
