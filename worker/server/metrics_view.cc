@@ -215,9 +215,9 @@ void add_newest_snapshots(Families& out, const assignment::SnapshotSummary& summ
 }
 
 void add_rocksdb(Families& out, const state::Usage& usage) {
-  out.single("millrace_rocksdb_cache_bytes", kGauge, usage.cache_bytes, "The block cache, with memtables.");
+  out.single("millrace_rocksdb_cache_bytes", kGauge, usage.cache_bytes, "The block cache, with packed tables.");
   out.single("millrace_rocksdb_cache_capacity_bytes", kGauge, usage.cache_capacity_bytes, "The block cache's limit.");
-  out.single("millrace_rocksdb_memtable_bytes", kGauge, usage.memtable_bytes, "Memory in memtables.");
+  out.single("millrace_rocksdb_memtable_bytes", kGauge, usage.memtable_bytes, "Commits that are not in files yet.");
   out.single("millrace_rocksdb_file_bytes", kGauge, usage.file_bytes, "The table files of the open databases.");
   out.single("millrace_rocksdb_pending_compaction_bytes", kGauge, usage.pending_compaction_bytes,
              "An estimate of what compactions have yet to rewrite.");

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/unit/state/fixture.h"
+#include "worker/state/checkpointer.h"
 #include "worker/state/engines/rocksdb_engine.h"
 #include "worker/state/engines/rocksdb_resources.h"
 #include "worker/state/engines/usage.h"
@@ -191,6 +192,48 @@ TEST(Spills, AReopenedStoreGetsAFilterOnceItHasMissedOften) {
   rig.state->persist(true);
   rig.state->discard();
   for (int i = 0; i < 1000; ++i) ASSERT_NE(table.get("old" + std::to_string(i)), nullptr);
+}
+
+TEST(Spills, AFilterThatIsBuiltInSlicesMissesNoKey) {
+  constexpr int kKeys = 110'000;
+  const Rig rig(Kept::kInMemory);
+  const auto open = [&] { return std::move(open_rocksdb(*rig.resources, rig.folder, {"a"}).engines[0]); };
+  auto engine = open();
+  for (int key = 0; key < kKeys; ++key) engine->put("k" + std::to_string(key), "");
+  engine->commit();
+  engine->persist(true);
+  engine.reset();
+  engine = open();
+  std::string value;
+  for (int miss = 0; miss < kKeys / 7; ++miss) ASSERT_FALSE(engine->get("missing", value));
+  // These sort before the keys that the first slice has read.
+  int spills = 0;
+  const auto has_filter = [&] {
+    engine->put("a" + std::to_string(spills++), "");
+    engine->commit();
+    engine->persist(true);
+    const auto before = engine->erased_keys_passed();
+    const std::string unknown = "z" + std::to_string(spills);
+    engine->erase(unknown);
+    engine->commit();
+    engine->scan(unknown, unknown + '\0', Direction::kForward, [](auto, auto) { return true; });
+    return engine->erased_keys_passed() == before;  // Only a filter can tell that it needs no tombstone.
+  };
+  ASSERT_TRUE(comes_true(has_filter));
+  for (int key = 0; key < spills; ++key) ASSERT_TRUE(engine->get("a" + std::to_string(key), value)) << key;
+  for (int key = 0; key < kKeys; key += 7) ASSERT_TRUE(engine->get("k" + std::to_string(key), value)) << key;
+}
+
+TEST(Spills, ANewDatabaseIsCreatedByItsFirstSpillOrCopy) {
+  Rig rig(Kept::kInRocksDb);
+  rig.state->persist(true);
+  rig.table().put("k", "v", 0);
+  rig.commit();
+  EXPECT_THAT(values(rig.table().prefix("")), testing::ElementsAre("v"));
+  EXPECT_TRUE(std::filesystem::is_empty(rig.folder));
+  rig.reopen();
+  EXPECT_EQ(rig.state->checkpointer()->write(rig.folder / "copy").front(), StorePosition{});
+  EXPECT_TRUE(std::filesystem::exists(rig.folder / "copy/CURRENT"));
 }
 
 TEST(Spills, ManyTasksStayWithinOneBudgetAndIdleOnesGiveWay) {

@@ -1,7 +1,6 @@
 #include "worker/state/buffer/buffered_store.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <stdexcept>
 #include <typeinfo>
@@ -114,7 +113,8 @@ void BufferedStore::wrote(Entry& entry) {
   wrote_since_logged_ = true;
   if (!entry.present || !entry.was_present) track_presence(entry);
   entry.was_present = entry.present;
-  if (!std::has_single_bit(++entry.writes)) return;
+  ++entry.writes;
+  if ((entry.writes & (entry.writes - 1)) != 0) return;  // std::has_single_bit would be a call.
   update_size(entry);
   if (entry.writes > 1) return;
   cache_.touch(entry);
@@ -207,6 +207,7 @@ const BufferedStore::SortedWrites& BufferedStore::sorted_writes(Order order) {
 }
 
 const GroupIndex& BufferedStore::writes_by_key() {
+  if (by_key_covers_ == 0 && !written_.empty()) by_key_.reserve(last_sealed_);
   for (; by_key_covers_ < written_.size(); ++by_key_covers_) {
     by_key_.add(hash_key(written_[by_key_covers_]->key), static_cast<std::uint32_t>(by_key_covers_),
                 [](std::uint32_t /*member*/) { return false; });
@@ -260,7 +261,7 @@ Batch BufferedStore::seal() {
     entry.in_engine = entry.present ? Entry::InEngine::kYes : Entry::InEngine::kNo;
     if (!entry.present) sealed_erasures_.push_back(&entry);
   });
-  sealed_ = written_.size();
+  last_sealed_ = sealed_ = written_.size();
   cache_.begin_period();
   release_memory(expired_);
   if (committed_->engine().wants_sorted_writes()) batch.sort();

@@ -104,7 +104,8 @@ class BufferedStore final : public Store {
   std::array<LazilySorted, 2> sorted_;  // Per Order. Only scans pay for it.
   GroupIndex by_key_;                   // Places in `written_`, by the record's key. Likewise.
   std::size_t by_key_covers_ = 0;
-  int crowded_scans_ = 0;  // How many more scans of one key are taken to find too many entries for a KeyCursor.
+  std::size_t last_sealed_ = 0;  // How many the last commit had, to size the next.
+  int crowded_scans_ = 0;        // How many more scans of one key are taken to find too many entries for a KeyCursor.
   std::vector<std::unique_ptr<Entry>> expired_;
 
   std::optional<Batch> logged_;  // From `write_changelog` until `seal`.

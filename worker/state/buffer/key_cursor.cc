@@ -13,25 +13,28 @@ std::unique_ptr<Cursor> KeyCursor::open(BufferedStore& store, std::string_view k
                                         std::int64_t max_tail, Direction direction) {
   auto cursor = std::make_unique<KeyCursor>(store, key);
   if (from > to) return cursor;
-  if (!cursor->list_written(from, to) || !cursor->list_committed(from, to)) return nullptr;
+  const std::uint64_t hash = hash_key(key);
+  store.by_key_.prefetch(hash);
+  if (!cursor->list_committed(from, to) || !cursor->list_written(hash, from, to)) return nullptr;
   auto& left = cursor->left_;
   left.erase(std::remove_if(left.begin(), left.end(), [&](const Listed& each) { return each.tail > max_tail; }),
              left.end());
   if (left.size() < 2) return cursor;
   const auto id_of = [](const Listed& each) { return std::tie(each.time, each.tail); };
-  std::ranges::sort(left, {}, id_of);
-  // Either of two with one id will do, since an entry that has been written is found in the cache.
+  // Of two with one id, the written one comes first, and stays.
+  std::ranges::sort(left, {},
+                    [](const Listed& each) { return std::tuple(each.time, each.tail, each.written == nullptr); });
   left.erase(std::ranges::unique(left, {}, id_of).begin(), left.end());
   if (direction == Direction::kForward) std::ranges::reverse(left);
   return cursor;
 }
 
-bool KeyCursor::list_written(Millis from, Millis to) {
-  const GroupIndex::Group group = store_.writes_by_key().find(hash_key(key_));
+bool KeyCursor::list_written(std::uint64_t hash, Millis from, Millis to) {
+  const GroupIndex::Group group = store_.writes_by_key().find(hash);
   if (group.crowded()) return false;
   for (std::size_t member = 0; member < group.size; ++member) {
     const Entry& entry = *store_.written_[group.members[member]];
-    if (entry.time >= from && entry.time <= to && entry.key == key_) left_.push_back({entry.time, entry.tail});
+    if (entry.time >= from && entry.time <= to && entry.key == key_) left_.push_back({entry.time, entry.tail, &entry});
   }
   return true;
 }
@@ -49,7 +52,7 @@ bool KeyCursor::list_committed(Millis from, Millis to) {
     few = left_.size() < GroupIndex::kCrowd && stored_.size() + stored.size() <= kMostBytes;
     if (!few) return false;
     const EntryId id = encoding.parse_key(key, store_.key_scratch_);
-    left_.push_back({id.time, id.tail, stored_.size(), stored.size()});
+    left_.push_back({id.time, id.tail, nullptr, stored_.size(), stored.size()});
     stored_ += stored;
     return true;
   };
@@ -69,7 +72,11 @@ const Entry* KeyCursor::next() {
     left_.pop_back();
     if (listed.time < store_.expired_before_) continue;
     const EntryId id{key_, listed.time, listed.tail};
-    if (const Entry* cached = store_.cache_.find(id)) {
+    const bool unmoved = generation_ == store_.generation_;
+    const Entry* cached = unmoved ? listed.written : nullptr;
+    // A duplicate never changes, and decoding one costs less than finding it in a large cache.
+    if (cached == nullptr && !(unmoved && store_.definition().keeps_duplicates)) cached = store_.cache_.find(id);
+    if (cached != nullptr) {
       if (cached->present) return cached;
       continue;
     }
@@ -79,7 +86,7 @@ const Entry* KeyCursor::next() {
     }
     decoded_->time = id.time;
     decoded_->tail = id.tail;
-    if (generation_ == store_.generation_) {
+    if (unmoved) {
       store_.decode(std::string_view(stored_).substr(listed.stored_at, listed.stored_size), *decoded_);
       return decoded_.get();
     }

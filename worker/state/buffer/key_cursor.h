@@ -14,7 +14,7 @@
 namespace millrace::state {
 
 // A scan of one key that has few entries, as most keys of a join have. It lists them at the start, from hash tables, so
-// neither the write buffer nor the engine has to keep anything in order. It looks each up again when it gets there.
+// neither the write buffer nor the engine has to keep anything in order. It sees later writes to them all the same.
 class KeyCursor final : public Cursor {
  public:
   // As Store::scan_key, for times that have not expired. Null if the key has too many entries, or too large ones.
@@ -28,11 +28,12 @@ class KeyCursor final : public Cursor {
   struct Listed {
     Millis time = 0;
     std::int64_t tail = 0;
-    std::size_t stored_at = 0;  // In `stored_`. Only the engine's rows have a size.
+    const Entry* written = nullptr;  // Or else it is a row of the engine, in `stored_`.
+    std::size_t stored_at = 0;
     std::size_t stored_size = 0;
   };
 
-  bool list_written(Millis from, Millis to);
+  bool list_written(std::uint64_t hash, Millis from, Millis to);
   bool list_committed(Millis from, Millis to);
 
   BufferedStore& store_;

@@ -44,7 +44,7 @@ class HashIndex {
   }
 
   void add(std::uint64_t hash, std::uint32_t number) {
-    reserve(size_ + 1);
+    if (size_ * 4 >= slots_.size() * 3) reserve(size_ + 1);
     place({tag_of(hash), number});
     ++size_;
   }
@@ -100,6 +100,7 @@ class GroupIndex {
 
   [[nodiscard]] std::size_t bytes() const { return index_.bytes(); }
   void prefetch(std::uint64_t hash) const { index_.prefetch(hash); }
+  void reserve(std::size_t size) { index_.reserve(size); }
 
   // It takes the place of a member for which `replaces` is true, if there is one.
   template <typename Replaces>

@@ -10,7 +10,7 @@ namespace {
 
 // More would take over a second to write, which a worker that stops has to wait for.
 constexpr std::size_t kMostOpenBytes = std::size_t{64} << 20U;
-constexpr std::size_t kAhead = 8;
+constexpr std::size_t kAhead = 16;
 
 // Turns a store's keys into the hashes that its filter takes, a few at a time.
 class FilterFeed {
@@ -54,10 +54,7 @@ LayeredDatabase::LayeredDatabase(const Resources& resources, std::string folder,
   resources_.spiller->add(*this);
 }
 
-LayeredDatabase::~LayeredDatabase() {
-  ++waiting_to_spill_;  // Which cuts the building of a filter short.
-  resources_.spiller->remove(*this);
-}
+LayeredDatabase::~LayeredDatabase() { resources_.spiller->remove(*this); }
 
 bool LayeredDatabase::get(std::size_t family, std::string_view key, std::string& value) {
   Store& store = stores_[family];
@@ -158,9 +155,10 @@ void LayeredDatabase::commit() {
   }
   Spiller& spiller = *resources_.spiller;
   if (open_bytes_ > kMostOpenBytes) spill_in_background();
-  if (spiller.must_wait(open_bytes_ + spilling_bytes_)) {
-    const auto lock = await_spills();
-    if (spiller.must_wait(open_bytes_)) spill_now();
+  const bool loading = std::ranges::any_of(stores_, [](const Store& store) { return store.bulk_loading.load(); });
+  if (spiller.must_wait(open_bytes_ + spilling_bytes_, loading)) {
+    const std::scoped_lock lock(spilling_);
+    if (spiller.must_wait(open_bytes_, loading)) spill_now();
   }
   spiller.notice_growth();
 }
@@ -225,20 +223,13 @@ void LayeredDatabase::spill_in_background() {
   resources_.spiller->request(*this);
 }
 
-std::unique_lock<std::mutex> LayeredDatabase::await_spills() {
-  ++waiting_to_spill_;
-  std::unique_lock lock(spilling_);
-  --waiting_to_spill_;
-  return lock;
-}
-
 void LayeredDatabase::spill() {
-  const auto lock = await_spills();
+  const std::scoped_lock lock(spilling_);
   spill_now();
 }
 
 void LayeredDatabase::link_copy(const std::string& folder, bool as_base) {
-  const auto lock = await_spills();
+  const std::scoped_lock lock(spilling_);
   files_.link_copy(folder, as_base);
 }
 
@@ -247,9 +238,7 @@ void LayeredDatabase::work_in_background(bool short_of_memory) noexcept {
   const std::scoped_lock lock(spilling_);
   try {
     if (wants_spill_ || short_of_memory) spill_now();
-    for (std::size_t family = 0; family < stores_.size(); ++family) {
-      if (stores_[family].misses_to_filter <= 0) rebuild_filter(family);
-    }
+    for (std::size_t family = 0; family < stores_.size(); ++family) build_filter(family);
   } catch (...) {
     const std::scoped_lock layers(layers_);
     keep_failure();
@@ -292,8 +281,10 @@ void LayeredDatabase::spill_now() {
 void LayeredDatabase::write_out(std::size_t family, const PackedTable& table) {
   const std::vector<SortedRef> rows = table.sorted_rows();
   files_.write_file(family, table, rows);
-  std::unique_ptr<KeyFilter>& filter = stores_[family].filter;
-  if (!filter) return;  // Only the holder of `spilling_` changes that.
+  Store& store = stores_[family];
+  // Only the holder of `spilling_` replaces either.
+  std::unique_ptr<KeyFilter>& filter = store.filter ? store.filter : store.coming_filter;
+  if (!filter) return;
   FilterFeed feed;
   const auto give = [&] {
     const std::scoped_lock lock(layers_);
@@ -318,21 +309,32 @@ void LayeredDatabase::review_filter(std::size_t family) {
   if (store.filter->size() > kSmall + (keys * kMostHashesPerKey)) store.filter.reset();
 }
 
-void LayeredDatabase::rebuild_filter(std::size_t family) {
+// It reads a slice of the keys at a time, so that spills need not wait long for the thread.
+void LayeredDatabase::build_filter(std::size_t family) {
+  constexpr std::size_t kKeysPerSlice = 100'000;
   Store& store = stores_[family];
+  if (!store.coming_filter) {
+    if (store.filter || store.misses_to_filter > 0) return;
+    store.coming_filter = std::make_unique<KeyFilter>(resources_.key_filters);
+    store.unread.clear();
+  }
   const std::uint64_t keys = files_.estimated_keys(family);
-  auto filter = std::make_unique<KeyFilter>(resources_.key_filters);
-  FilterFeed feed;
   const std::size_t room = keys + (keys / 4);
-  files_.for_each_key(family, [&](std::string_view key) {
-    if (feed.add(key)) feed.give_to(filter, room);
-    if (waiting_to_spill_ > 0) filter.reset();
-    return filter != nullptr;
+  FilterFeed feed;
+  std::size_t read = 0;
+  files_.for_each_key(family, std::string(store.unread), [&](std::string_view key) {
+    if (++read > kKeysPerSlice) {
+      store.unread = key;
+      return false;
+    }
+    if (feed.add(key)) feed.give_to(store.coming_filter, room);
+    return store.coming_filter != nullptr;
   });
-  feed.give_to(filter, room);
-  const std::scoped_lock lock(layers_);
-  store.filter = std::move(filter);
+  feed.give_to(store.coming_filter, room);
   store.misses_to_filter = misses_worth_a_filter(keys);
+  if (store.coming_filter && read > kKeysPerSlice) return resources_.spiller->request(*this);
+  const std::scoped_lock lock(layers_);
+  store.filter = std::move(store.coming_filter);
 }
 
 }  // namespace millrace::state

@@ -72,6 +72,10 @@ class LayeredDatabase final : public Spiller::Source {
     std::shared_ptr<const PackedTable> spilling;
     std::unique_ptr<KeyFilter> filter;  // Of the keys in the files, and of their shared prefixes.
 
+    // Guarded by `spilling_`. A filter that is being built has all that spilled since, and the keys before `unread`.
+    std::unique_ptr<KeyFilter> coming_filter;
+    std::string unread;
+
     std::optional<Millis> expired_before;  // The owner's.
     std::atomic<bool> bulk_loading = false;
     // How many more times the files may be read for nothing before a filter is worth building.
@@ -94,13 +98,11 @@ class LayeredDatabase final : public Spiller::Source {
   void throw_if_failed() const;
   void keep_failure();
 
-  [[nodiscard]] std::unique_lock<std::mutex> await_spills();
-
   // With `spilling_` held.
   void spill_now();
   void write_out(std::size_t family, const PackedTable& table);
   void review_filter(std::size_t family);
-  void rebuild_filter(std::size_t family);
+  void build_filter(std::size_t family);
 
   const RocksDbResources resources_;
   const log::Context log_context_ = log::Scope::current();
@@ -114,7 +116,6 @@ class LayeredDatabase final : public Spiller::Source {
   std::size_t last_written_bytes_ = 0;
 
   std::mutex spilling_;  // Held throughout a spill, and taken before `layers_`.
-  std::atomic<int> waiting_to_spill_ = 0;
   std::atomic<bool> wants_spill_ = false;
 
   mutable std::mutex layers_;

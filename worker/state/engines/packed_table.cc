@@ -94,6 +94,7 @@ void PackedTable::compact() {
   by_prefix_ = {};
   by_prefix_covers_ = in_order_covers_ = {};
   by_key_ = {};
+  by_key_.reserve(log_.rows() / 2);  // Many of them may have expired.
   DelayedAdditions additions([this](std::uint64_t hash, Ref ref) { by_key_.add(hash, ref); });
   std::exchange(log_, {}).drain(expired_before_.value_or(kEarliest), [&](Ref /*old*/, const Row& row) {
     if (has_expired(row.key)) return;
@@ -122,6 +123,7 @@ std::vector<SortedRef> PackedTable::sorted_rows_from(PackedLog::Position positio
 const GroupIndex& PackedTable::by_prefix() const {
   const std::scoped_lock lock(indexing_);
   if (by_prefix_covers_ == log_.end()) return by_prefix_;
+  if (expired_before_) by_prefix_.reserve(log_.rows());  // Every entry of a timed store has a prefix.
   DelayedAdditions additions([this](std::uint64_t hash, Ref ref) {
     by_prefix_.add(hash, ref, [this](Ref member) { return log_.row(member).kind == Kind::kGone; });
   });

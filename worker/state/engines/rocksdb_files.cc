@@ -56,33 +56,43 @@ void remove_written_files(const std::filesystem::path& folder) {
 }  // namespace
 
 RocksDbFiles::RocksDbFiles(const Resources& resources, std::string folder, const std::vector<std::string>& stores)
-    : folder_(std::move(folder)), monitor_(resources.rocksdb->monitor), damage_(std::make_shared<DamageFlag>(folder_)) {
+    : folder_(std::move(folder)),
+      resources_(resources),
+      names_{rocksdb::kDefaultColumnFamilyName},
+      damage_(std::make_shared<DamageFlag>(folder_)),
+      deferred_(stores.size() + 1) {
+  for (const auto& name : stores) names_.push_back(std::string(kFamilyPrefix) + name);
   if (has_lost_current(folder_)) throw StateDamaged(folder_, "it has table files, but no file CURRENT");
   check_manifests(folder_);
-  auto options = database_options(resources);
+  remove_written_files(folder_);
+  if (std::filesystem::exists(std::filesystem::path(folder_) / "CURRENT")) open();
+}
+
+void RocksDbFiles::open() {
+  if (db_) return;
+  auto options = database_options(resources_);
   options.listeners.push_back(std::make_shared<DamageListener>(damage_));
-  const auto each_family = family_options(resources);
-  std::vector<rocksdb::ColumnFamilyDescriptor> descriptors{{rocksdb::kDefaultColumnFamilyName, each_family}};
-  for (const auto& name : stores) descriptors.emplace_back(std::string(kFamilyPrefix) + name, each_family);
+  const auto each_family = family_options(resources_);
+  std::vector<rocksdb::ColumnFamilyDescriptor> descriptors;
+  for (const auto& name : names_) descriptors.emplace_back(name, each_family);
   std::vector<std::string> existing;
   // This fails for a new database; any other fault shows again when it is opened.
   rocksdb::DB::ListColumnFamilies(options, folder_, &existing).PermitUncheckedError();
   for (const auto& name : existing) {
-    if (std::ranges::count(descriptors, name, &rocksdb::ColumnFamilyDescriptor::name) == 0) {
-      descriptors.emplace_back(name, each_family);
-    }
+    if (std::ranges::count(names_, name) == 0) descriptors.emplace_back(name, each_family);
   }
   std::vector<rocksdb::ColumnFamilyHandle*> handles;
   check_open(rocksdb::DB::Open(options, folder_, descriptors, &handles, &db_));
   for (auto* opened : handles) families_.emplace_back(opened);
-  remove_written_files(folder_);
-  drop_families_from(stores.size() + 1, resources);
-  deferred_.resize(families_.size());
+  drop_unnamed_families();
   copied_through_ = newest_file();
-  monitor_->add(*db_);
+  resources_.rocksdb->monitor->add(*db_);
+  is_open_ = true;
 }
 
-RocksDbFiles::~RocksDbFiles() { monitor_->remove(*db_); }
+RocksDbFiles::~RocksDbFiles() {
+  if (is_open_) resources_.rocksdb->monitor->remove(*db_);
+}
 
 void RocksDbFiles::destroy(const std::string& folder) {
   if (!std::filesystem::exists(std::filesystem::path(folder) / "CURRENT")) return;
@@ -93,20 +103,21 @@ void RocksDbFiles::destroy(const std::string& folder) {
 }
 
 // Summaries are deleted first: one that outlived its entries would make an empty store look restored.
-void RocksDbFiles::drop_families_from(std::size_t first, const Resources& resources) {
+void RocksDbFiles::drop_unnamed_families() {
+  const std::size_t first = names_.size();
   if (families_.size() == first) return;
-  PackedTable deletions(resources.rocksdb->packed);
-  for (auto i = first; i < families_.size(); ++i) deletions.put(name_of(i), hash_key(name_of(i)), std::nullopt);
+  PackedTable deletions(resources_.rocksdb->packed);
+  for (auto i = first; i < families_.size(); ++i) {
+    deletions.put(handle(i)->GetName(), hash_key(handle(i)->GetName()), std::nullopt);
+  }
   write_file(kSummaries, deletions, deletions.sorted_rows());
   ingest();
   for (; families_.size() > first; families_.pop_back()) check(db_->DropColumnFamily(families_.back().get()));
 }
 
-const std::string& RocksDbFiles::name_of(std::size_t family) const { return handle(family)->GetName(); }
-
 std::uint64_t RocksDbFiles::property(std::size_t family, const std::string& name) const {
   std::uint64_t value = 0;
-  return db_->GetIntProperty(handle(family), name, &value) ? value : 0;
+  return is_open_ && db_->GetIntProperty(handle(family), name, &value) ? value : 0;
 }
 
 bool RocksDbFiles::has_files(std::size_t family) const { return property(family, Properties::kLiveSstFilesSize) > 0; }
@@ -117,7 +128,7 @@ std::uint64_t RocksDbFiles::estimated_keys(std::size_t family) const {
 
 int RocksDbFiles::uncompacted_files(std::size_t family) const {
   std::string count;
-  return db_->GetProperty(handle(family), "rocksdb.num-files-at-level0", &count) ? std::stoi(count) : 0;
+  return is_open_ && db_->GetProperty(handle(family), "rocksdb.num-files-at-level0", &count) ? std::stoi(count) : 0;
 }
 
 bool RocksDbFiles::get(std::size_t family, std::string_view key, std::string& value) const {
@@ -129,13 +140,14 @@ bool RocksDbFiles::get(std::size_t family, std::string_view key, std::string& va
   return true;
 }
 
-void RocksDbFiles::for_each_key(std::size_t family, const std::function<bool(std::string_view)>& visit) const {
+void RocksDbFiles::for_each_key(std::size_t family, std::string_view from,
+                                const std::function<bool(std::string_view)>& visit) const {
   rocksdb::SetPerfLevel(rocksdb::kDisable);
   rocksdb::ReadOptions options;
   options.total_order_seek = true;
   options.fill_cache = false;
   const std::unique_ptr<rocksdb::Iterator> at(db_->NewIterator(options, handle(family)));
-  for (at->SeekToFirst(); at->Valid() && visit(at->key().ToStringView());) at->Next();
+  for (at->Seek(from); at->Valid() && visit(at->key().ToStringView());) at->Next();
   check(at->status());
 }
 
@@ -154,6 +166,7 @@ std::string RocksDbFiles::path_of_written(std::size_t family) const {
 void RocksDbFiles::write_file(std::size_t family, const PackedTable& table, std::span<const SortedRef> rows) {
   constexpr std::size_t kAhead = 8;
   constexpr std::size_t kBufferBytes = std::size_t{256} << 10U;
+  open();
   WrittenFile written{.family = family};
   for (const KeyRange& range : table.erased_ranges()) {
     if (has_keys_in(family, range)) written.dead.push_back(range);
@@ -202,7 +215,7 @@ void RocksDbFiles::ingest() {
   }
   check(db_->IngestExternalFiles(files));
   for (const WrittenFile& file : written) {
-    monitor_->count_spill(file.bytes);
+    resources_.rocksdb->monitor->count_spill(file.bytes);
     // Left to itself RocksDB compacts only as new data arrives, and would keep expired windows on disk until then.
     for (const KeyRange& range : file.dead) {
       const rocksdb::Slice from = range.from;
@@ -214,6 +227,7 @@ void RocksDbFiles::ingest() {
 
 void RocksDbFiles::defer_compactions(std::size_t family, bool defer) {
   if (deferred_[family] == defer) return;
+  open();
   check(db_->SetOptions(handle(family), {{"disable_auto_compactions", defer ? "true" : "false"}}));
   deferred_[family] = defer;
 }
@@ -244,7 +258,7 @@ bool RocksDbFiles::compact_for_sharing(std::atomic<bool>& closing) const {
   options.canceled = &closing;
   options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kSkip;
   bool compacted = false;
-  for (std::size_t family = kSummaries + 1; family < families_.size(); ++family) {
+  for (std::size_t family = kSummaries + 1; is_open_ && family < names_.size(); ++family) {
     if (!is_mostly_new(family)) continue;
     const auto status = db_->CompactRange(options, handle(family), nullptr, nullptr);
     if (closing) throw StoreUnavailable("the task's state has closed");
@@ -255,6 +269,7 @@ bool RocksDbFiles::compact_for_sharing(std::atomic<bool>& closing) const {
 }
 
 void RocksDbFiles::link_copy(const std::string& folder, bool as_base) {
+  open();
   rocksdb::Checkpoint* made = nullptr;
   check(rocksdb::Checkpoint::Create(db_.get(), &made));
   // There is nothing to flush, and a flush could wait for compactions.

@@ -22,9 +22,9 @@ class Status;
 namespace millrace::state {
 
 class DamageFlag;
-class RocksDbMonitor;
 
-// A task's RocksDB database. It takes writes only as whole sorted files, so its memtables stay empty.
+// A task's RocksDB database. It takes writes only as whole sorted files, so its memtables stay empty. A new one is
+// created only when it is first written or copied, since that takes milliseconds; until then it must not be read.
 // Threads may share it, but only one at a time may call the methods that are not const. Whatever meets damage raises
 // `damage()` and throws StateDamaged; other faults throw std::runtime_error.
 class RocksDbFiles {
@@ -44,15 +44,16 @@ class RocksDbFiles {
   static void destroy(const std::string& folder);
 
   [[nodiscard]] const std::shared_ptr<DamageFlag>& damage() const { return damage_; }
-  [[nodiscard]] std::size_t families() const { return families_.size(); }
-  [[nodiscard]] const std::string& name_of(std::size_t family) const;
+  [[nodiscard]] std::size_t families() const { return names_.size(); }
+  [[nodiscard]] const std::string& name_of(std::size_t family) const { return names_[family]; }
   [[nodiscard]] bool has_files(std::size_t family) const;
   [[nodiscard]] std::uint64_t estimated_keys(std::size_t family) const;
   [[nodiscard]] int uncompacted_files(std::size_t family) const;
 
   bool get(std::size_t family, std::string_view key, std::string& value) const;
   // Stops once `visit` returns false. It leaves the block cache as it is.
-  void for_each_key(std::size_t family, const std::function<bool(std::string_view)>& visit) const;
+  void for_each_key(std::size_t family, std::string_view from,
+                    const std::function<bool(std::string_view)>& visit) const;
   // How many tombstones this thread's scanners have stepped over.
   static std::uint64_t erased_keys_passed();
 
@@ -85,16 +86,19 @@ class RocksDbFiles {
   [[nodiscard]] std::uint64_t property(std::size_t family, const std::string& name) const;
   [[nodiscard]] std::uint64_t newest_file() const;
   [[nodiscard]] bool is_mostly_new(std::size_t family) const;
-  void drop_families_from(std::size_t first, const Resources& resources);
+  void open();
+  void drop_unnamed_families();
   void check(const rocksdb::Status& status) const;
   void check_open(const rocksdb::Status& status) const;
   void check_manifests(const std::string& folder) const;
   [[noreturn]] void fail(const rocksdb::Status& status, bool damaged) const;
 
   const std::string folder_;
-  const std::shared_ptr<RocksDbMonitor> monitor_;
+  const Resources resources_;
+  std::vector<std::string> names_;  // Of the families.
   const std::shared_ptr<DamageFlag> damage_;
   std::uint64_t copied_through_ = 0;  // Files with higher numbers were made since the last base copy, or the open.
+  std::atomic<bool> is_open_ = false;
   std::unique_ptr<rocksdb::DB> db_;
   std::vector<std::unique_ptr<rocksdb::ColumnFamilyHandle>> families_;  // They must go before the database.
   std::vector<bool> deferred_;                                          // By family.

@@ -33,7 +33,7 @@ void Spiller::remove(Source& source) {
 
 void Spiller::request(Source& source) {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::find(requests_, &source) == requests_.end()) requests_.push_back(&source);
+  if (std::ranges::count(sources_, &source) > std::ranges::count(requests_, &source)) requests_.push_back(&source);
   changed_.notify_all();
 }
 
@@ -43,8 +43,8 @@ void Spiller::notice_growth() {
   changed_.notify_all();
 }
 
-bool Spiller::must_wait(std::size_t held_bytes) const {
-  if (account_->used() <= account_->limit()) return false;
+bool Spiller::must_wait(std::size_t held_bytes, bool bulk_loading) const {
+  if (account_->used() <= (bulk_loading ? account_->limit() / 8 * 7 : account_->limit())) return false;
   const std::scoped_lock lock(mutex_);
   // Together, those that go on hold less than a quarter of the limit.
   return held_bytes * 4 * sources_.size() >= account_->limit();

@@ -34,13 +34,13 @@ class Spiller {
   // Waits while the thread works for it.
   void remove(Source& source);
 
-  // Has the thread call the source soon.
+  // Has the thread call the source soon, unless it has been removed.
   void request(Source& source);
   // Call when a source has grown.
   void notice_growth();
   // Whether a writer whose database holds `held_bytes` must spill it before it goes on, as the thread has fallen
-  // behind. Those that hold little need not, so that one task's restore does not pause the others.
-  [[nodiscard]] bool must_wait(std::size_t held_bytes) const;
+  // behind. Those that hold little need not, and a bulk load must sooner, so that a restore does not pause other tasks.
+  [[nodiscard]] bool must_wait(std::size_t held_bytes, bool bulk_loading) const;
 
  private:
   void run();
