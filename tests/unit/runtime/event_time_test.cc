@@ -56,6 +56,39 @@ TEST_F(Merge, AnEmptyInputHoldsUpNoOther) {
   EXPECT_THAT(read("merged"), ElementsAre("0", "1", "2"));
 }
 
+class WatermarkPolls : public EventTime {
+ protected:
+  WatermarkPolls()
+      : EventTime(R"([{name: f, stream: {topic: in}, steps: [{groupBy: value},
+                       {window: {tumbling: 1m}}, {count: {store: counts}}]}])") {}
+
+  // As a task on another worker would.
+  void commit(std::int64_t offset) {
+    broker.set_offset(kInput, offset);
+    time.run_for(2000);
+  }
+};
+
+TEST_F(WatermarkPolls, LookForNewPartitionsOnlyOnceTheCommitsReachWhatCameSinceTheLastLook) {
+  feed(10);
+  Host& host = add_host();
+  commit(1);
+  int looks = 0;
+  host.on_request = [&](fakes::Request request) {
+    looks += request == fakes::Request::kMetadata ? 1 : 0;
+    return fakes::Delivery();
+  };
+  for (int offset = 2; offset < 10; ++offset) commit(offset);
+  EXPECT_EQ(looks, 0);
+  commit(10);
+  EXPECT_EQ(looks, 1);
+
+  broker.create_topic("in", 2);
+  feed(5);
+  commit(11);
+  EXPECT_EQ(failure_of(host), "TopicChanged");
+}
+
 class ClosedWindows : public EventTime {
  protected:
   ClosedWindows() : EventTime(closed_windows("1m")) {}

@@ -34,10 +34,12 @@ class MemoryApp : public testing::Test {
     }
     [[nodiscard]] bool is_down() const override { return down; }
     std::int64_t fetch_size() override { return most_fetched; }
+    void on_record_behind_commit() override { ++records_behind_commits; }
 
     std::function<fakes::Delivery(fakes::Request)> on_request;
     std::int64_t most_fetched = 1000;
     bool down = false;
+    int records_behind_commits = 0;
     fakes::MemoryDisk disk;
     std::unique_ptr<LocalState> state;
     std::unique_ptr<fakes::MemoryWorker> worker;
@@ -56,6 +58,11 @@ class MemoryApp : public testing::Test {
   Host& start(Host& host) {
     host.down = false;
     host.state = std::make_unique<LocalState>(host.disk.mount(), time);
+    return rejoin(host);
+  }
+
+  // A new instance in the same process.
+  Host& rejoin(Host& host) {
     host.worker = std::make_unique<fakes::MemoryWorker>(
         fakes::MemoryWorker::Setup{"w" + std::to_string(++instances), *topology, topics, options, memory, *host.state,
                                    checkpoints, broker, time, host});

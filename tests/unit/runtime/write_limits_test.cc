@@ -32,6 +32,18 @@ TEST(TransactionSize, FollowsWhatTheBrokerTakes) {
   }
 }
 
+TEST(TransactionSize, SoonLetsABacklogFillItsIntervalYetSurvivesTheEndOfAQuotasBurst) {
+  TransactionSize size(100);
+  std::size_t taken = 0;
+  for (Millis now = 0; now < 15 * 50; now += 50) {
+    // Were this a burst of ten seconds' worth, the next transaction would take at most three.
+    EXPECT_LE(size.limit(false), (2 * kMiB) + (taken * 3 / 10));
+    taken += size.limit(false);
+    size.committed(size.limit(false), now);
+  }
+  EXPECT_GT(size.limit(false), 25 * kMiB);
+}
+
 TEST(TransactionSize, StartsSmallAgainAfterALull) {
   TransactionSize size(100);
   size.committed(1000 * kMiB, 1000);

@@ -1,6 +1,8 @@
 #include <array>
 #include <map>
+#include <optional>
 #include <random>
+#include <utility>
 
 #include "tests/unit/state/fixture.h"
 
@@ -57,6 +59,7 @@ class Trial {
     if (roll < 980) return commit();
     if (roll < 984) return rig_.state->persist(roll % 2 == 0);
     now_ = committed_;
+    if (std::exchange(sealed_, std::nullopt)) rig_.changelog.records.resize(committed_records_);
     if (roll < 996) return rig_.state->discard();
     rig_.reopen();
     if (roll == 999) rig_.state->wipe(store);
@@ -82,9 +85,17 @@ class Trial {
     return id;
   }
 
+  // Half the commits stay under way until the next call.
   void commit() {
-    rig_.commit();
-    committed_ = now_;
+    if (!sealed_) {
+      committed_records_ = rig_.changelog.records.size();
+      rig_.state->write_changelogs(rig_.changelog);
+      rig_.state->seal();
+      sealed_ = now_;
+      if (below(2) == 0) return;
+    }
+    rig_.state->apply(std::vector(rig_.definitions.size(), rig_.end()));
+    committed_ = *std::exchange(sealed_, std::nullopt);
   }
 
   void write(std::size_t store) {
@@ -220,6 +231,8 @@ class Trial {
   Millis clock_ = 0;
   std::array<Model, 4> now_;
   std::array<Model, 4> committed_;
+  std::optional<std::array<Model, 4>> sealed_;
+  std::size_t committed_records_ = 0;  // In the changelog, before the sealed ones.
 };
 
 class StoreModel : public testing::TestWithParam<Kept> {};
