@@ -53,7 +53,7 @@ integration e2e: build servers
 	$(PYTEST) $(SIDE_BY_SIDE) tests/$@
 
 soak: build servers
-	@tools/setup apicurio flink
+	@tools/setup apicurio flink oldest_kafka newest_kafka
 	$(PYTEST) -m soak
 
 demo: programs servers
@@ -73,7 +73,7 @@ chaos: configure servers
 
 fuzz: configure
 	@tools/setup python fuzz
-	cmake --build build -j $(JOBS) --target millrace_engine millrace_backup
+	cmake --build build -j $(JOBS) --target millrace_engine millrace_backup millrace_wire
 	@test -f build-fuzz/build.ninja || cmake -S tests/fuzz -B build-fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-16 \
 	  -DCMAKE_PREFIX_PATH=$(MILLRACE_TOOLCHAIN)/env -DMILLRACE_BUILD=$(CURDIR)/build
 	cmake --build build-fuzz -j $(JOBS)

@@ -42,3 +42,21 @@ foreach(target cel manifest record decimal avro json_schema protobuf control sna
   add_executable(fuzz-${target} ${target}.cc)
   target_link_libraries(fuzz-${target} PRIVATE "$<LINK_GROUP:RESCAN,parsers,${ordinary}>" ${libraries})
 endforeach()
+
+# What the built-in client reads from brokers. The codecs' own libraries are not instrumented.
+set(wire batch_builder batch_format batch_reader codec committed_batches fetch_messages greeting metadata
+  produce_messages protocol sasl)
+list(TRANSFORM wire REPLACE ".+" "${root}common/kafka/wire/\\0.cc")
+add_library(wire_parsers STATIC ${wire})
+target_compile_options(wire_parsers PRIVATE -O1)
+set(ordinary wire kafka identity http api base)
+list(TRANSFORM ordinary REPLACE ".+" "${MILLRACE_BUILD}/libmillrace_\\0.a")
+list(JOIN ordinary , ordinary)
+list(APPEND libraries PkgConfig::rdkafka PkgConfig::kerberos ${MILLRACE_SASL_GSSAPI} AWS::aws-checksums PkgConfig::lz4
+  PkgConfig::zstd Snappy::snappy ZLIB::ZLIB)
+target_link_libraries(wire_parsers PRIVATE ${libraries})
+
+foreach(target batches responses)
+  add_executable(fuzz-${target} ${target}.cc)
+  target_link_libraries(fuzz-${target} PRIVATE "$<LINK_GROUP:RESCAN,wire_parsers,${ordinary}>" ${libraries})
+endforeach()

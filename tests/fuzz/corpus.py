@@ -21,6 +21,8 @@ TARGETS = (
     "snapshot",
     "envelope",
     "lines",
+    "batches",
+    "responses",
 )
 INPUTS = ROOT / "tests/fuzz/inputs"
 PAGES = {
