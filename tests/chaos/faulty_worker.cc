@@ -41,6 +41,8 @@ void spring(const std::string& trap, CommitStep reached) {
   const std::string sprung = trap + ".sprung";
   if (step != kStepNames.at(static_cast<std::size_t>(reached)) || std::rename(trap.c_str(), sprung.c_str()) != 0)
     return;
+  // The built-in client sends the offsets on its own thread, which the signal would stop too soon.
+  if (reached == CommitStep::kOffsetsSent) std::this_thread::sleep_for(std::chrono::milliseconds(30));
   if (action == "kill") static_cast<void>(std::raise(SIGKILL));
   if (action == "pause") static_cast<void>(std::raise(SIGSTOP));
   while (action == "hang" && access(sprung.c_str(), F_OK) == 0) {

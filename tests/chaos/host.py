@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from enum import Enum, auto
 from typing import Self
 
 from tests.chaos.disk import Disk
@@ -14,20 +15,40 @@ FAULTY_WORKER = MILLRACE.with_name("millrace-faulty")
 COMMIT_STEPS = ("flushed", "changelogs_written", "offsets_sent", "committed", "applied")
 
 
+class Client(Enum):
+    """What a worker writes with. librdkafka speaks only the first protocol of transactions."""
+
+    SECOND_PROTOCOL = auto()  # The built-in client, as by default.
+    FIRST_PROTOCOL = auto()  # The built-in client, as on a broker before Kafka 4.
+    LIBRDKAFKA = auto()
+
+
 class Host:
     """A disk, a network and at most one `millrace-faulty` at a time, for the length of a `with` block."""
 
-    def __init__(self, app: App, name: str, *flags: str, env: Mapping[str, str], mount: bool = False) -> None:
+    def __init__(
+        self,
+        app: App,
+        name: str,
+        *flags: str,
+        env: Mapping[str, str],
+        mount: bool = False,
+        client: Client = Client.SECOND_PROTOCOL,
+    ) -> None:
         self.name = name
+        self.client = client
         self.in_service = False
         self.disk_was_full = False  # In this process's life, which may therefore end with an error.
         self.disk = Disk(app.folder / name, mount=mount)
         self.network = Network(app.kafka.bootstrap, name)
+        self.network.hides_second_protocol = client is Client.FIRST_PROTOCOL
         self._app = app
         self._flags = flags
         self._trap = app.folder / f"{name}.trap"
         self._sprung = app.folder / f"{name}.trap.sprung"
         self._env = {**env, "FAULT_TRAP": str(self._trap)}
+        if client is Client.LIBRDKAFKA:
+            self._env["MILLRACE_DATA_CLIENT"] = "librdkafka"
 
     def __enter__(self) -> Self:
         return self

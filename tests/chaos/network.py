@@ -22,6 +22,7 @@ class Cut(Enum):
 class Network(RequestProxy):
     def __init__(self, bootstrap: str, worker: str, tap: Callable[[bytes], object] = len) -> None:
         """`tap` is shown all that passes."""
+        self.hides_second_protocol = False  # Of transactions.
         self._worker = worker
         self._tap = tap
         self._cut: Cut | None = None
@@ -43,6 +44,8 @@ class Network(RequestProxy):
     def _passing(self, exchange: Exchange) -> None:
         if self._cut is Cut.RESET:
             reset(exchange)
+        if self.hides_second_protocol and wire.api_of(exchange.request) == wire.Api.API_VERSIONS:
+            exchange.answer = wire.without_transaction_version(exchange.answer)
         with self._changed:
             self._changed.wait_for(lambda: not self._stops(exchange))
         self._tap(exchange.answer or exchange.request)

@@ -4,14 +4,21 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from tests.chaos.host import Client, Host
 from tests.chaos.strike import TRAP_PATIENCE_SECONDS, Faults, Strike, Target, springs, within
 from tests.harness import wire
 from tests.harness.request_proxy import Exchange, Trap, anything, of_a_task, reset
 from tests.harness.wire import Api, Marker
 
 OF_A_COMMIT = Api.PRODUCE, Api.ADD_PARTITIONS_TO_TXN, Api.ADD_OFFSETS_TO_TXN, Api.TXN_OFFSET_COMMIT, Api.END_TXN
+ONLY_IN_FIRST_PROTOCOL = Api.ADD_PARTITIONS_TO_TXN, Api.ADD_OFFSETS_TO_TXN
 READ_ONLY = Api.FETCH, Api.LIST_OFFSETS, Api.OFFSET_FETCH
 LONGER_THAN_LINGER_SECONDS = 0.2
+
+
+def _of_a_commit(host: Host) -> list[Api]:
+    left_out = ONLY_IN_FIRST_PROTOCOL if host.client is Client.SECOND_PROTOCOL else ()
+    return [api for api in OF_A_COMMIT if api not in left_out]
 
 
 def _arrives(exchange: Exchange) -> bool:
@@ -39,7 +46,7 @@ def deliver_late(strike: Strike, api: Api) -> bool:
     if late is None:
         return False
     arrived: list[bool] = []
-    point = strike.random.choice(OF_A_COMMIT)
+    point = strike.random.choice(_of_a_commit(strike.host))
     trap = strike.host.network.on_answer(point, lambda _: arrived.append(_arrives(late)), of_a_task)
     return arrived[0] if springs(trap, 1) else _arrives(late)
 
@@ -71,7 +78,7 @@ def deliver_at_step(strike: Strike, api: Api, step: str, *, kill_when: str | Non
 def deliver_after_death(strike: Strike) -> bool:
     """The request's only copy arrives before or after its worker is fenced."""
     host = strike.host
-    held = host.network.hold(strike.random.choice(OF_A_COMMIT), of_a_task, then=host.worker.kill)
+    held = host.network.hold(strike.random.choice(_of_a_commit(host)), of_a_task, then=host.worker.kill)
     if not springs(held):
         return False
     host.start()
@@ -91,13 +98,13 @@ def repeat_produce(strike: Strike) -> bool:
 def delay_request(strike: Strike) -> bool:
     """The worker's other connections overtake it."""
     seconds = strike.random.uniform(0.2, 1.5)
-    api = strike.random.choice([*OF_A_COMMIT, *READ_ONLY, Api.HEARTBEAT])
+    api = strike.random.choice([*_of_a_commit(strike.host), *READ_ONLY, Api.HEARTBEAT])
     return springs(strike.host.network.on_request(api, lambda _: time.sleep(seconds)))
 
 
 def lose_answer(strike: Strike) -> bool:
     """The broker has acted, and the client asks again."""
-    return springs(strike.host.network.on_answer(strike.random.choice([*OF_A_COMMIT, *READ_ONLY]), reset))
+    return springs(strike.host.network.on_answer(strike.random.choice([*_of_a_commit(strike.host), *READ_ONLY]), reset))
 
 
 def flip_fetched_bit(strike: Strike) -> bool:

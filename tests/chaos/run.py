@@ -4,11 +4,12 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
 from tests.chaos import model
 from tests.chaos.feed import Feed, peak_rate
-from tests.chaos.host import Host
+from tests.chaos.host import Client, Host
 from tests.chaos.load_faults import AN_HOUR_MS, TIMESTAMP_BOUND, UNBOUNDED, WRONG_SETTINGS
 from tests.chaos.savepoints import Savepoints
 from tests.chaos.scene import Scene
@@ -30,6 +31,7 @@ class Script:
     exactly_once: bool = True
     flows: model.Flows = model.REPARTITIONED
     without: str = ""  # FENCING, NEW_EPOCH or COMMIT_CHECK: see faulty_worker.cc.
+    clients: tuple[Client, ...] = (Client.SECOND_PROTOCOL,)  # The hosts take them in turn.
     session_seconds: int = 2
     savepoints: int = 0  # How many to check, of those that are taken one after another throughout.
 
@@ -134,10 +136,11 @@ def run(
     env = store.env | ({f"FAULT_SKIP_{script.without}": "1"} if script.without else {})
     with ExitStack() as stack:
         hosts = []
-        for name in "abcde":
+        for name, client in zip("abcde", cycle(script.clients)):
             # A second thread could spring the trap that is meant for the first, and so spare a run without a cure.
             flags = "--threads", "2" if name == "b" and not script.without else "1", "--drain-timeout", "3s"
-            hosts.append(stack.enter_context(Host(app, name, *flags, env=env, mount="disk_full" in script.faults)))
+            host = Host(app, name, *flags, env=env, mount="disk_full" in script.faults, client=client)
+            hosts.append(stack.enter_context(host))
         scene = Scene(app, broker, store, hosts, script.session_seconds, Feed(app, script.flows), internal_proxy)
         for host in hosts[:4]:
             host.start()

@@ -1,6 +1,7 @@
 """Short slices of the run on real processes that `make chaos` does at length."""
 
 from tests.chaos.feed import Reading, peak_rate
+from tests.chaos.host import Client
 from tests.chaos.model import Verdict
 from tests.chaos.parts import PARTS, TRIALS
 from tests.chaos.run import Script, run
@@ -25,7 +26,7 @@ def test_faults_lose_and_repeat_nothing(app, broker, object_store):
 
 def test_at_least_once_loses_nothing(app, broker, object_store):
     faults = once("kill_when_offsets_sent", "cut_reset", "late_end_txn_after_offsets")
-    outcome = run(app, broker, object_store, Script(2, faults, exactly_once=False))
+    outcome = run(app, broker, object_store, Script(2, faults, exactly_once=False, clients=tuple(Client)))
     assert (outcome.verdict.lost, outcome.verdict.wrong_state) == (0, 0), outcome.verdict.examples
 
 
@@ -35,6 +36,11 @@ def test_without_fencing_the_model_finds_duplicates(app, broker, object_store):
 
 def test_the_whole_run_has_a_thousand_faults():
     assert sum(sum(part.script.faults.values()) for part in PARTS.values()) >= 1000
+
+
+def test_the_whole_run_has_every_client_under_both_guarantees():
+    covered = {(client, part.script.exactly_once) for part in PARTS.values() for client in part.script.clients}
+    assert covered == {(client, exactly_once) for client in Client for exactly_once in (True, False)}
 
 
 def test_a_peak_rate_takes_a_second_or_more_while_faults_strike():

@@ -52,10 +52,9 @@ Parsers parsers() {
       {wire::kSaslHandshakeApi, [](Reader in, Version) { wire::read_sasl_handshake_response(in); }},
       {wire::kSaslAuthenticateApi, wire::read_sasl_authenticate_response},
   };
-  for (const wire::Message& message :
-       std::vector<wire::Message>{wire::FindCoordinator{}, wire::InitProducerId{}, wire::Produce{},
-                                  wire::AddPartitionsToTxn{}, wire::AddOffsetsToTxn{}, wire::TxnOffsetCommit{},
-                                  wire::EndTxn{}}) {
+  for (const wire::Message& message : std::vector<wire::Message>{
+           wire::FindCoordinator{}, wire::InitProducerId{}, wire::Produce{}, wire::AddPartitionsToTxn{},
+           wire::AddOffsetsToTxn{}, wire::TxnOffsetCommit{}, wire::EndTxn{}}) {
     wire::Api api = wire::api_of(message, wire::TransactionProtocol::kFirst);
     api.newest = wire::api_of(message, wire::TransactionProtocol::kSecond).newest;
     all.emplace_back(api, [message](Reader in, Version version) {

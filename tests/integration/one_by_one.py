@@ -1,7 +1,10 @@
 """An app of one task that gets one record at a time, so that a test knows what each transaction holds."""
 
 from tests.chaos.host import Host
+from tests.harness import wire
 from tests.harness.app import App
+from tests.harness.request_proxy import anything, of_a_task
+from tests.harness.wire import Api
 
 STATELESS = "[{name: events, stream: {topic: $events}, steps: [{to: {topic: $copies}}]}]"
 STATEFUL = """
@@ -33,8 +36,14 @@ class OneByOne:
     def spring(self, host: Host, action: str, step: str) -> None:
         """Sends a record, whose transaction gets as far as that step."""
         host.set_trap(action, step)
+        offsets = host.network.on_answer(
+            Api.TXN_OFFSET_COMMIT, anything, lambda each: of_a_task(each) and wire.accepts_offsets(each.answer)
+        )
         self.send()
         self.app.wait_for(f"a commit to reach {step}", lambda: host.trap_sprung)
+        if (action, step) == ("hang", "offsets_sent"):  # The step does not wait for the broker.
+            self.app.wait_for("the broker to have the offsets", lambda: offsets.sprung)
+        offsets.disarm()
 
     def copies(self) -> list[int]:
         return [record.value for record in self.app.read("copies")]

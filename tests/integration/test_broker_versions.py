@@ -58,7 +58,9 @@ def copy_all(app, topics):
     app.create_topics(1, "copies")
     flow = "- {name: TOPIC, stream: {topic: $TOPIC, timestamp: value.at}, steps: [{to: {topic: $copies}}]}\n"
     define(app, "".join(flow.replace("TOPIC", topic) for topic in topics))
-    sent = [Row(f"{topic}-{n}", {"at": 1000 + n, "pad": "x" * 100}) for topic in topics for n in range(1000)]
+    sent = [
+        Row(f"{topic}-{n}", {"at": 1_700_000_000_000 + n, "pad": "x" * 100}) for topic in topics for n in range(1000)
+    ]
     producer = app.kafka.producer({"enable.idempotence": False})
     for topic in topics:
         app.kafka.produce(app.topic(topic), [row for row in sent if row.key.startswith(f"{topic}-")], producer)
