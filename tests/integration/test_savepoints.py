@@ -258,7 +258,10 @@ def test_a_store_without_a_changelog_goes_back_under_a_manifest_that_adds_or_dro
         - {{name: {other}, stream: {{topic: ${other}, startFrom: latest}}}}
         - name: counts
           stream: {{topic: $events}}
-          steps: [{{merge: [{other}]}}, {{count: {{store: {{name: counts, changelog: false}}}}}}, {{to: {{topic: $counts}}}}]
+          steps:
+            - merge: [{other}]
+            - count: {{store: {{name: counts, changelog: false}}}}
+            - to: {{topic: $counts}}
         """
 
     app.create_topics(2, "early", "added")
