@@ -58,7 +58,9 @@ class FleetDecision {
       keep_budget(set_.replicas(), false);
       return;
     }
+    const auto written = std::ssize(actions_.writes);
     fleet.needs_check = needs_check(fleet);
+    const auto with_check = std::ssize(actions_.writes);
     Steps steps = next_steps(fleet, rollout_);
     const StartOutcome start = choice_.held_back ? StartOutcome() : judge_start(observed_, choice_, fleet, rollout_);
     if (start.rolls_back) steps.replace.clear();
@@ -67,6 +69,8 @@ class FleetDecision {
     if (fleet.replicas == 0 && fleet.workers.empty()) rollout_.previous.reset();
     snapshot_.update(suspending || steps.wants_snapshot || scaling.wants_snapshot, actions_);
     take_steps(fleet, steps);
+    // The Job goes last, so that a refusal of it holds up nothing that the running workers need.
+    std::rotate(actions_.writes.begin() + written, actions_.writes.begin() + with_check, actions_.writes.end());
   }
 
  private:

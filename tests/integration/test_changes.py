@@ -4,6 +4,8 @@ import json
 import subprocess
 import time
 
+import pytest
+
 from tests.harness.kafka import Row, final_table
 from tests.harness.paths import MILLRACE
 
@@ -131,7 +133,8 @@ def test_records_that_wait_in_a_dropped_topic_are_finished_by_the_old_topology(a
     assert [record.key for record in app.read("copies")] == ["later"]
 
 
-def test_finishing_makes_no_record_of_a_slower_partition_late(app):
+@pytest.mark.parametrize("bad_record", [False, pytest.param(True, marks=pytest.mark.soak)])
+def test_finishing_makes_no_record_of_a_slower_partition_late(app, bad_record):
     app.create_topics(2, "events", "out")
     steps = "{mapValues: \"{'%s': value.n}\"}, {groupBy: \"'all'\"}, {window: {tumbling: 10s}}, "
     steps += "{aggregate: {store: s, fields: {n: {sum: value.%s}}}}, " + OUT
@@ -150,17 +153,21 @@ def test_finishing_makes_no_record_of_a_slower_partition_late(app):
         worker = app.start()
         app.wait_until_consumed("events")
         worker.kill()
-        app.produce("events", minute(ahead, 1))
         if 60_000 * ahead + 50_000 not in sums():
             break
+        app.produce("events", minute(ahead, 1))
     else:
         raise AssertionError("the worker was always too quick")
 
-    app.produce("events", minute(ahead + 1, 0) + minute(ahead + 1, 1))
+    app.produce("events", [Row("k", {}, start + 60_000 * ahead, 1)] if bad_record else [])
+    app.produce("events", minute(ahead, 1) + minute(ahead + 1, 0) + minute(ahead + 1, 1))
     define(app, EVENTS % ("f", steps % ("b", "b")))
+    if bad_record:
+        assert "first apply an edit that does only that" in app.start("c").failure()
+        define(app, EVENTS % ("f", "{filter: has(value.n)}, " + steps % ("a", "a")))
     worker = app.start("b")
     app.wait_until_drained("events")
-    assert "finishes that first" in worker.log()
+    assert ("finishes that first" in worker.log()) != bad_record
     since = {at: n for at, n in sums().items() if at >= 60_000 * ahead}
     assert since == {60_000 * ahead + 10_000 * window: 20 for window in range(12)}
 

@@ -168,18 +168,20 @@ std::set<std::string> subtopologies_to_finish(const topology::Layout& stored, co
   return names;
 }
 
-std::map<std::string, std::vector<std::int64_t>> level_ends(kafka::Admin& admin, const topology::Graph& stored,
-                                                            const std::set<std::string>& finishing,
-                                                            const std::function<void()>& before_each_record,
-                                                            const WorkerOptions& options) {
+Levelling plan_levelling(kafka::Admin& admin, const topology::Graph& stored, const std::set<std::string>& finishing,
+                         const Levelling& earlier, const std::function<void()>& before_each_record,
+                         const WorkerOptions& options) {
   const TimedInputs timed = timed_inputs(stored.for_workers(), finishing);
   const auto names = std::views::keys(timed.sources);
   const std::set<std::string> topics(names.begin(), names.end());
   const Partitions partitions = partitions_of(admin, topics);
   if (partitions.empty()) return {};
-  const std::optional<Millis> furthest =
-      furthest_time(admin.committed_offsets(options.application_id, partitions, false), timed.lanes);
+  const kafka::CommittedOffsets commits = admin.committed_offsets(options.application_id, partitions, false);
+  const std::optional<Millis> furthest = furthest_time(commits, timed.lanes);
   if (!furthest) return {};
+  Levelling levelling;
+  for (const auto& [partition, committed] : commits) levelling.committed[partition] = committed.offset;
+  if (levelling.committed == earlier.committed) return earlier;
 
   std::map<kafka::Partition, topology::SourceReader> readers;
   const Millis now = wall_clock_ms();
@@ -191,13 +193,13 @@ std::map<std::string, std::vector<std::int64_t>> level_ends(kafka::Admin& admin,
     return reader.event_time(record, now, &origin) > *furthest;
   };
   const Ranges unread = unread_in(admin, topics, options.application_id, kafka::Boundary::kStableEnd);
-  std::map<std::string, std::vector<std::int64_t>> ends;
   for (const auto& [partition, end] : find_first_records(unread, is_later, options)) {
     if (end == unread.at(partition).from) continue;
-    ends[partition.topic].resize(static_cast<std::size_t>(partition.index) + 1);
-    ends[partition.topic].back() = end;
+    std::vector<std::int64_t>& ends = levelling.ends[partition.topic];
+    ends.resize(static_cast<std::size_t>(partition.index) + 1);
+    ends.back() = end;
   }
-  return ends;
+  return levelling;
 }
 
 // In this order, since each stage makes work for the next.

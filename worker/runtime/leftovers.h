@@ -29,12 +29,18 @@ std::optional<std::string> find_leftover(kafka::Admin& admin, const api::Topolog
 // its writers.
 std::set<std::string> subtopologies_to_finish(const topology::Layout& stored, const api::Change& change);
 
-// For AppRecord::finishing_ends. Finishing moves event time on to where the furthest of those tasks has got, so the
-// others must first read up to that time, or the rest of their backlog would be late. `before_each_record` may throw.
-std::map<std::string, std::vector<std::int64_t>> level_ends(kafka::Admin& admin, const topology::Graph& stored,
-                                                            const std::set<std::string>& finishing,
-                                                            const std::function<void()>& before_each_record,
-                                                            const WorkerOptions& options);
+// Finishing moves event time on to where the furthest task has got, so the others must first read up to that time, or
+// the rest of their backlog would be late.
+struct Levelling {
+  kafka::Offsets committed;                               // What it was worked out from.
+  std::map<std::string, std::vector<std::int64_t>> ends;  // For AppRecord::finishing_ends.
+};
+
+// It reads those backlogs, unless `earlier` still holds: workers that start together fence each other's edits of the
+// record, and a second try must be quick. `before_each_record` may throw.
+Levelling plan_levelling(kafka::Admin& admin, const topology::Graph& stored, const std::set<std::string>& finishing,
+                         const Levelling& earlier, const std::function<void()>& before_each_record,
+                         const WorkerOptions& options);
 
 // Whether the workers that are finishing the record's version have committed all there is to do.
 bool is_finished(kafka::Admin& admin, const assignment::AppRecord& record, const WorkerOptions& options);

@@ -19,7 +19,6 @@
 #include "worker/runtime/group/admission.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
-#include "worker/runtime/leftovers.h"
 #include "worker/runtime/restore/state_stamps.h"
 #include "worker/runtime/skips.h"
 #include "worker/runtime/tasks/routed_topics.h"
@@ -39,6 +38,10 @@ constexpr Millis kLongestRetryMs = 5000;
 // Each worker instance leaves transactional ids on the broker for days, so one that ends sooner than this lengthens the
 // pause.
 constexpr Millis kSettledLifeMs = 10'000;
+constexpr const char* kWhileFinishing =
+    "\nThe last version met this record while it finished its work. To mend the step, first apply an edit that does "
+    "only "
+    "that";
 constexpr int kMostRefusals = 4;
 constexpr Millis kRefusalMemoryMs = 60'000;
 
@@ -87,7 +90,7 @@ std::optional<WorkerProblem> Supervisor::run() {
   } catch (const topology::KeysMisplaced& error) {
     failure = {"KeysMisplaced", error.what()};
   } catch (const topology::RecordFailure& error) {
-    failure = {"BadRecord", error.what()};
+    failure = {"BadRecord", std::string(error.what()) + (topology() == own_ ? "" : kWhileFinishing)};
   } catch (const std::exception& error) {
     failure = {"Failed", error.what()};
   } catch (...) {
@@ -254,8 +257,9 @@ void Supervisor::plan_finishing(kafka::Admin& admin, assignment::AppRecord& reco
   const auto heed_stop = [this] {
     if (told_to_stop()) throw TryAgain("Superseded", "the worker is stopping");
   };
-  record.finishing_ends =
-      level_ends(admin, *with_matching_topics(admin, earlier->graph()), record.finishing, heed_stop, options_);
+  levelling_ = plan_levelling(admin, *with_matching_topics(admin, earlier->graph()), record.finishing, levelling_,
+                              heed_stop, options_);
+  record.finishing_ends = levelling_.ends;
 }
 
 bool Supervisor::can_help_finish(kafka::Admin& admin, const assignment::AppRecord& record) {

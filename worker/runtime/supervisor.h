@@ -15,6 +15,7 @@
 #include "worker/engine/task_engine.h"
 #include "worker/runtime/config/data_client.h"
 #include "worker/runtime/config/settings.h"
+#include "worker/runtime/leftovers.h"
 #include "worker/runtime/orders.h"
 #include "worker/runtime/status/worker_status.h"
 #include "worker/serde/registry/error.h"
@@ -84,6 +85,7 @@ class Supervisor {
   std::unique_ptr<backup::Repository> repository_;
   std::map<std::string, std::set<std::string>> matches_;  // Of the last instance, by pattern.
   std::set<int> routed_batch_bytes_;                      // For AppTopics.
+  Levelling levelling_;
   assignment::TopologyFingerprint fingerprint_;
   Millis fingerprint_since_ms_ = 0;
 };

@@ -52,7 +52,6 @@ Preflight follow(const Observed& observed, const Choice& choice, JobRequest requ
   if (job == nullptr) {
     Json made = command_job(app, choice.version, choice.inputs, request);
     made["metadata"]["annotations"][kPreflight] = "true";
-    create_once(actions, app, kConfigMaps, observed.config_maps, manifest_config_map(app, choice.version));
     actions.writes.push_back({Write::Verb::kCreate, kJobs, std::move(made)});
   }
   check.pending = job == nullptr || is_being_deleted(*job);
@@ -93,6 +92,7 @@ Preflight check_savepoint(const Observed& observed, const StateRequest& request,
   if (WorkerSet(observed).replicas() == 0) return {};
   RolloutStatus unchanged = observed.status.rollout;
   const Choice choice = choose_version(observed, version, /*discards_state=*/true, unchanged).value();
+  create_once(actions, observed.app, kConfigMaps, observed.config_maps, manifest_config_map(observed.app, version));
   Preflight check = follow(observed, choice, reset_request(request, choice), actions);
   if (!check.refusal) return check;
 

@@ -28,10 +28,11 @@ bool is_preflight(const Json& job);
 // Whether workers might refuse `next` for what `running` has stored.
 bool may_be_refused(const Version& running, const Version& next);
 
-// Of the choice's workers.
+// Of the choice's workers. The Job needs its ConfigMap.
 Preflight check_change(const Observed& observed, const Choice& choice, Actions& actions);
 
-// Of a request that names a savepoint. It passes at once for an app that has no workers to disturb.
+// Of a request that names a savepoint. It passes at once for an app that has no workers to disturb. Any error
+// is a refusal, since the Job that loads the savepoint would meet it with the workers stopped.
 Preflight check_savepoint(const Observed& observed, const StateRequest& request, const Version& version,
                           Actions& actions);
 
