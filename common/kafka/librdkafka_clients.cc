@@ -137,7 +137,10 @@ class LibrdkafkaClients final : public Clients {
   std::unique_ptr<Source> make_source(const Config& config) override { return std::make_unique<GatedConsumer>(config); }
 
   std::unique_ptr<Sink> make_sink(const Config& config, Millis timeout_ms) override {
-    return std::make_unique<Producer>(config, timeout_ms);
+    Config tuned = config;
+    // In larger batches, librdkafka's messages have left the processor's cache by the time that they are written out.
+    tuned.try_emplace("batch.num.messages", "2000");
+    return std::make_unique<Producer>(tuned, timeout_ms);
   }
 };
 

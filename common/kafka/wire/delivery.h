@@ -58,6 +58,9 @@ class Delivery {
   void fail(const Error& error);
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
 
+  // The failure that the next transaction would meet.
+  [[nodiscard]] std::optional<Error> refusal_to_begin() const { return transaction_.refusal_to_begin(); }
+
   [[nodiscard]] const Sender& sender() const { return transaction_.sender(); }
   [[nodiscard]] std::uint64_t goals_reached() const { return goals_reached_; }
   [[nodiscard]] std::size_t take_freed_bytes() { return outbox_.take_freed_bytes(); }

@@ -106,7 +106,11 @@ class BatchSink final : public Sink {
     client_.post([this] { delivery_.ignore_unanswered_requests(); });
   }
 
-  void init_transactions() override { reach(Delivery::Goal::kInitialise); }
+  void init_transactions() override {
+    client_.post([this] { client_.refresh_metadata(); });
+    reach(Delivery::Goal::kInitialise);
+  }
+
   [[nodiscard]] bool in_transaction() const override { return in_transaction_; }
 
   void send(const Outgoing& record) override {
@@ -117,8 +121,8 @@ class BatchSink final : public Sink {
       return closed_bytes_ == 0 || closed_bytes_ + accumulator_.bytes() < settings_.queue_bytes;
     };
     if (failure_ || was_throttled_ || !has_room()) await(lock, [&] { return has_room() && !failure_; });
+    if (!in_transaction_) begin();
     accumulator_.append(record, timestamp, closed_);
-    in_transaction_ = is_transactional();
     if (!closed_.empty()) hand_over();
     if (!is_lingering_ && !accumulator_.empty()) start_lingering();
   }
@@ -134,7 +138,7 @@ class BatchSink final : public Sink {
   void send_offsets(const std::string& group, const CommittedOffsets& offsets) override {
     Lock lock(mutex_);
     await(lock, [this] { return !failure_; });
-    in_transaction_ = true;
+    if (!in_transaction_) begin();
     close_batches(Delivery::Offsets{group, offsets});
   }
 
@@ -167,6 +171,11 @@ class BatchSink final : public Sink {
   // These need the mutex.
 
   [[nodiscard]] bool has_reached_goal() const { return goals_reached_ == goals_set_; }
+
+  void begin() {
+    if (refusal_to_begin_) throw Error(*refusal_to_begin_);
+    in_transaction_ = is_transactional();
+  }
 
   // Throws the sink's failure unless `is_done`. The delivery's deadlines bound the wait.
   template <typename Condition>
@@ -265,6 +274,7 @@ class BatchSink final : public Sink {
     const Lock lock(mutex_);
     closed_bytes_ -= freed_bytes;
     goals_reached_ = delivery_.goals_reached();
+    refusal_to_begin_ = delivery_.refusal_to_begin();
     is_closed_ = delivery_.is_closed();
     if (!failure_) failure_ = explained(delivery_.failure());
     if (commit_ended_ != nullptr && (has_reached_goal() || failure_)) std::exchange(commit_ended_, nullptr)->signal();
@@ -331,6 +341,7 @@ class BatchSink final : public Sink {
   Wakeup* commit_ended_ = nullptr;
   bool was_throttled_ = false;
   bool is_closed_ = false;
+  std::optional<Error> refusal_to_begin_;
   std::optional<Error> failure_;
 
   // For the client's thread.

@@ -14,6 +14,8 @@ namespace {
 // The broker stores a request's offsets as one batch, which may not pass 1 MiB.
 constexpr std::size_t kOffsetsPerRequestBytes = std::size_t{256} << 10U;
 constexpr std::size_t kOffsetOverheadBytes = 64;
+// Under the second protocol each broker takes a turn to add its partitions. Under the first, one request adds all.
+constexpr std::size_t kMostBrokersTakingTurns = 3;
 
 // In the order of Message.
 constexpr std::array<std::string_view, std::variant_size_v<Message>> kDoing{"find a coordinator",
@@ -45,13 +47,15 @@ Transaction::Transaction(std::string transactional_id, Millis transaction_timeou
       transaction_timeout_ms_(transaction_timeout_ms),
       timeout_ms_(timeout_ms) {}
 
+std::optional<Error> Transaction::refusal_to_begin() const {
+  if (open_ || !unanswered_ || !heeds_unanswered_) return std::nullopt;
+  return Error(kRequestUnanswered, "begin a transaction",
+               "a request of the last one had to be sent again, and its first copy must not reach this one");
+}
+
 void Transaction::begin() {
   if (!is_transactional()) return initialise();
-  if (open_) return;
-  if (unanswered_ && heeds_unanswered_) {
-    throw Error(kRequestUnanswered, "begin a transaction",
-                "a request of the last one had to be sent again, and its first copy must not reach this one");
-  }
+  if (const std::optional<Error> refusal = refusal_to_begin()) throw Error(*refusal);
   open_ = true;
 }
 
@@ -77,6 +81,7 @@ void Transaction::abort() {
 
 void Transaction::take_calls(const Outbox& outbox, const Metadata& metadata, Millis now, std::vector<Call>& out) {
   if (!has_id()) {
+    brokers_ = metadata.brokers.size();
     if (wants_id_) attempt(InitProducerId{transaction_timeout_ms_}, metadata, now, out);
     return;
   }
@@ -124,6 +129,7 @@ void Transaction::attempt(Message message, const Metadata& metadata, Millis now,
     CoordinatorKey key = coordinator_for(message);
     node = known_coordinator(key);
     if (node < 0) return attempt(FindCoordinator{key.first, std::move(key.second)}, metadata, now, out);
+    if (metadata.brokers.empty()) return;  // Their number decides the protocol.
   }
   if (const auto* end = std::get_if<EndTxn>(&message)) commit_sent_ = end->commits;
   attempts.in_flight = true;
@@ -157,7 +163,7 @@ void Transaction::on_success(const Message& message, const Answer& answer, Outbo
     coordinators_[{find->kind, find->key}] = answer.coordinator;
   } else if (std::holds_alternative<InitProducerId>(message)) {
     sender_.producer = answer.producer;
-    if (is_transactional()) sender_.protocol = answer.offered;
+    if (is_transactional() && brokers_ <= kMostBrokersTakingTurns) sender_.protocol = answer.offered;
   } else if (const auto* partitions = std::get_if<AddPartitionsToTxn>(&message)) {
     outbox.join(partitions->partitions);
   } else if (const auto* added = std::get_if<AddOffsetsToTxn>(&message)) {

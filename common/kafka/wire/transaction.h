@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -32,7 +33,9 @@ class Transaction {
   void initialise() { wants_id_ = true; }
   [[nodiscard]] bool has_id() const { return sender_.producer.id >= 0; }
 
-  // Before each batch or offset. Throws kRequestUnanswered if an earlier transaction's request could act on this one.
+  // kRequestUnanswered, between transactions, if a request of the last could act on the next.
+  [[nodiscard]] std::optional<Error> refusal_to_begin() const;
+  // Before each batch or offset. Throws that refusal.
   void begin();
   void ignore_unanswered_requests() { heeds_unanswered_ = false; }
   [[nodiscard]] bool is_open() const { return open_; }
@@ -77,6 +80,7 @@ class Transaction {
   std::map<CoordinatorKey, NodeId> coordinators_;
   std::array<Attempts, std::variant_size_v<Message>> attempts_;
   bool wants_id_ = false;
+  std::size_t brokers_ = 0;  // When it asked for its id.
   bool heeds_unanswered_ = true;
   bool unanswered_ = false;  // A request may yet arrive, and the broker would take it for a new one.
 

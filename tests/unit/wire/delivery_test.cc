@@ -131,6 +131,7 @@ TEST(Delivery, ACommitTakesAsFewRoundTripsAsItsProtocolAllows) {
   EXPECT_THAT(trips(kFirst, 1), ElementsAre("AddPartitionsToTxn AddOffsetsToTxn", "Produce TxnOffsetCommit", "EndTxn"));
   // Brokers take turns to add their partitions.
   EXPECT_THAT(trips(kSecond, 2), ElementsAre("Produce", "Produce", "TxnOffsetCommit", "EndTxn"));
+  EXPECT_EQ(trips(kSecond, 4), trips(kFirst, 4));
 }
 
 TEST(Delivery, AnEmptyCommitAsksNothing) {

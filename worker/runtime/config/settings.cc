@@ -141,8 +141,6 @@ kafka::Config data_producer_config(const WorkerOptions& options, const AppTopics
   return layered({connection(options),
                   // Nobody can read a transaction's records before the commit, which flushes them.
                   {{"linger.ms", transactional_id.empty() ? "5" : "30"},
-                   // Larger batches have left the processor's cache by the time that they are written out.
-                   {"batch.num.messages", "2000"},
                    {"batch.size", std::to_string(batch)},
                    {"message.max.bytes", std::to_string(largest)},
                    {"queue.buffering.max.kbytes", std::to_string(queue_bytes / kKiB)},
