@@ -34,7 +34,7 @@ set(ordinary engine processors plan state store_buffer store_engines schema back
 list(TRANSFORM ordinary REPLACE ".+" "${MILLRACE_BUILD}/libmillrace_\\0.a")
 list(JOIN ordinary , ordinary)
 set(libraries fmt::fmt spdlog::spdlog yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson re2::re2
-  absl::time absl::strings absl::flat_hash_map PkgConfig::icu PkgConfig::mpdec PkgConfig::xxhash avro cpprest OpenSSL::SSL
+  absl::time absl::strings absl::flat_hash_map PkgConfig::icu PkgConfig::mpdec PkgConfig::xxhash cpprest OpenSSL::SSL
   OpenSSL::Crypto protobuf::libprotobuf)
 target_link_libraries(parsers PRIVATE ${libraries})
 
