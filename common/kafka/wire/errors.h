@@ -32,8 +32,8 @@ inline constexpr ErrorCode kFetchSessionTopicIdError = 106;
 inline constexpr ErrorCode kBadMessage = -199;
 inline constexpr ErrorCode kTransport = -195;
 inline constexpr ErrorCode kAuthentication = -169;
-// The broker is too old for the built-in client. librdkafka can take over.
-inline constexpr ErrorCode kTooOld = -165;
+// The broker is too old for the built-in client. librdkafka can take over, and has no such code.
+inline constexpr ErrorCode kTooOld = -1000;
 
 // Bytes from a broker do not follow the protocol.
 class Malformed : public Error {

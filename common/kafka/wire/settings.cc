@@ -9,10 +9,12 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <initializer_list>
 #include <stdexcept>
 
 #include "common/base/text.h"
 #include "common/kafka/login.h"
+#include "common/kafka/wire/codec.h"
 
 namespace millrace::kafka::wire {
 namespace {
@@ -100,6 +102,18 @@ int address_family_of(const Config& config) {
   return AF_UNSPEC;
 }
 
+// librdkafka also takes fractions, and words in capitals.
+bool takes_value(std::string_view name, std::string_view value) {
+  const auto ends_with_any = [&](std::initializer_list<std::string_view> endings) {
+    return std::ranges::any_of(endings, [&](std::string_view ending) { return name.ends_with(ending); });
+  };
+  std::int64_t number = 0;
+  bool flag = false;
+  if (ends_with_any({".ms", ".bytes", ".size", ".messages", ".level"})) return absl::SimpleAtoi(value, &number);
+  if (ends_with_any({".crcs", ".enable", ".disable"})) return absl::SimpleAtob(value, &flag);
+  return name != "compression.type" || codec_named(value);
+}
+
 Address parse_server(std::string_view server) {
   if (const std::size_t scheme = server.find("://"); scheme != std::string_view::npos) server.remove_prefix(scheme + 3);
   int port = kDefaultPort;
@@ -122,6 +136,8 @@ std::optional<std::string> why_not_honoured(const Config& config) {
       has_login = true;
     } else if (std::ranges::find(kHonoured, name) == kHonoured.end()) {
       return fmt::format("only librdkafka has the setting {}", spec::printable(name));
+    } else if (!takes_value(name, value)) {
+      return fmt::format("the built-in client does not take this value for {}", name);
     }
   }
   if (!protocol_of(config).starts_with("sasl_")) return std::nullopt;

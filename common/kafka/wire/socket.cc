@@ -68,9 +68,9 @@ void trust(SSL_CTX* context, const TlsSettings& settings) {
     for (const auto& authority : certificates_in(settings.authorities_pem, kWhat)) {
       require_usable(X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority.get()) == 1, kWhat);
     }
-    return;
+  } else if (path.empty()) {
+    path = system_authorities_file();
   }
-  if (path.empty()) path = system_authorities_file();
   if (path.empty()) return;
   const auto load = std::filesystem::is_directory(path) ? SSL_CTX_load_verify_dir : SSL_CTX_load_verify_file;
   require_usable(load(context, path.c_str()) == 1, kWhat);

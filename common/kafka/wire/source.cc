@@ -222,7 +222,8 @@ FetchUsage BatchSource::usage() {
   // What has been fetched comes before fetching more.
   const bool starved = stalled && line_.empty();
   if (levels_.starved.exchange(starved) != starved && starved) offer_room();
-  if (!line_.empty()) line_.front()->wake_reader();
+  // The line moves as the reader's turns end. One that asks for nothing must be left to sleep.
+  if (!line_.empty() && (looked_ || taken_ || has_room_to_unpack())) line_.front()->wake_reader();
   for (std::size_t bytes = unpacker_.bytes;
        !line_.empty() && (std::exchange(stalled, false) || bytes < settings_.sizes.unpacked); line_.pop_front()) {
     bytes += line_.front()->give_turn();

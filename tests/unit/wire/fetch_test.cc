@@ -191,8 +191,14 @@ TEST(Settings, NoSecuritySettingIsIgnored) {
 TEST(Settings, AllThatAManifestMaySetAreHonoured) {
   Config allowed;
   for (const spec::ClientSetting& setting : spec::client_settings()) allowed[std::string(setting.name)] = "1";
+  allowed["compression.type"] = "lz4";
   EXPECT_GT(allowed.size(), 10);
   EXPECT_EQ(why_not_honoured(allowed), std::nullopt);
+}
+
+TEST(Settings, AValueThatOnlyLibrdkafkaTakesIsNotHonoured) {
+  EXPECT_THAT(why_not_honoured({{"linger.ms", "0.5"}}), Optional(HasSubstr("linger.ms")));
+  EXPECT_THAT(why_not_honoured({{"compression.type", "LZ4"}}), Optional(HasSubstr("compression.type")));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <list>
 #include <memory>
@@ -158,6 +159,23 @@ TEST_F(BuiltInSource, AReaderThatWaitsForOnePartitionGetsItThoughOthersFillTheBu
     cluster.append(8 + partition, {"row"});
     read_until([&] { return wanted.values.size() == 1 && input.queue->weigh().waiting_bytes >= kMiB; });
   }
+}
+
+TEST_F(BuiltInSource, AReaderThatHoldsItsRecordsAndAsksForNoMoreIsLeftToSleep) {
+  cluster.append(0, numbered(0, 1, kBudget / 2));
+  cluster.append(1, {"next"});
+  const std::array both{&open(0), &open(1)};
+  for (Input* input : both) input->waits = true;
+  read_until([&] { return both[0]->queue->has_more() && both[1]->queue->has_more(); });
+  RecordBatches held;
+  both[0]->queue->take(1, held);
+  EXPECT_FALSE(both[1]->queue->has_more());
+  source->usage();
+  wakeup.take_signal();
+  source->usage();
+  EXPECT_FALSE(wakeup.take_signal());
+  both[1]->waits = false;
+  read(*both[1], 1);
 }
 
 TEST_F(BuiltInSource, ANewFetcherGetsNothingOfTheLastOnes) {
