@@ -156,3 +156,28 @@ def test_windows_with_other_bounds_do_not_join(tmp_path):
             steps: [{window: {tumbling: 1d, offset: 1h}}, {count: {}}, {join: {with: a, value: left}}]
     """
     assert "different windows" in millrace("validate", save(tmp_path, manifest(spec))).stderr
+
+
+@pytest.mark.parametrize("seed", ["1", "2", "3"])
+def test_a_join_finds_records_that_its_tables_windows_took_in_the_same_commit(tmp_path, seed):
+    window = "window: {hopping: {size: 4s, advance: 2s}}"
+    spec = f"""
+topology:
+  - name: views
+    stream: {{topic: views}}
+    steps: [{{{window}}}, {{count: {{store: views}}}}]
+  - name: clicks
+    stream: {{topic: clicks}}
+    steps:
+      - {window}
+      - count: {{store: clicks}}
+      - toStream: {{}}
+      - join: {{with: views, value: right}}
+      - to: {{topic: out}}
+"""
+    topics = ["views", "views", "views", "clicks"] * 5
+    records = to_lines(
+        {"topic": topic, "key": "k", "value": 1, "timestamp": 4000 + at} for at, topic in enumerate(topics)
+    )
+    result = millrace("run", save(tmp_path, manifest(spec)), "--input", "-", "--commit-seed", seed, stdin=records)
+    assert [line["value"] for line in output_of(result)] == [views for views in range(3, 16, 3) for _ in range(2)]
