@@ -95,6 +95,8 @@ std::shared_ptr<rocksdb::TableFactory> table_factory(std::shared_ptr<rocksdb::Ca
   rocksdb::BlockBasedTableOptions table;
   table.block_cache = std::move(cache);
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  // A search within a block would miss the processor's cache at each step.
+  table.data_block_index_type = rocksdb::BlockBasedTableOptions::kDataBlockBinaryAndHash;
   // In small parts, indexes and filters work from a cache that is much smaller than they are.
   table.cache_index_and_filter_blocks = true;
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
