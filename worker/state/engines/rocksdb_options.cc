@@ -2,6 +2,7 @@
 
 #include <rocksdb/cache.h>
 #include <rocksdb/convenience.h>
+#include <rocksdb/env.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
@@ -153,6 +154,10 @@ rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
 // leave.
 std::shared_ptr<Resources> make_resources(std::size_t memory_bytes) {
   allow_many_open_files();
+  // They would otherwise start at the first open, and keep the priority of that thread, which may be a restore's.
+  for (const auto pool : {rocksdb::Env::LOW, rocksdb::Env::HIGH}) {
+    rocksdb::Env::Default()->IncBackgroundThreadsIfNeeded(1, pool);
+  }
   auto resources = std::make_shared<Resources>();
   resources->decoded = std::make_shared<DecodedBudget>();
   resources->decoded->bytes = memory_bytes / 4;
