@@ -177,6 +177,30 @@ TEST(Spills, WhatSoonExpiresOrIsErasedNeverReachesTheFiles) {
   EXPECT_EQ(rig.state->reader(Rig::kJoin)->read({}).rows.size(), 100U);
 }
 
+// A long read lets commits in. This one erases "y", and adds "z", which the read reaches next.
+TEST(Spills, AnErasedEntryThatExpiresDuringAReadDoesNotComeBack) {
+  Rig rig(Kept::kInRocksDb);
+  const auto windows = rig.windows();
+  for (int key = 0; key < 20'000; ++key) windows.put(std::to_string(key), 50, "", 0);
+  windows.put("y", 10, "", 0);
+  rig.commit();
+  rig.state->persist(true);
+  windows.erase("y", 10, 0);
+  windows.put("z", 50, "", 0);
+  windows.put("newest", Rig::kRetention + 20, "", 0);
+
+  std::atomic<bool> reading = false;
+  std::vector<Row> rows;
+  std::thread other([&, reader = rig.state->reader(Rig::kWindows)] {
+    reading = true;
+    rows = reader->read({.max_rows = 30'000}).rows;
+  });
+  while (!reading) std::this_thread::yield();
+  rig.commit();
+  other.join();
+  EXPECT_EQ(std::ranges::count_if(rows, [](const Row& row) { return row.id.key == "y" || row.id.key == "z"; }), 1);
+}
+
 TEST(Spills, AReopenedStoreGetsAFilterOnceItHasMissedOften) {
   Rig rig(Kept::kInRocksDb);
   for (int i = 0; i < 1000; ++i) rig.table().put("old" + std::to_string(i), "v", 0);

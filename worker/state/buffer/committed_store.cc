@@ -293,6 +293,8 @@ class CommittedStore::PageReader {
     reading_.unlock();
     reading_ = store_.lock_while_open();
     if (store_.wipes_ != wipes_) throw StoreUnavailable("store '" + store_.definition_.name + "' is being rebuilt");
+    // The engine may have dropped an expired entry's last write, and still hold an earlier one.
+    from_ = std::max(from_, store_.encoding_.expired_before(store_.summary_.newest));
   }
 
   const CommittedStore& store_;
@@ -300,7 +302,7 @@ class CommittedStore::PageReader {
   std::shared_lock<std::shared_mutex> reading_;
   const std::uint64_t wipes_;
   const EntryLimits limits_;
-  const Millis from_;
+  Millis from_;
   const Millis to_;
   std::size_t keys_under_lock_ = 0;
   std::string scratch_;
