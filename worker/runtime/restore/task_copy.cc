@@ -145,7 +145,10 @@ Follower::Turn TaskCopy::follow(assignment::AssignmentEpoch epoch, bool may_down
   const std::int64_t lag = follower_->lag();
   // It is near the end only once the stores have what it has read.
   if (follower_->knows_ends() && (!follower_->writing() || lag > Warmth::kNearLag)) {
+    const bool was_warm = warmth_.warm();
     warmth_.observe(lag, follower_->at_end() && !follower_->writing(), now);
+    // This waits for the write in hand. `publish` does not, and a copy that chases a busy changelog always has one.
+    if (warmth_.warm() && !was_warm) whole_ = std::ranges::none_of(follower_->changelogs(), began_after_cut);
   }
   if (epoch == 0 || turn != Follower::Turn::kIdle || follower_->writing() || follower_->caught_up_for(epoch)) {
     explain_wait_at_.reset();
