@@ -58,9 +58,7 @@ class FleetDecision {
       keep_budget(set_.replicas(), false);
       return;
     }
-    const auto written = std::ssize(actions_.writes);
     fleet.needs_check = needs_check(fleet);
-    const auto with_check = std::ssize(actions_.writes);
     Steps steps = next_steps(fleet, rollout_);
     const StartOutcome start = choice_.held_back ? StartOutcome() : judge_start(observed_, choice_, fleet, rollout_);
     if (start.rolls_back) steps.replace.clear();
@@ -70,7 +68,7 @@ class FleetDecision {
     snapshot_.update(suspending || steps.wants_snapshot || scaling.wants_snapshot, actions_);
     take_steps(fleet, steps);
     // The Job goes last, so that a refusal of it holds up nothing that the running workers need.
-    std::rotate(actions_.writes.begin() + written, actions_.writes.begin() + with_check, actions_.writes.end());
+    std::ranges::stable_partition(actions_.writes, [](const Write& write) { return !is_preflight(write.object); });
   }
 
  private:

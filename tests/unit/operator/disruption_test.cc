@@ -315,11 +315,13 @@ TEST_F(Disruption, ABrokenWorkerUsesUpNoneOfTheBudget) {
 }
 
 TEST_F(Disruption, TheBudgetIsWrittenFirstAndMayBeRefused) {
+  checks_pass_ = false;
   evict(0);
   edit(kFilter, "true");
   step();
   EXPECT_EQ(actions_.writes.at(0).resource, kDisruptionBudgets);
   EXPECT_TRUE(actions_.writes.at(0).optional);
+  EXPECT_EQ(actions_.writes.back().resource, kJobs);
 }
 
 TEST_F(Disruption, AnEvictedLoneWorkerWaitsForASuccessor) {
