@@ -85,8 +85,8 @@ def uids(cluster: Cluster, name: str) -> set[str]:
 
 @contextmanager
 def pod_history(cluster: Cluster, name: str) -> Iterator[list[Pods]]:
-    """After the `with` block, the list has every state that the app's pods went through during it."""
-    path = f"/api/v1/namespaces/{cluster.namespace}/pods?labelSelector=millrace.dev/app={name}"
+    """After the `with` block, the list has every state that the workers' pods went through during it."""
+    path = f"/api/v1/namespaces/{cluster.namespace}/pods?labelSelector=millrace.dev/app={name},millrace.dev/role=worker"
     listed = json.loads(cluster.kubectl("get", "--raw", path))
     history: list[Pods] = []
     yield history

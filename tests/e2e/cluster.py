@@ -123,7 +123,8 @@ class Cluster:
         return name
 
     def pods(self, app: str) -> dict[str, Any]:
-        items = self.get("pods", "--selector", f"millrace.dev/app={app}")["items"]
+        """Its workers', by name."""
+        items = self.get("pods", "--selector", f"millrace.dev/app={app},millrace.dev/role=worker")["items"]
         return {pod["metadata"]["name"]: pod for pod in items}
 
     def status(self, app: str) -> dict[str, Any]:

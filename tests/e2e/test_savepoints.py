@@ -121,7 +121,7 @@ def test_a_bad_deploy_is_undone_and_a_clone_runs_beside_the_mended_app(cluster, 
         other = tenant("elsewhere")
         other.apply(manifest(CLONE, **CLONE_FROM))
         other.wait_for_reason(CLONE, "SavepointUnusable")
-        assert not other.pods(CLONE)
+        assert not other.get("pods")["items"]
         other.kubectl("delete", "streamapp", CLONE)
 
         for name, spec in (APP, REPROCESS | {"replicas": 2}), (CLONE, {"cloneFrom": {"snapshot": "cut-1"}}):

@@ -187,7 +187,8 @@ Value Parts::blank_map(std::size_t size) {
   if (size <= kLargestUnindexedMap) return blank_map(size);
   const std::size_t slot_bytes = slot_count(size) * sizeof(std::uint32_t);
   Node* const node = allocate((size * sizeof(MapEntry)) + slot_bytes);
-  std::memcpy(static_cast<void*>(payload<MapEntry>(node) + size), keys.entries().data() + size, slot_bytes);
+  std::memcpy(static_cast<void*>(payload<MapEntry>(node) + size),
+              static_cast<const void*>(keys.entries().data() + size), slot_bytes);
   return Value::adopt(Kind::kMap, node, size);
 }
 
