@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tests.e2e.cluster import Cluster
+from tests.e2e.cluster import Cluster, is_check
 from tests.harness.feeder import Feeder
 from tests.harness.kafka import Row, final_table
 from tests.harness.process import Process
@@ -85,8 +85,8 @@ def uids(cluster: Cluster, name: str) -> set[str]:
 
 @contextmanager
 def pod_history(cluster: Cluster, name: str) -> Iterator[list[Pods]]:
-    """After the `with` block, the list has every state that the workers' pods went through during it."""
-    path = f"/api/v1/namespaces/{cluster.namespace}/pods?labelSelector=millrace.dev/app={name},millrace.dev/role=worker"
+    """After the `with` block, the list has every state that the app's pods, but for checks', went through during it."""
+    path = f"/api/v1/namespaces/{cluster.namespace}/pods?labelSelector=millrace.dev/app={name}"
     listed = json.loads(cluster.kubectl("get", "--raw", path))
     history: list[Pods] = []
     yield history
@@ -94,7 +94,7 @@ def pod_history(cluster: Cluster, name: str) -> Iterator[list[Pods]]:
     pods = {pod["metadata"]["uid"]: pod for pod in listed["items"]}
     for event in map(json.loads, cluster.kubectl("get", "--raw", watch).splitlines()):
         pods[event["object"]["metadata"]["uid"]] = None if event["type"] == "DELETED" else event["object"]
-        history.append({uid: pod for uid, pod in pods.items() if pod})
+        history.append({uid: pod for uid, pod in pods.items() if pod and not is_check(pod)})
 
 
 def serves(pod: Any) -> bool:

@@ -40,6 +40,10 @@ def run(*command: str | Path, stdin: str | None = None, env: Mapping[str, str] |
     return done.stdout
 
 
+def is_check(pod: Mapping[str, Any]) -> bool:
+    return any("--check" in container.get("args", []) for container in pod["spec"]["containers"])
+
+
 def container_id(pod: Mapping[str, Any]) -> str:
     return str(pod["status"]["containerStatuses"][0]["containerID"]).removeprefix("containerd://")
 
@@ -123,9 +127,9 @@ class Cluster:
         return name
 
     def pods(self, app: str) -> dict[str, Any]:
-        """Its workers', by name."""
-        items = self.get("pods", "--selector", f"millrace.dev/app={app},millrace.dev/role=worker")["items"]
-        return {pod["metadata"]["name"]: pod for pod in items}
+        """By name, without those that only check a change."""
+        items = self.get("pods", "--selector", f"millrace.dev/app={app}")["items"]
+        return {pod["metadata"]["name"]: pod for pod in items if not is_check(pod)}
 
     def status(self, app: str) -> dict[str, Any]:
         """Empty until it tells of the newest spec. Its conditions are also there under their types."""

@@ -27,9 +27,10 @@ def run_on(app, topic, rows):
     return worker
 
 
-def kill_after_first_commit_of(app, rows):
-    """A task that starts commits at once, so the rows come after that, and their repartition records wait a while."""
-    app.wait_until_running(worker := app.start())
+def kill_once_read(app, first_rows, rows):
+    """A task commits its first records at once. Later ones wait in a repartition topic for a commit interval."""
+    app.produce("events", first_rows)
+    worker = app.start()
     app.wait_until_drained("events")
     app.produce("events", rows)
     app.wait_until_consumed("events")
@@ -39,8 +40,9 @@ def kill_after_first_commit_of(app, rows):
 def leave_records_waiting(app, flows, **spec):
     """Returns how many events the version has read, of which some have not come out of its repartition topic."""
     define(app, *flows, commitInterval="1s", **spec)
-    for sent in range(10, 60, 10):
-        kill_after_first_commit_of(app, [(f"k{n}", {"team": "ab"[n % 2]}) for n in range(10)])
+    for sent in range(20, 120, 20):
+        rows = [(f"k{n}", {"team": "ab"[n % 2]}) for n in range(10)]
+        kill_once_read(app, rows, rows)
         if sum(final_table(app.read("out")).values()) < sent:
             return sent
     raise AssertionError("the worker was always too quick")
@@ -154,8 +156,8 @@ def test_finishing_makes_no_record_of_a_slower_partition_late(app, bad_record):
 
     # The app is stopped with one partition a minute ahead, and that minute still in the repartition topic.
     define(app, EVENTS % ("f", steps % ("a", "a")), commitInterval="2s", sessionTimeout="2s")
-    for ahead in range(5):
-        kill_after_first_commit_of(app, minute(ahead, 0))
+    for ahead in range(1, 10, 2):
+        kill_once_read(app, minute(ahead - 1, 0) + minute(ahead - 1, 1), minute(ahead, 0))
         if 60_000 * ahead + 50_000 not in sums():
             break
         app.produce("events", minute(ahead, 1))
