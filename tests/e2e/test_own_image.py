@@ -13,7 +13,8 @@ def test_a_processor_with_a_timer_runs_on_a_pod(cluster):
     cluster.apply(
         {"apiVersion": "millrace.dev/v1alpha1", "kind": "StreamApp", "metadata": {"name": "silence"}, "spec": spec}
     )
-    assert cluster.wait_for_reason("silence", "Running")["tasks"]["active"] == 2
+    cluster.wait_for_reason("silence", "Running")
+    cluster.wait_for("silence", "both tasks", lambda: cluster.status("silence").get("tasks", {}).get("active") == 2)
 
     cluster.kafka.produce("heartbeats", [("pump", b"beat")])
     with cluster.kafka.reader("device-status") as reader:

@@ -27,9 +27,12 @@ def open_stores(worker):
 def start(app):
     app.create_topics(2, "events")
     app.create_topics(1, "rates", "counts")
+    app.produce("rates", [("any", 1)])
     app.define(COUNTS)
     worker = app.start()
     count_keys(app)
+    assert worker.stop() == 0  # A new task has no database until it first spills, as it does now.
+    app.wait_until_running(worker := app.start())
     return worker, open_stores(worker)
 
 
