@@ -144,7 +144,7 @@ def test_records_that_wait_in_a_dropped_topic_are_finished_by_the_old_topology(a
 @pytest.mark.parametrize("bad_record", [False, pytest.param(True, marks=pytest.mark.soak)])
 def test_finishing_makes_no_record_of_a_slower_partition_late(app, bad_record):
     app.create_topics(2, "events", "out")
-    steps = "{mapValues: \"{'%s': value.n}\"}, {groupBy: \"'all'\"}, {window: {tumbling: 10s}}, "
+    steps = "{mapValues: \"{'%s': value.n * 1}\"}, {groupBy: \"'all'\"}, {window: {tumbling: 10s}}, "
     steps += "{aggregate: {store: s, fields: {n: {sum: value.%s}}}}, " + OUT
     start = (int(time.time()) // 10 * 10 - 10_000) * 1000
 
@@ -164,12 +164,12 @@ def test_finishing_makes_no_record_of_a_slower_partition_late(app, bad_record):
     else:
         raise AssertionError("the worker was always too quick")
 
-    app.produce("events", [Row("k", {}, start + 60_000 * ahead, 1)] if bad_record else [])
+    app.produce("events", [Row("k", {"n": "x"}, start + 60_000 * ahead, 1)] if bad_record else [])
     app.produce("events", minute(ahead, 1) + minute(ahead + 1, 0) + minute(ahead + 1, 1))
     define(app, EVENTS % ("f", steps % ("b", "b")))
     if bad_record:
         assert "first apply an edit that does only that" in app.start("c").failure()
-        define(app, EVENTS % ("f", "{filter: has(value.n)}, " + steps % ("a", "a")))
+        define(app, EVENTS % ("f", "{filter: value.n == 1}, " + steps % ("a", "a")))
     worker = app.start("b")
     app.wait_until_drained("events")
     assert ("finishes that first" in worker.log()) != bad_record
