@@ -4,11 +4,13 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/host.h"
 #include "common/base/log.h"
 #include "state-backup/record_file.h"
 #include "worker/admin/takeover.h"
 #include "worker/engine/progress.h"
 #include "worker/runtime/commit/commit_stamp.h"
+#include "worker/runtime/config/data_client.h"
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/restore/saved_stores.h"
 #include "worker/state/checkpointer.h"
@@ -31,12 +33,27 @@ std::vector<const backup::SavedStore*> stores_in_database(const backup::SavedTas
   return stores;
 }
 
+std::unique_ptr<kafka::Sink> open_producer(const TaskLoader::Tools& tools, int number) {
+  const kafka::Config config = data_producer_config(tools.options, tools.topics, {.produce_queue = tools.queue_bytes},
+                                                    loader_id(tools.options, number), kTransactionTimeoutMs);
+  for (DataClient client(tools.options, environment_variable(kDataClientVariable).c_str());;) {
+    try {
+      std::unique_ptr<kafka::Sink> producer = client.clients().make_sink(config, kTransactionTimeoutMs / 2);
+      for (const auto& [topic, identity] : tools.topics.identities) producer->look_up(topic, kRequestTimeoutMs);
+      producer->init_transactions();
+      return producer;
+    } catch (const kafka::Error& error) {
+      if (!client.falls_back_on(error)) throw;
+    }
+  }
+}
+
 }  // namespace
 
 class TaskLoader::ChangelogSender final : public state::ChangelogWriter {
  public:
   ChangelogSender(TaskLoader& loader, const std::string& topic)
-      : loader_(loader), topic_(loader.producer_.topic(topic)), end_(&loader.ends_[topic]) {}
+      : loader_(loader), topic_(loader.producer_->topic(topic)), end_(&loader.ends_[topic]) {}
 
   void write(std::size_t /*store*/, const state::ChangelogRecord& record) override {
     loader_.send(
@@ -49,14 +66,7 @@ class TaskLoader::ChangelogSender final : public state::ChangelogWriter {
   std::int64_t* end_;
 };
 
-TaskLoader::TaskLoader(const Tools& tools, int number)
-    : tools_(tools),
-      producer_(data_producer_config(tools.options, tools.topics, {.produce_queue = tools.queue_bytes},
-                                     loader_id(tools.options, number), kTransactionTimeoutMs),
-                kTransactionTimeoutMs / 2) {
-  for (const auto& [topic, identity] : tools.topics.identities) producer_.look_up(topic, kRequestTimeoutMs);
-  producer_.init_transactions();
-}
+TaskLoader::TaskLoader(const Tools& tools, int number) : tools_(tools), producer_(open_producer(tools, number)) {}
 
 LoadedTask TaskLoader::load(const backup::SavedTask& task, const fs::path& folder, const backup::Cancelled& cancelled) {
   const log::Scope scope({.task = task.id()});
@@ -103,7 +113,7 @@ void TaskLoader::write_unread(const std::string& topic, const backup::SavedInput
   topology::EventTimeProgress progress = topology::decode_progress(task_->progress);
   const topology::Overtaking ahead = progress.overtaking[topology::progress_id(topic)];
   MovedOvertaking& moved = loaded_.moved[topic];
-  const kafka::TopicHandle handle = producer_.topic(topic);
+  const kafka::TopicHandle handle = producer_->topic(topic);
   for (const std::string& file : input.unread) {
     backup::RecordFileReader records(folder_ / file);
     while (const backup::FileRecord* record = records.next()) {
@@ -153,16 +163,19 @@ void TaskLoader::store_snapshot(state::TaskState& database) {
 }
 
 void TaskLoader::send(const kafka::Outgoing& record) {
-  producer_.send(record);
+  producer_->send(record);
   if (++unreported_ < kRecordsPerCheck) return;
   tools_.on_written(std::exchange(unreported_, 0));
   if (cancelled_()) throw backup::Error("the work was called off");
-  producer_.poll();
+  producer_->poll();
   if (steady_clock_ms() >= commit_by_) commit();
 }
 
 void TaskLoader::commit() {
-  if (producer_.in_transaction()) producer_.commit();
+  if (producer_->in_transaction()) {
+    producer_->begin_commit(commit_ended_);
+    producer_->await_commit();
+  }
   tools_.on_written(std::exchange(unreported_, 0));
   commit_by_ = steady_clock_ms() + kCommitIntervalMs;
 }

@@ -8,7 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "common/kafka/producer.h"
+#include "common/base/wakeup.h"
+#include "common/kafka/sink.h"
 #include "state-backup/savepoint.h"
 #include "worker/admin/rewind_rules.h"
 #include "worker/assignment/protocol.h"
@@ -58,10 +59,11 @@ class TaskLoader {
   const backup::SavedTask* task_ = nullptr;
   std::filesystem::path folder_;
   backup::Cancelled cancelled_;
-  // The producer's threads write to these two, so it is declared after them.
+  // The producer's threads use these three, so it is declared after them.
+  Wakeup commit_ended_;
   LoadedTask loaded_;
   std::map<std::string, std::int64_t> ends_;  // By changelog.
-  kafka::Producer producer_;
+  std::unique_ptr<kafka::Sink> producer_;
   std::uint64_t unreported_ = 0;
   Millis commit_by_ = 0;
 };
