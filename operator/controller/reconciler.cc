@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "operator/decide/disruption/lost_nodes.h"
 #include "operator/decide/owned/workers.h"
 #include "operator/decide/owned/zones.h"
 #include "operator/decide/reconcile.h"
@@ -123,7 +124,7 @@ bool Reconciler::reconcile_app(const ObjectName& name, StoredApp app) {
   const std::optional<Policy>& policy = selection.governing;
   Observed observed = observe(name, policy ? with_defaults(app.object, *policy) : app.object, std::move(app.status));
   observed.platform_picks_user = space && platform_picks_user(*space);
-  observed.nodes = nodes_.read(name, observed.pods);
+  observed.nodes = nodes_.read(name, nodes_to_observe(observed));
   observed.fresh_token = fresh_token(name, !app_token(observed.app, observed.secrets));
   writer_.patch_pods(name, zone_patches(observed));
   const std::optional<SecretCopies> secrets = secret_reader_.read(name, needed_secrets(observed));

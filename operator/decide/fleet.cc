@@ -115,10 +115,9 @@ class FleetDecision {
   // Only where a refusal can be answered by keeping the stable release, which is what runs.
   bool needs_check(const Fleet& fleet) {
     if (!goal_.outgoing || !rollout_.stable || rollout_.stable->release.version != goal_.outgoing->id ||
-        !may_be_refused(*goal_.outgoing, choice_.version)) {
+        !is_about_to_begin(fleet, rollout_) || !may_be_refused(*goal_.outgoing, choice_.version)) {
       return false;
     }
-    if (RolloutStatus unchanged = rollout_; !next_steps(fleet, unchanged).wants_check) return false;
     const Preflight check = check_change(observed_, choice_, actions_);
     situation_.preflight_job = check.job;
     if (check.refusal) hold_back(choice_, *check.refusal, rollout_);

@@ -41,11 +41,7 @@ void NodeWatch::start(Api& api, const std::stop_token& stop, std::vector<std::jt
   });
 }
 
-Nodes NodeWatch::read(const ObjectName& app, const std::vector<Json>& pods) {
-  std::vector<std::string> names;
-  for (const Json& pod : pods) {
-    if (std::string name = text_at(pod, "spec.nodeName"); !name.empty()) names.push_back(std::move(name));
-  }
+Nodes NodeWatch::read(const ObjectName& app, std::set<std::string> names) {
   Nodes found;
   const std::scoped_lock lock(mutex_);
   for (const std::string& name : names) {

@@ -61,4 +61,4 @@ def simulate_operator_at_length(seed: int, jobs: int) -> tuple[dict[str, float],
     print("operator simulation:", figures, "and the apps ended", dict(endings.most_common()), flush=True)
     wrong = [f"the fault {kind} never struck" for kind, count in faults.items() if count == 0]
     wrong += [f"--{name} went unnoticed" for name, off in without.items() if not off.violations]
-    return {f"simulated_operator_{name}": value for name, value in figures.items()}, wrong + violations[:3]
+    return {f"simulated_operator_{name}": value for name, value in figures.items()}, wrong + violations

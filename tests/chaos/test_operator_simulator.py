@@ -19,6 +19,11 @@ def test_a_sound_version_is_not_rolled_back(seed):
     assert simulate_operator(first_seed=seed, runs=1).violations == []
 
 
+@pytest.mark.parametrize("seed", [1243, 1877], ids=["it is back, but cordoned", "a change fits no node"])
+def test_a_node_is_not_blamed_for_what_it_does_not_cause(seed):
+    assert simulate_operator(first_seed=seed, runs=1).violations == []
+
+
 @pytest.mark.parametrize("switch", GUARDS)
 def test_without_a_guard_the_simulator_finds_what_it_is_for(switch):
     (violation,) = simulate_operator(first_seed=1, runs=300, switch=switch).violations

@@ -84,6 +84,12 @@ class Follower {
     return node != observed_.nodes.end() && node->second.among_most_lost;
   }
 
+  // A Node that has been deleted is not.
+  [[nodiscard]] bool is_ready(const std::string& node_name) const {
+    const auto node = observed_.nodes.find(node_name);
+    return node != observed_.nodes.end() && !node->second.not_ready_since;
+  }
+
   [[nodiscard]] Worker* worker_named(const std::string& name) const {
     const auto found = std::ranges::find(workers_, name, &Worker::name);
     return found == workers_.end() ? nullptr : &*found;
@@ -161,7 +167,9 @@ class Follower {
     const bool lacks_volume = has_volumes_ && (unschedulable || (not_started && !record.evicted));
     if (is_held || lacks_volume) loss_.stranded.insert(*ordinal(record));
     if (worker != nullptr) worker->stranded = is_held || lacks_volume;
-    if (record.evicted || loss_.fault || (worker != nullptr && worker->stopping && !is_same_pod)) return;
+    if (record.evicted || loss_.fault) return;
+    // Once the node is back, what keeps a replacement from running is something else, such as a cordon.
+    if (!is_same_pod && (is_ready(record.node) || (worker != nullptr && worker->stopping))) return;
 
     std::string message =
         worker != nullptr && worker->lost
@@ -194,6 +202,14 @@ class Follower {
 };
 
 }  // namespace
+
+std::set<std::string> nodes_to_observe(const Observed& observed) {
+  std::set<std::string> names;
+  for (const Json& pod : observed.pods) names.insert(text_at(pod, "spec.nodeName"));
+  for (const Displaced& record : observed.status.rollout.displaced) names.insert(record.node);
+  names.erase("");
+  return names;
+}
 
 NodeLoss follow_nodes(const Observed& observed, std::vector<Worker>& workers, RolloutStatus& rollout,
                       Actions& actions) {

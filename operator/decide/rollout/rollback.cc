@@ -15,7 +15,8 @@ struct Trouble {
   Millis timeout_ms = 0;
 };
 
-std::optional<Trouble> trouble_of(const Worker& worker, bool is_spare, bool is_displaced) {
+// `is_free_to_move` says that it is no extra pod, and that no volume ties it to a node.
+std::optional<Trouble> trouble_of(const Worker& worker, bool is_spare, bool is_displaced, bool is_free_to_move) {
   if (worker.ready || worker.stopping || worker.lost) return std::nullopt;
   if (!worker.fault) {
     if (!worker.address.empty() || is_displaced) return std::nullopt;  // A restore takes as long as it takes.
@@ -23,9 +24,9 @@ std::optional<Trouble> trouble_of(const Worker& worker, bool is_spare, bool is_d
   }
   const Fault fault{worker.fault->reason, worker.name + ": " + worker.fault->message};
   // A spare that gets no node proves nothing: the new pod may fit where the lone worker runs now.
-  // Nor does a pod whose node was taken away.
+  // Nor does a pod that a lost node may be keeping from another.
   if (fault.reason == "Unschedulable") {
-    return is_spare || is_displaced ? std::nullopt : std::optional(Trouble{fault, kPendingMs});
+    return is_spare || (is_displaced && !is_free_to_move) ? std::nullopt : std::optional(Trouble{fault, kPendingMs});
   }
   return Trouble{fault, is_refusal(fault.reason) || worker.restarts >= kMaxRestarts ? 0 : kFaultMs};
 }
@@ -39,7 +40,7 @@ std::optional<Release> rollback_target(const RolloutStatus& rollout, const Relea
 }
 
 // What most clearly keeps the workers of the fleet's revision from starting.
-std::optional<Trouble> worst_trouble(const Fleet& fleet, const RolloutStatus& rollout) {
+std::optional<Trouble> worst_trouble(const Fleet& fleet, const RolloutStatus& rollout, bool has_volumes) {
   std::optional<Trouble> worst;
   // New pods may be waiting for an old one that is slow to go.
   if (rollout.change && fleet.template_applied && std::ssize(fleet.workers) < fleet.replicas &&
@@ -51,10 +52,10 @@ std::optional<Trouble> worst_trouble(const Fleet& fleet, const RolloutStatus& ro
     // Stand-ins are the last pods, and their own volumes may be on the lost node too.
     const bool may_stand_in =
         !rollout.displaced.empty() && worker.ordinal >= fleet.replicas - std::ssize(rollout.displaced);
-    const bool is_displaced = may_stand_in || std::ranges::any_of(rollout.displaced, [&](const auto& record) {
-                                return record.pod == worker.name;
-                              });
-    const std::optional<Trouble> trouble = trouble_of(worker, worker.ordinal >= fleet.replicas, is_displaced);
+    const bool is_replacement =
+        std::ranges::any_of(rollout.displaced, [&](const auto& record) { return record.pod == worker.name; });
+    const std::optional<Trouble> trouble = trouble_of(worker, worker.ordinal >= fleet.replicas,
+                                                      may_stand_in || is_replacement, is_replacement && !has_volumes);
     if (trouble && (!worst || trouble->timeout_ms < worst->timeout_ms)) worst = trouble;
   }
   return worst;
@@ -111,7 +112,8 @@ std::optional<std::string> why_not_back(const Observed& observed, const Choice& 
 StartOutcome judge_start(const Observed& observed, const Choice& choice, const Fleet& fleet, RolloutStatus& rollout) {
   const std::optional<Millis> earlier_deadline = std::exchange(rollout.give_up_at, std::nullopt);
   const std::optional<Release> back = rollback_target(rollout, choice.release, observed.now);
-  const std::optional<Trouble> trouble = back && fleet.replicas > 0 ? worst_trouble(fleet, rollout) : std::nullopt;
+  const std::optional<Trouble> trouble =
+      back && fleet.replicas > 0 ? worst_trouble(fleet, rollout, choice.version.app.storage.persistent) : std::nullopt;
   if (!trouble) return {};
   const Fault& failure = trouble->fault;
   const bool was_ready = rollout.stable->release == choice.release;

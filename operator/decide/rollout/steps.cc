@@ -6,6 +6,18 @@
 namespace millrace::op {
 namespace {
 
+// Whether the change is still to be made, and may wait, since it would disturb workers that are well.
+bool is_pending(const Fleet& fleet) {
+  if (fleet.template_applied || fleet.urgent || fleet.replicas == 0) return false;
+  return std::ranges::any_of(fleet.workers, [&](const Worker& worker) {
+    return worker.revision != fleet.revision && !worker.stopping && !is_broken(worker);
+  });
+}
+
+bool has_its_turn(const Fleet& fleet, const RolloutStatus& rollout) {
+  return fleet.has_rollout_slot || (rollout.change && rollout.change->revision == fleet.revision);
+}
+
 class Stepper {
  public:
   Stepper(const Fleet& fleet, RolloutStatus& rollout) : fleet_(fleet), rollout_(rollout) {}
@@ -65,9 +77,8 @@ class Stepper {
   }
 
   bool must_wait() {
-    const bool disturbs = any([&](const Worker& w) { return is_outdated(w) && !w.stopping && !is_broken(w); });
-    if (fleet_.template_applied || fleet_.urgent || fleet_.replicas == 0 || !disturbs) return false;
-    if (!fleet_.has_rollout_slot && !(rollout_.change && rollout_.change->revision == fleet_.revision)) {
+    if (!is_pending(fleet_)) return false;
+    if (!has_its_turn(fleet_, rollout_)) {
       rollout_.change.reset();
       steps_.demand = RolloutDemand::kWaiting;
       steps_.note = "waiting for its turn, since few apps change at a time";
@@ -75,7 +86,6 @@ class Stepper {
     }
     begin();
     steps_.wants_snapshot = true;  // Until the new template is observed, so that a failed write needs no second one.
-    steps_.wants_check = true;
     if (fleet_.needs_check) steps_.note = "checking the change against the app's state first";
     if (!fleet_.snapshot_settled) steps_.note = "taking a snapshot first";
     return !fleet_.snapshot_settled || fleet_.needs_check;
@@ -167,6 +177,10 @@ class Stepper {
 bool needs_successor(const Fleet& fleet, const Worker& worker) {
   return fleet.replicas == 1 && fleet.may_have_spare && worker.ordinal == 0 && worker.evicted && !worker.lost &&
          !worker.address.empty();
+}
+
+bool is_about_to_begin(const Fleet& fleet, const RolloutStatus& rollout) {
+  return is_pending(fleet) && has_its_turn(fleet, rollout);
 }
 
 Steps next_steps(const Fleet& fleet, RolloutStatus& rollout) { return Stepper(fleet, rollout).decide(); }

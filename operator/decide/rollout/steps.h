@@ -40,7 +40,6 @@ struct Fleet {
 struct Steps {
   bool keep_template = false;  // The change has not begun.
   bool wants_snapshot = false;
-  bool wants_check = false;
   bool stop_all = false;
   bool spare = false;
   std::string drain;            // The uid of the worker that is to hand its tasks over.
@@ -51,6 +50,10 @@ struct Steps {
 
 // Whether it is a lone worker that Kubernetes is evicting, and that can still hand its tasks over.
 bool needs_successor(const Fleet& fleet, const Worker& worker);
+
+// Whether a change that will disturb running workers has its turn, and has yet to reach the StatefulSet. That is when
+// its snapshot is taken and its check is made.
+bool is_about_to_begin(const Fleet& fleet, const RolloutStatus& rollout);
 
 // Updates `rollout.change` and `rollout.drain`.
 Steps next_steps(const Fleet& fleet, RolloutStatus& rollout);

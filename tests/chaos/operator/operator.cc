@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "operator/decide/disruption/lost_nodes.h"
 #include "operator/decide/reconcile.h"
 #include "operator/decide/tenancy/admission.h"
 #include "operator/decide/tenancy/defaults.h"
@@ -69,6 +70,8 @@ Observed Operator::observe() {
   }
   observed.now = world_.now;
   last_ = observed;
+  std::erase_if(observed.nodes,
+                [read = nodes_to_observe(observed)](const auto& node) { return !read.contains(node.first); });
 
   for (const Pod& pod : world_.pods) {
     if (world_.now < back_at_ + kTickMs) break;  // A new leader has yet to ask them.

@@ -192,6 +192,22 @@ TEST_F(Disruption, ALostNodeRollsNoChangeBack) {
   EXPECT_THAT(ready("message"), AllOf(HasSubstr("the node far"), HasSubstr("0/2 nodes")));
 }
 
+TEST_F(Disruption, ALostNodeDoesNotExcuseAChangeThatFitsNoNode) {
+  run_alone();
+  edit("/resources/requests/cpu", "64");
+  step();
+  lose_node_of(0);
+  step();
+  step();
+  find_no_node(0);
+  step();
+  EXPECT_EQ(ready(), "NodeLost");
+  seen_.now += kPendingMs;
+  step();
+  step();
+  EXPECT_EQ(ready(), "RolledBack");
+}
+
 TEST_F(Disruption, ALackOfNodesRollsBackOnlyAChangeThatNeedsOthers) {
   const Observed before = seen_;
   for (const bool needs_more : {false, true}) {
@@ -252,6 +268,30 @@ TEST_F(Disruption, AnotherPodStandsInForOneWhoseVolumeIsOnALostNode) {
   start_alone();
   step();
   EXPECT_EQ(replicas(), 1);
+}
+
+TEST_F(Disruption, BlamesANodeNoLongerOnceItIsBackThoughCordoned) {
+  run_alone(true);
+  lose_node_of(0);
+  step();
+  step();
+  find_no_node(0);
+  step();
+  start_alone(1);
+  step();
+  EXPECT_EQ(ready(), "NodeLost");
+  seen_.status = api::read_status(seen_.app);
+  EXPECT_THAT(nodes_to_observe(seen_), Contains("far")) << "though no pod is on it";
+
+  seen_.nodes["far"] = {};
+  step();
+  EXPECT_EQ(ready(), "Unschedulable");
+  EXPECT_THAT(ready("message"), AllOf(HasSubstr("0/2 nodes"), Not(HasSubstr("delete"))));
+  EXPECT_EQ(replicas(), 2) << "the stand-in stays";
+
+  seen_.nodes.erase("far");
+  step();
+  EXPECT_EQ(ready(), "NodeLost") << "a Node that is deleted is gone for good";
 }
 
 TEST_F(Disruption, AnotherPodStandsInForOneThatAFinalizerHolds) {
