@@ -121,7 +121,7 @@ TEST(Disk, AStoreThatChangedOrWasAwayStartsOver) {
 }
 
 TEST(Disk, RefusesANewerOrDamagedSummary) {
-  for (const auto& [summary, complaint] : {std::pair("\2", "has format 2"), std::pair("\1", "is damaged")}) {
+  for (const auto& [summary, complaint] : {std::pair("\3", "has format 3"), std::pair("\1", "is damaged")}) {
     Rig rig(Kept::kInRocksDb);
     rig.state.reset();
     {

@@ -103,10 +103,44 @@ CommittedStore::CommittedStore(StoreDefinition definition, std::unique_ptr<ByteS
   if (!engine_->get(kSummaryKey, bytes)) return;
   if (auto summary = decode_summary(encoding_, bytes, definition_.name)) {
     summary_ = std::move(*summary);
-    return;
+    const Millis had_expired_before = decode_expired_before(encoding_, bytes, definition_.name);
+    if (had_expired_before <= encoding_.expired_before(summary_.newest)) return;
+    if (!definition_.logged) {
+      erase_revived(had_expired_before);
+      return;
+    }
   }
   log::warn("store {} has another kind or retention than its local state, which is dropped", definition_.name);
   wipe();
+}
+
+// The summary is written last, so after a crash this is done again.
+void CommittedStore::erase_revived(Millis had_expired_before) {
+  constexpr std::size_t kBytesPerCommit = std::size_t{1} << 20U;
+  const Millis first = encoding_.expired_before(summary_.newest);
+  const Millis last = had_expired_before - 1;
+  const auto writing = lock_->for_writing();
+  engine_->expire_before(first);
+  for (KeyRange& range : encoding_.ranges_of_entries({"", kEarliest, kEarliest}, std::nullopt, first, last)) {
+    for (bool has_more = true; has_more;) {
+      std::vector<std::string> keys;
+      std::size_t bytes = 0;
+      engine_->scan(range.from, range.to, Direction::kForward, [&](std::string_view key, std::string_view /*value*/) {
+        if (time_in_key(key) <= last) bytes += keys.emplace_back(key).size();
+        return bytes < kBytesPerCommit;
+      });
+      has_more = bytes >= kBytesPerCommit;
+      if (has_more) range.from = keys.back();
+      for (const std::string& key : keys) engine_->erase(key);
+      engine_->commit();
+    }
+  }
+  if (encoding_.indexed()) {
+    const KeyRange index = StoreEncoding::range_of_times(first, last);
+    engine_->erase_range(index.from, index.to);
+  }
+  engine_->put(kSummaryKey, encode_summary(encoding_, summary_));
+  engine_->commit();
 }
 
 void CommittedStore::stage(const Batch& batch) {

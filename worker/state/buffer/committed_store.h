@@ -65,7 +65,8 @@ class Batch {
 // A store's engine and summary. Only the StoreReader methods are for other threads than the owner's.
 class CommittedStore final : public StoreReader {
  public:
-  // Empties an engine that holds data with another fingerprint.
+  // Empties an engine that holds data with another fingerprint. An engine is not kept up to date on what has expired,
+  // so it is also emptied if `definition` brings such entries back to life; without a changelog it loses only those.
   CommittedStore(StoreDefinition definition, std::unique_ptr<ByteStore> engine, std::shared_ptr<EngineLock> lock);
 
   [[nodiscard]] const StoreEncoding& encoding() const { return encoding_; }
@@ -95,6 +96,7 @@ class CommittedStore final : public StoreReader {
  private:
   class PageReader;
 
+  void erase_revived(Millis had_expired_before);
   [[nodiscard]] std::shared_lock<std::shared_mutex> lock_while_open() const;
 
   const StoreDefinition definition_;

@@ -24,4 +24,8 @@ std::string encode_summary(const StoreEncoding& encoding, const Summary& summary
 // newer version.
 std::optional<Summary> decode_summary(const StoreEncoding& encoding, std::string_view bytes, const std::string& store);
 
+// The time before which entries had expired when it was written, under the settings of that moment. kEarliest if it
+// does not say, or has another fingerprint. Throws likewise.
+Millis decode_expired_before(const StoreEncoding& encoding, std::string_view bytes, const std::string& store);
+
 }  // namespace millrace::state
