@@ -36,7 +36,7 @@ struct Observed {
   // Events on objects that are named like its own: their involvedObject, reason, message and lastTimestamp.
   std::vector<Json> warnings;
 
-  Nodes nodes;                            // Those of `pods`, as far as they are known.
+  Nodes nodes;                            // Those that nodes_to_observe names, as far as they are known.
   std::vector<StreamSnapshot> snapshots;  // Those that name the app.
   // All in the namespace, but only for an app that names a savepoint, or whose workers report one.
   std::vector<StreamSnapshot> namespace_snapshots;
