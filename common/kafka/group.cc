@@ -1,5 +1,8 @@
 #include "common/kafka/group.h"
 
+#include <cstdint>
+#include <tuple>
+
 #include "common/base/log.h"
 
 namespace millrace::kafka {
@@ -8,6 +11,7 @@ namespace {
 // A broker that is away cannot be told, and notices by itself.
 constexpr Millis kLeaveTimeoutMs = 2000;
 constexpr Millis kAbsenceMs = 2000;
+constexpr std::int16_t kLeaveGroupApi = 13;
 
 bool is_refusal(rd_kafka_resp_err_t code) {
   return code == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT || code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
@@ -15,7 +19,7 @@ bool is_refusal(rd_kafka_resp_err_t code) {
          code == RD_KAFKA_RESP_ERR__FATAL;
 }
 
-// A consumer drops its member id as it sends its request to leave.
+// It asks librdkafka's main thread, and so returns only once that has finished what it was doing.
 bool has_member_id(rd_kafka_t* handle) {
   char* const id = rd_kafka_memberid(handle);
   const bool has_one = id != nullptr && *id != '\0';
@@ -23,11 +27,27 @@ bool has_member_id(rd_kafka_t* handle) {
   return has_one;
 }
 
+// Also called for a request that has failed.
+rd_kafka_resp_err_t note_answer(rd_kafka_t*, int, const char*, std::int32_t, std::int16_t api_key, std::int16_t,
+                                std::int32_t, std::size_t, std::int64_t, rd_kafka_resp_err_t, void* leave_answered) {
+  if (api_key == kLeaveGroupApi) *static_cast<std::atomic<bool>*>(leave_answered) = true;
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+rd_kafka_resp_err_t intercept(rd_kafka_t* handle, const rd_kafka_conf_t*, void* leave_answered, char*, std::size_t) {
+  return rd_kafka_interceptor_add_on_response_received(handle, "group", note_answer, leave_answered);
+}
+
+void serve_event(rd_kafka_t* handle, int timeout_ms) {
+  if (rd_kafka_message_t* event = rd_kafka_consumer_poll(handle, timeout_ms)) rd_kafka_message_destroy(event);
+}
+
 }  // namespace
 
 GroupMembership::GroupMembership(const Config& config, const std::string& topic, Wakeup& wakeup)
-    : topic_(topic), client_(RD_KAFKA_CONSUMER, config, [](rd_kafka_conf_t* conf) {
+    : topic_(topic), client_(RD_KAFKA_CONSUMER, config, [this](rd_kafka_conf_t* conf) {
         rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
+        rd_kafka_conf_interceptor_add_on_new(conf, "group", intercept, &leave_answered_);
       }) {
   check(rd_kafka_poll_set_consumer(client_.handle()), "join the group");
   events_.emplace(rd_kafka_queue_get_consumer(client_.handle()), wakeup);
@@ -45,21 +65,30 @@ void GroupMembership::step_down() {
   rejoin_at_ = steady_clock_ms() + kAbsenceMs;
 }
 
-// A close in the middle of a rebalance tells the broker nothing, and can crash librdkafka before 2.14.2. So this leaves
-// first, which waits for the rebalance, and closes only to wait for the broker's answer.
 GroupMembership::~GroupMembership() {
+  leave();
+  end_callbacks();
+}
+
+// Unsubscribing waits for a rebalance to end, and then leaves. A close would not do. In a rebalance it tells the broker
+// nothing, and can crash librdkafka before 2.14.2; and once begun, it makes the client's end wait for the broker too.
+void GroupMembership::leave() {
   rd_kafka_t* const handle = client_.handle();
   const Millis deadline = steady_clock_ms() + kLeaveTimeoutMs;
-  if (rd_kafka_unsubscribe(handle) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
-  while (has_member_id(handle)) {
-    if (steady_clock_ms() >= deadline) return;
-    if (rd_kafka_message_t* event = rd_kafka_consumer_poll(handle, 5)) rd_kafka_message_destroy(event);
-  }
-  const QueueHandle closing(rd_kafka_queue_new(handle));
-  if (const ErrorHandle error(rd_kafka_consumer_close_queue(handle, closing.get())); error) return;
-  while (rd_kafka_consumer_closed(handle) == 0 && steady_clock_ms() < deadline) {
-    rd_kafka_queue_poll_callback(closing.get(), 10);
-  }
+  leave_answered_ = false;
+  const bool was_member = has_member_id(handle);
+  if (rd_kafka_unsubscribe(handle) != RD_KAFKA_RESP_ERR_NO_ERROR || (!was_member && !has_member_id(handle))) return;
+  while (!leave_answered_ && steady_clock_ms() < deadline) serve_event(handle, 1);
+}
+
+// A client that ends with an assignment in its queue drops it, and then waits for ever for `on_rebalance` to accept it.
+// So librdkafka is told to accept those to come by itself, and those that it has queued by then are served. It promises
+// nothing of changes to a running client, but it reads this setting at each rebalance, and a test checks that.
+void GroupMembership::end_callbacks() {
+  rd_kafka_t* const handle = client_.handle();
+  rd_kafka_conf_set_events(const_cast<rd_kafka_conf_t*>(rd_kafka_conf(handle)), 0);  // NOLINT(*-const-cast)
+  std::ignore = has_member_id(handle);
+  while (events_->has_more()) serve_event(handle, 0);
 }
 
 void GroupMembership::poll() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -37,9 +38,12 @@ class GroupMembership {
   };
 
   void join();
+  void leave();
+  void end_callbacks();
 
   std::string topic_;
   std::optional<Millis> rejoin_at_;
+  std::atomic<bool> leave_answered_ = false;  // Set on librdkafka's threads.
   Member client_;
   std::optional<Queue> events_;
 };

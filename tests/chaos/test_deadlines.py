@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.chaos.host import Host
 from tests.chaos.network import Cut
 from tests.harness.feeder import Feeder
@@ -43,6 +45,21 @@ def test_a_stuck_stream_thread_takes_its_worker_out_of_the_group_until_it_goes_o
             host.clear_trap()
             app.wait_until_running(a, b)
             assert a.get("/healthz")[0] == 200
+        assert_counted_once(app, feeder.count)
+
+
+@pytest.mark.soak
+def test_a_worker_whose_threads_do_not_end_exits_and_its_next_process_carries_on(app):
+    define(app)
+    with Host(app, "a", env={"FAULT_STUCK_TIMEOUT_MS": "4000"}) as host:
+        a = host.start()
+        with feed(app) as feeder:
+            app.wait_until_running(a)
+            hang(app, host)
+            assert "Stuck: this worker could not end its threads" in a.failure().splitlines()[-1]
+
+            host.clear_trap()
+            app.wait_until_running(host.start())
         assert_counted_once(app, feeder.count)
 
 

@@ -4,13 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "common/base/host.h"
 #include "common/base/log.h"
 #include "state-backup/record_file.h"
 #include "worker/admin/takeover.h"
 #include "worker/engine/progress.h"
 #include "worker/runtime/commit/commit_stamp.h"
-#include "worker/runtime/config/data_client.h"
+#include "worker/runtime/config/environment.h"
 #include "worker/runtime/config/settings.h"
 #include "worker/runtime/restore/saved_stores.h"
 #include "worker/state/checkpointer.h"
@@ -36,7 +35,7 @@ std::vector<const backup::SavedStore*> stores_in_database(const backup::SavedTas
 std::unique_ptr<kafka::Sink> open_producer(const TaskLoader::Tools& tools, int number) {
   const kafka::Config config = data_producer_config(tools.options, tools.topics, {.produce_queue = tools.queue_bytes},
                                                     loader_id(tools.options, number), kTransactionTimeoutMs);
-  for (DataClient client(tools.options, environment_variable(kDataClientVariable).c_str());;) {
+  for (DataClient client = choose_data_client(tools.options);;) {
     try {
       std::unique_ptr<kafka::Sink> producer = client.clients().make_sink(config, kTransactionTimeoutMs / 2);
       for (const auto& [topic, identity] : tools.topics.identities) producer->look_up(topic, kRequestTimeoutMs);

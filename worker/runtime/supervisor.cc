@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <stdexcept>
@@ -15,7 +14,9 @@
 #include "worker/engine/executable.h"
 #include "worker/plan/graph.h"
 #include "worker/plan/topology_description.h"
+#include "worker/runtime/config/environment.h"
 #include "worker/runtime/config/errors.h"
+#include "worker/runtime/exit_timer.h"
 #include "worker/runtime/group/admission.h"
 #include "worker/runtime/group/admission_rules.h"
 #include "worker/runtime/group/control_editor.h"
@@ -71,7 +72,7 @@ bool opens_same_stores(const topology::Graph& one, const topology::Graph& other)
 
 Supervisor::Supervisor(std::shared_ptr<const topology::Topology> topology, WorkerOptions options)
     : options_(with_defaults(std::move(options))),
-      data_client_(options_, std::getenv(kDataClientVariable)),
+      data_client_(choose_data_client(options_)),
       memory_(budget_memory(options_.memory_limit_bytes, options_.threads, has_stores(topology->layout()))),
       resources_(state::make_resources(memory_.stores)) {
   *probes_.lock() = std::make_shared<topology::Probes>(topology->graph(), system_time());
@@ -102,10 +103,12 @@ std::optional<WorkerProblem> Supervisor::run() {
 }
 
 void Supervisor::run_until_stopped() {
+  std::optional<ExitTimer> exit_timer;
   LocalState state(std::filesystem::path(options_.state_dir) / options_.application_id, resources_);
   if (options_.snapshots)
     repository_ = backup::Repository::open(*options_.snapshots, options_.application_id, state::find_damage);
   kafka::Admin admin(admin_config(options_), kRequestTimeoutMs);
+  const TeardownStart teardown_start(exit_timer, options_);
   int refusals = 0;
   for (Millis pause = kFirstRetryMs; !told_to_stop(); pause = std::min(pause * 2, kLongestRetryMs)) {
     const Millis born = steady_clock_ms();
@@ -158,7 +161,8 @@ void Supervisor::run_instance(kafka::Admin& admin, LocalState& state) {
       .can_help = [&](const auto& record) { return can_help_finish(admin, record); }};
   const assignment::AppRecord admitted = admit(admin, *planned->graph(), std::move(past.record), leftovers, options_);
   if (!admitted.finishing.empty()) {
-    switch_to(recorded_version(admitted), state);
+    if (const auto earlier = recorded_graph(*own_->graph(), admitted, options_))
+      switch_to(topology::executable(earlier), state);
     planned = with_patterns_resolved(admin, topology());
   } else if (options_.only_finishes) {
     log::info("nothing is left to finish");
@@ -236,19 +240,14 @@ void Supervisor::switch_to(const std::shared_ptr<const topology::Topology>& topo
   *topology_.lock() = topology;
 }
 
-std::shared_ptr<const topology::Topology> Supervisor::recorded_version(const assignment::AppRecord& record) {
-  const std::shared_ptr<const topology::Graph> graph = recorded_graph(*own_->graph(), record, options_);
-  return graph ? topology::executable(graph) : own_;
-}
-
 void Supervisor::plan_finishing(kafka::Admin& admin, assignment::AppRecord& record, const api::Change& change) {
   record.finishing.clear();
   record.finishing_ends.clear();
   const std::optional<std::string> left = find_leftover(admin, record.description, change, options_);
   if (!left) return;
-  std::shared_ptr<const topology::Topology> earlier;
+  std::shared_ptr<const topology::Graph> earlier = own_->graph();
   try {
-    earlier = recorded_version(record);
+    if (auto other = recorded_graph(*earlier, record, options_)) earlier = std::move(other);
   } catch (const std::invalid_argument& error) {
     refuse_loss(*left, error);
   }
@@ -257,14 +256,16 @@ void Supervisor::plan_finishing(kafka::Admin& admin, assignment::AppRecord& reco
   const auto heed_stop = [this] {
     if (told_to_stop()) throw TryAgain("Superseded", "the worker is stopping");
   };
-  levelling_ = plan_levelling(admin, *with_matching_topics(admin, earlier->graph()), record.finishing, levelling_,
-                              heed_stop, options_);
+  levelling_ =
+      plan_levelling(admin, *with_matching_topics(admin, earlier), record.finishing, levelling_, heed_stop, options_);
   record.finishing_ends = levelling_.ends;
 }
 
 bool Supervisor::can_help_finish(kafka::Admin& admin, const assignment::AppRecord& record) {
   try {
-    return !is_finished(admin, record, options_) && recorded_version(record) != nullptr;
+    if (is_finished(admin, record, options_)) return false;
+    recorded_graph(*own_->graph(), record, options_);
+    return true;
   } catch (const std::invalid_argument& error) {
     log::debug("cannot help to finish the last version: {}", error.what());
     return false;

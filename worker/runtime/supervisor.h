@@ -58,9 +58,6 @@ class Supervisor {
   std::shared_ptr<const topology::Topology> continue_from(const topology::KeyHistory& history);
   std::shared_ptr<const topology::Topology> with_patterns_resolved(kafka::Admin& admin,
                                                                    std::shared_ptr<const topology::Topology> planned);
-  // The version that the record has, which is this worker's own unless the two cannot run side by side. Throws
-  // std::invalid_argument with the reason why this worker cannot run it.
-  std::shared_ptr<const topology::Topology> recorded_version(const assignment::AppRecord& record);
   void plan_finishing(kafka::Admin& admin, assignment::AppRecord& record, const api::Change& change);
   bool can_help_finish(kafka::Admin& admin, const assignment::AppRecord& record);
   void switch_to(const std::shared_ptr<const topology::Topology>& topology, LocalState& state);

@@ -31,8 +31,8 @@ struct StoreInfo {
 };
 
 // Runs an app's share of tasks, on threads of its own. It waits out a missing topic or broker, and rejoins after being
-// fenced; only a bad record, a failing disk or state that would give wrong results stops it. Any thread may call
-// anything.
+// fenced; only a bad record, a failing disk or state that would give wrong results stops it. If its threads hang as it
+// rejoins or stops, it ends the process. Any thread may call anything.
 class Worker {
  public:
   Worker(std::shared_ptr<const topology::Topology> topology, WorkerOptions options);

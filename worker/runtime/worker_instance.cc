@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
-#include <future>
 
 #include "common/base/log.h"
 #include "worker/runtime/config/errors.h"
@@ -86,17 +84,6 @@ WorkerInstance::~WorkerInstance() {
     report.control.reset();
     report.ready = false;
   });
-  // librdkafka waits without a time limit as a client ends. Should that hang, only a restart helps.
-  std::promise<void> left;
-  const auto watchdog = std::async(std::launch::async, [this, has_left = left.get_future()] {
-    if (has_left.wait_for(std::chrono::milliseconds(context_.options.stuck_timeout_ms)) == std::future_status::ready)
-      return;
-    registry_.member.update([](MemberReport& report) { report.stuck = true; });
-    log::warn("this worker is stuck as it leaves the group; restart it");
-  });
-  group_.reset();
-  leader_.reset();
-  left.set_value();
 }
 
 WorkerState WorkerInstance::step(const Orders& orders) {

@@ -9,6 +9,7 @@
 
 #include "common/kafka/group.h"
 #include "worker/assignment/member.h"
+#include "worker/runtime/exit_timer.h"
 #include "worker/runtime/group/leader.h"
 #include "worker/runtime/metrics/metrics_sampler.h"
 #include "worker/runtime/orders.h"
@@ -47,6 +48,7 @@ class WorkerInstance {
 
   // Initialises the stream threads' producers. Throws as `step` does.
   WorkerInstance(const Links& links, Entry entry, StatusRegistry& registry);
+  // Ends the process if its threads and clients do not end in time.
   ~WorkerInstance();
   WorkerInstance(const WorkerInstance&) = delete;
   WorkerInstance& operator=(const WorkerInstance&) = delete;
@@ -67,6 +69,7 @@ class WorkerInstance {
   [[nodiscard]] bool is_ready() const;
   void check_watchdog(Millis now);
 
+  std::optional<ExitTimer> exit_timer_;  // First, so that it runs until all the others have ended.
   Links links_;
   Entry entry_;
   StatusRegistry& registry_;
@@ -89,11 +92,13 @@ class WorkerInstance {
   WatermarkPoller poller_{context_};
   std::list<StreamThread> threads_;
   std::optional<Savepointer> savepointer_;
+  TeardownStart if_joining_throws_{exit_timer_, links_.options};
   ControlLog control_;
   TopicMonitor topic_monitor_;
   MetricsSampler sampler_{context_, registry_, registry_.metrics_sampler};
   std::optional<Leader> leader_;
   std::optional<kafka::GroupMembership> group_;
+  TeardownStart teardown_start_{exit_timer_, links_.options};
 };
 
 }  // namespace millrace::runtime

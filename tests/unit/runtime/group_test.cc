@@ -5,6 +5,8 @@
 #include <librdkafka/rdkafka_mock.h>
 
 #include <span>
+#include <thread>
+#include <vector>
 
 namespace millrace::kafka {
 namespace {
@@ -13,9 +15,8 @@ constexpr std::int16_t kLeaveGroup = 13;
 constexpr std::int16_t kSyncGroup = 14;
 
 // librdkafka's mock broker, since a real one cannot be made to hold back one answer.
-class Group : public testing::Test {
- protected:
-  Group() {
+struct MockGroup {
+  MockGroup() {
     rd_kafka_mock_topic_create(broker, "control", 1, 1);
     rd_kafka_mock_group_initial_rebalance_delay_ms(broker, 0);
     rd_kafka_mock_start_request_tracking(broker);
@@ -25,6 +26,9 @@ class Group : public testing::Test {
     member.emplace(Config{{"bootstrap.servers", rd_kafka_mock_cluster_bootstraps(broker)},
                           {"group.id", "app"},
                           {"partition.assignment.strategy", "cooperative-sticky"},
+                          // The mock's later rebalances last for nearly a session.
+                          {"session.timeout.ms", "6000"},
+                          {"heartbeat.interval.ms", "200"},
                           {"enable.auto.commit", "false"}},
                    "control", wakeup);
   }
@@ -52,6 +56,8 @@ class Group : public testing::Test {
   std::optional<GroupMembership> member;
 };
 
+class Group : public testing::Test, protected MockGroup {};
+
 TEST_F(Group, ALeaderTellsTheBrokerThatItLeaves) {
   join();
   ASSERT_TRUE(poll_until([&] { return member->leads(); }));
@@ -73,6 +79,29 @@ TEST_F(Group, AMemberDoesNotWaitForARebalanceThatHangs) {
   ASSERT_TRUE(poll_until([&] { return broker_got(kSyncGroup); }));
   member.reset();
   EXPECT_FALSE(broker_got(kLeaveGroup));
+}
+
+// A member gives up after 2 s. For some of these the assignment comes between their last poll and their client's end.
+TEST(Groups, AMemberEndsThoughItsAssignmentComesJustAsItGivesUp) {
+  std::vector<std::jthread> members;
+  members.reserve(60);
+  for (int number = 0; number < 60; ++number) {
+    members.emplace_back([delay_ms = 2000 + (number % 10)] {
+      MockGroup group;
+      rd_kafka_mock_broker_push_request_error_rtts(group.broker, 1, kSyncGroup, 1, RD_KAFKA_RESP_ERR_NO_ERROR,
+                                                   delay_ms);
+      group.join();
+      EXPECT_TRUE(group.poll_until([&] { return group.broker_got(kSyncGroup); }));
+    });
+  }
+}
+
+TEST_F(Group, AMemberEndsThoughItsLeaveGetsNoAnswer) {
+  rd_kafka_mock_broker_push_request_error_rtts(broker, 1, kLeaveGroup, 1, RD_KAFKA_RESP_ERR_NO_ERROR, 3'600'000);
+  join();
+  ASSERT_TRUE(poll_until([&] { return member->leads(); }));
+  member.reset();
+  EXPECT_TRUE(broker_got(kLeaveGroup));
 }
 
 TEST_F(Group, NorForABrokerThatIsAway) {
