@@ -20,12 +20,6 @@ static_assert(kFenced == RD_KAFKA_RESP_ERR__FENCED);
 static_assert(kRequestUnanswered == RD_KAFKA_RESP_ERR__OUTDATED);
 static_assert(kTimedOut == RD_KAFKA_RESP_ERR__TIMED_OUT);
 
-Error::Error(ErrorCode code, std::string_view doing, std::string_view detail)
-    : std::runtime_error(
-          fmt::format("could not {}: {}", doing,
-                      detail.empty() ? rd_kafka_err2str(static_cast<rd_kafka_resp_err_t>(code)) : detail)),
-      code_(code) {}
-
 void check(rd_kafka_resp_err_t code, std::string_view doing) {
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR) throw Error(code, doing);
 }

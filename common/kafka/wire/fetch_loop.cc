@@ -9,6 +9,7 @@
 
 #include "common/base/log.h"
 #include "common/kafka/source.h"
+#include "common/kafka/wire/leader_errors.h"
 #include "common/kafka/wire/settings.h"
 #include "common/kafka/wire/source.h"
 
@@ -34,28 +35,6 @@ std::size_t size_setting(const Config& config, const char* name, std::int64_t ot
 }
 
 std::int32_t to_int32(std::size_t bytes) { return static_cast<std::int32_t>(std::min<std::size_t>(bytes, kNoLimit)); }
-
-// Whether another broker, or the same one a moment later, may do better.
-bool is_passing(ErrorCode error) {
-  switch (error) {
-    case kTransport:
-    case kTimedOut:
-    case kUnknownTopicOrPartition:
-    case kLeaderNotAvailable:
-    case kNotLeaderOrFollower:
-    case kRequestTimedOut:
-    case kReplicaNotAvailable:
-    case kStorageError:
-    case kFencedLeaderEpoch:
-    case kUnknownLeaderEpoch:
-    case kOffsetNotAvailable:
-    case kUnknownTopicId:
-    case kInconsistentTopicId:
-      return true;
-    default:
-      return false;
-  }
-}
 
 }  // namespace
 
@@ -350,7 +329,7 @@ void FetchLoop::take_error(Cursor& cursor, ErrorCode error) {
   if (error == kBrokerOffsetOutOfRange) {
     return fail(cursor, kOffsetOutOfRange, fmt::format("offset {} is out of range on the broker", cursor.offset));
   }
-  is_passing(error) ? retry_later(cursor) : fail(cursor, error);
+  leader_may_have_moved(error) ? retry_later(cursor) : fail(cursor, error);
 }
 
 void FetchLoop::retry_later(Cursor& cursor) {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <limits>
 
+#include "common/kafka/error_text.h"
 #include "common/kafka/wire/batch_builder.h"
 #include "common/kafka/wire/produce_errors.h"
 

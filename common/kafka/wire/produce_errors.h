@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string>
-#include <string_view>
 
 #include "common/base/clock.h"
 #include "common/kafka/types.h"
 #include "common/kafka/wire/errors.h"
+#include "common/kafka/wire/leader_errors.h"
 
 // What a producer does about each error.
 namespace millrace::kafka::wire {
 
 inline constexpr ErrorCode kMessageTooLarge = 10;
-inline constexpr ErrorCode kNetworkException = 13;
 inline constexpr ErrorCode kCoordinatorLoading = 14;
 inline constexpr ErrorCode kCoordinatorNotAvailable = 15;
 inline constexpr ErrorCode kNotCoordinator = 16;
@@ -43,22 +41,11 @@ constexpr Remedy remedy_for(ErrorCode error) {
     case kNotEnoughReplicasAfterAppend:
     case kOperationNotAttempted:
       return Remedy::kRetry;
-    case kTransport:
-    case kTimedOut:
-    case kUnknownTopicOrPartition:
-    case kLeaderNotAvailable:
-    case kNotLeaderOrFollower:
-    case kRequestTimedOut:
-    case kReplicaNotAvailable:
-    case kNetworkException:
     case kCoordinatorNotAvailable:
     case kNotCoordinator:
-    case kStorageError:
-    case kFencedLeaderEpoch:
-    case kUnknownLeaderEpoch:
       return Remedy::kLookUpAndRetry;
     default:
-      return Remedy::kNone;
+      return leader_may_have_moved(error) ? Remedy::kLookUpAndRetry : Remedy::kNone;
   }
 }
 
@@ -66,12 +53,6 @@ constexpr Remedy remedy_for(ErrorCode error) {
 constexpr ErrorCode reported_as(ErrorCode error) {
   if (error == kTransactionAbortable) return kInvalidTransactionState;
   return error == kInvalidProducerEpoch || error == kProducerFenced ? kFenced : error;
-}
-
-// The broker's own words if it gave any, and else the code's meaning.
-inline std::string describe(ErrorCode error, std::string_view cause) {
-  const std::string message = Error(error, "", cause).what();
-  return message.substr(message.find(": ") + 2);
 }
 
 // After so many failures in a row. The last transaction's markers take only a few milliseconds, so it starts low.

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <string_view>
 
+#include "common/kafka/error_text.h"
 #include "common/kafka/wire/produce_errors.h"
 
 namespace millrace::kafka::wire {
