@@ -140,13 +140,7 @@ class Kafka:
         assert error is None, error
 
     def _wait_until_served(self, name: str, partitions: int) -> None:
-        def is_served() -> bool:
-            try:
-                return len(self.end_offsets(name)) == partitions
-            except KafkaException:
-                return False
-
-        wait_for(f"{name} to have {partitions} partitions", is_served)
+        wait_for(f"{name} to have {partitions} partitions", lambda: len(self.end_offsets(name)) == partitions)
 
     def delete_topic(self, name: str) -> None:
         self.delete_topics([name])
@@ -204,16 +198,21 @@ class Kafka:
     def _offsets(
         self, topic: str, which: OffsetSpec, isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED
     ) -> dict[int, int]:
-        request = {TopicPartition(topic, number): which for number in range(self.partitions(topic))}
+        failure: KafkaException | None = None
 
-        def ask() -> dict[int, int]:
-            futures = self.admin.list_offsets(request, isolation_level=isolation)
+        def ask() -> list[dict[int, int]]:
+            nonlocal failure
+            # Each attempt fetches the metadata anew. librdkafka does not after FENCED_LEADER_EPOCH, so once a leader
+            # has changed it would fail for minutes. Brokers that start on a busy machine can miss heartbeats.
+            request = {TopicPartition(topic, number): which for number in range(self.partitions(topic))}
+            futures = self.admin.list_offsets(request, isolation_level=isolation) if request else {}
             try:
-                return {partition.partition: future.result().offset for partition, future in futures.items()}
-            except KafkaException:  # A new topic, or a broker that has just come back, has no leaders for a moment.
-                return {}
+                return [{partition.partition: future.result().offset for partition, future in futures.items()}]
+            except KafkaException as error:  # A new topic, or a broker that has just come back, has no leaders yet.
+                failure = error
+                return []
 
-        return wait_for(f"the offsets of {topic}", ask) if request else {}
+        return wait_for(f"the offsets of {topic}", ask, explain=lambda: failure)[0]
 
     def committed(self, group: str, topic: str) -> dict[int, int]:
         """The next offset that `group` will read, for each partition that it has committed."""

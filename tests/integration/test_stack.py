@@ -4,6 +4,8 @@ import io
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.harness.kafka import Kafka
 from tests.harness.paths import TOOLS
 from tests.harness.stack import Broker, ObjectStore
@@ -16,6 +18,24 @@ def test_a_port_that_is_not_bound_yet_is_not_given_again():
         ports = list(pool.map(lambda _: free_port(), range(400)))
 
     assert len(set(ports)) == len(ports)
+
+
+@pytest.mark.soak
+def test_offsets_are_found_though_the_leader_changes_just_after_it_was_looked_up(tmp_path, monkeypatch):
+    with Broker(tmp_path, count=3) as cluster:
+        kafka, other = Kafka(cluster.bootstrap), Kafka(cluster.bootstrap)
+        other.create_topic_on("moving", [1, 2])
+        cluster.reassign("moving", [2, 1])
+
+        def look_up_and_move(topic):
+            monkeypatch.undo()
+            partitions = kafka.partitions(topic)
+            other.elect_preferred_leader(topic)
+            other.produce(topic, [("key", 1)])
+            return partitions
+
+        monkeypatch.setattr(kafka, "partitions", look_up_and_move)
+        assert kafka.end_offsets("moving") == {0: 1}
 
 
 def test_readers_see_only_committed_records(kafka, unique_name):
