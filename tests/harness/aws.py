@@ -124,6 +124,10 @@ class MskDoor:
             while request := sent.read(int.from_bytes(sent.read(4))):
                 wire.write_frame(client, request[4:8] + self._answer(request))
 
+    @staticmethod
+    def _tokens_in(request: bytes) -> list[str]:
+        return [token.decode() for token in re.findall(rb"\x01auth=Bearer ([^\x01]+)\x01", request)]
+
     def _answer(self, request: bytes) -> bytes:
         def string(text: bytes) -> bytes:
             return struct.pack(">h", len(text)) + text
@@ -135,5 +139,48 @@ class MskDoor:
             return struct.pack(">hi", error, len(known)) + b"".join(struct.pack(">3h", *each) for each in known)
         if api == self._HANDSHAKE:
             return struct.pack(">hi", 0, 1) + string(b"OAUTHBEARER")
-        self.tokens += [token.decode() for token in re.findall(rb"\x01auth=Bearer ([^\x01]+)\x01", request)]
+        self.tokens += self._tokens_in(request)
         return struct.pack(">h", 58) + string(b"[a-request-id]: Access denied") + struct.pack(">iq", 0, 0)
+
+
+class MskBroker(MskDoor):
+    """Also lets clients in, and then passes their requests on to a lone local broker."""
+
+    def __init__(self, tls: ssl.SSLContext, bootstrap: str) -> None:
+        super().__init__(tls)
+        self.refuses_built_in = False
+        self.built_in_tokens: list[str] = []  # Of the built-in client, where `tokens` has librdkafka's too.
+        self.built_in_apis: set[int] = set()  # What that asked for once it was in.
+        self._port = int(bootstrap.rpartition(":")[2])
+
+    def _serve(self, plain: socket.socket) -> None:
+        with (
+            suppress(OSError),
+            self._tls.wrap_socket(plain, server_side=True) as client,
+            client.makefile("rb") as sent,
+            socket.create_connection((wire.HOST, self._port)) as broker,
+        ):
+            is_built_in = is_in = False
+            while request := sent.read(int.from_bytes(sent.read(4))):
+                api = wire.api_of(request)
+                if api == self._VERSIONS:
+                    is_built_in = b"librdkafka" not in request  # It has the name of the client's software.
+                    answer = wire.with_newest_version(self._pass_on(request, broker), wire.Api.SASL_AUTHENTICATE, 1)
+                elif api == self._HANDSHAKE:
+                    answer = request[4:8] + self._answer(request)
+                elif api == self._AUTHENTICATE:
+                    refusal = self._answer(request)
+                    self.built_in_tokens += self._tokens_in(request) if is_built_in else []
+                    is_in = not (is_built_in and self.refuses_built_in)
+                    answer = request[4:8] + (struct.pack(">hhiq", 0, -1, 0, 0) if is_in else refusal)
+                elif is_in:
+                    self.built_in_apis |= {api} if is_built_in else set()
+                    answer = self._pass_on(request, broker)
+                else:
+                    return
+                wire.write_frame(client, answer)
+
+    def _pass_on(self, request: bytes, broker: socket.socket) -> bytes:
+        wire.write_frame(broker, request)
+        its, own = (wire.HOST.encode() + port.to_bytes(4) for port in (self._port, self._listener.getsockname()[1]))
+        return wire.read_frame(broker).replace(its, own)

@@ -25,6 +25,7 @@ class Api(IntEnum):
     END_TXN = 26
     WRITE_TXN_MARKERS = 27
     TXN_OFFSET_COMMIT = 28
+    SASL_AUTHENTICATE = 36
     ALTER_CLIENT_QUOTAS = 49
 
 
@@ -157,6 +158,17 @@ def speaks_second_protocol(end_txn: bytes) -> bool:
 def without_transaction_version(api_versions: bytes) -> bytes:
     """Makes an answer to ApiVersions that of a cluster which speaks only the first protocol of transactions."""
     return api_versions.replace(b"transaction.version", b"transaction.unknown")
+
+
+def with_newest_version(api_versions: bytes, api: Api, newest: int) -> bytes:
+    """Makes an answer to ApiVersions, from its version 3 on, that of a broker whose `api` ends at that version."""
+    cursor = Cursor(api_versions, 4)
+    for _ in range(0 if cursor.integer(2) else cursor.length()):
+        key, _oldest, _newest = (cursor.integer(2) for _ in range(3))
+        if key == api:
+            return api_versions[: cursor.at - 2] + newest.to_bytes(2) + api_versions[cursor.at :]
+        cursor.skip_tags()
+    return api_versions
 
 
 def batches_in(data: bytes, start: int = 0, stop: int | None = None) -> Iterator[range]:

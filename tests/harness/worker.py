@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -105,6 +106,11 @@ class Worker(Process):
         """The reason and the message, or nothing when all is well."""
         problem = self.status().get("problem")
         return f"{problem['reason']}: {problem['message']}" if problem else ""
+
+    def kept_its_data_client(self) -> bool:
+        """Whether it has joined with the client that the run is meant to test, and has not fallen back."""
+        reasons = set(re.findall(r"the data client is \w+, since (.*)", self.log()))
+        return bool(reasons) and reasons <= {"it is the default", "MILLRACE_DATA_CLIENT asks for it"}
 
     def failure(self) -> str:
         """Waits for the worker to end with status 1, and returns its log."""

@@ -35,6 +35,18 @@ class FetchWatcher(RequestProxy):
         return [fetch for fetch in self.fetches if text in fetch.answer]
 
 
+class OldBroker(RequestProxy):
+    """Offers one kind of request only up to that version."""
+
+    def __init__(self, bootstrap: str, api: Api, newest: int) -> None:
+        self._limit = api, newest
+        super().__init__(bootstrap)
+
+    def _passing(self, exchange: Exchange) -> None:
+        if exchange.answer and wire.api_of(exchange.request) == Api.API_VERSIONS:
+            exchange.answer = wire.with_newest_version(exchange.answer, *self._limit)
+
+
 def wait_ms(fetch):
     """Of a Fetch in version 12, whose header ends with the client's id and no tags."""
     at = 10 + int.from_bytes(fetch.request[8:10]) + 1 + 4
@@ -65,6 +77,30 @@ def test_the_log_and_the_status_say_which_client_is_in_use(app, field, variable,
         [MILLRACE, "status", "--worker", f"127.0.0.1:{worker.port}"], capture_output=True, text=True
     )
     assert f"Data client:  {name}, since {reason}" in status.stdout
+
+
+@pytest.mark.parametrize(("api", "newest"), [(Api.FETCH, 8), (Api.PRODUCE, 6)], ids=["fetch", "produce"])
+def test_a_broker_that_is_too_old_gets_librdkafka_unless_the_manifest_insists(app, api, newest):
+    """The versions are those of Kafka 2.0."""
+    app.create_topics(1, "events", "out")
+    app.produce("events", [("k", 1), ("k", 2)])
+    by_manifest = {"MILLRACE_DATA_CLIENT": ""}
+    with OldBroker(app.bootstrap, api, newest) as proxy:
+        app.bootstrap = proxy.bootstrap
+        define(app, COUNT, "auto")
+        worker = app.start(env=by_manifest)
+        app.wait_until_consumed("events")
+        client = worker.status()["dataClient"]
+        assert client["name"] == "librdkafka" and "too old" in client["reason"] and api.name.title() in client["reason"]
+        assert worker.stop() == 0
+
+        app.produce("events", [("k", 3)])
+        define(app, COUNT, "builtIn")
+        worker = app.start(env=by_manifest)
+        app.wait_for("the refusal", lambda: worker.problem().startswith("BrokerRefused"))
+        assert worker.status()["dataClient"]["name"] == "builtIn"
+        worker.kill()
+    assert final_table(app.read("out")) == {"k": 2}
 
 
 def test_a_backlog_in_one_partition_takes_few_round_trips_and_waits_for_no_idle_one(app):
@@ -120,8 +156,8 @@ def test_a_fetch_quota_slows_a_worker_and_fails_nothing(app, client):
     assert client == "librdkafka" or "holds fetches back" in worker.log()
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+@pytest.fixture(scope="module", params=["usual", "newest"])
+def cluster(request, tmp_path_factory):
     """Only broker 2 is in the zone north."""
     settings = {
         "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
@@ -129,7 +165,8 @@ def cluster(tmp_path_factory):
         "offsets.topic.num.partitions": 1,
         "transaction.state.log.num.partitions": 1,
     }
-    with Broker(tmp_path_factory.mktemp("three-brokers"), count=3, settings=settings) as cluster:
+    folder = tmp_path_factory.mktemp("three-brokers")
+    with Broker(folder, count=3, settings=settings, newest=request.param == "newest") as cluster:
         with (cluster.folder / "2/server.properties").open("a") as properties:
             properties.write("broker.rack=north\n")
         cluster.restart(2)

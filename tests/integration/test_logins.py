@@ -43,7 +43,10 @@ def kdc(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory, provider, kdc):
-    settings = {"connections.max.reauth.ms": LIFETIME * 1000}
+    settings = {
+        "connections.max.reauth.ms": LIFETIME * 1000,
+        "listener.name.sasl.sasl.oauthbearer.expected.issuer": provider.url,
+    }
     with identity_broker(tmp_path_factory.mktemp("logins") / "b", kdc, [provider.public_key], settings=settings) as up:
         yield up
 
@@ -140,7 +143,7 @@ def test_workers_run_on_while_their_tokens_and_tickets_expire(tenants, provider,
 
     for app in apps:
         project()
-        assert app.workers[0].stop() == 0
+        assert app.workers[0].stop() == 0 and app.workers[0].kept_its_data_client()
         assert not re.search(r"horse|eyJ\w+\.eyJ", app.workers[0].log())
         project()
         cleanup = app.command("cleanup", *app.flags, env=app.env)

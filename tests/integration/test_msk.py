@@ -3,11 +3,19 @@
 import pytest
 
 from tests.harness.app import App
-from tests.harness.aws import AwsCredentials, MskDoor, msk_token_by_aws, read_msk_token, sts_authorization_by_aws
+from tests.harness.aws import (
+    AwsCredentials,
+    MskBroker,
+    MskDoor,
+    msk_token_by_aws,
+    read_msk_token,
+    sts_authorization_by_aws,
+)
 from tests.harness.certificates import issue_certificate
-from tests.harness.kafka import Kafka
+from tests.harness.kafka import Kafka, final_table
 from tests.harness.security import mount_secret
 from tests.harness.web import server_tls
+from tests.harness.wire import Api
 
 REGION = "eu-west-1"
 ROLE = "arn:aws:iam::123456789012:role/teams/shop"
@@ -40,8 +48,8 @@ def msk(tmp_path, aws):
         yield app
 
 
-def assert_signed_with(msk, keys):
-    token = msk.wait_for("a token", lambda: msk.door.tokens)[0]
+def assert_signed_with(msk, keys, token=None):
+    token = token or msk.wait_for("a token", lambda: msk.door.tokens)[0]
     ours = read_msk_token(token)
     theirs = read_msk_token(msk_token_by_aws(keys, REGION, ours["X-Amz-Date"]))
     assert ours.pop("User-Agent") and theirs.pop("User-Agent")
@@ -91,3 +99,28 @@ def test_with_pod_identity_and_not_with_the_object_stores_keys(msk, aws):
 def test_with_no_credentials_it_is_refused_at_once(msk):
     worker = msk.start_with()
     assert worker.wait() == 2 and "AWS_MSK_IAM has no credentials" in worker.log()
+
+
+def test_the_built_in_client_names_a_refusal_and_carries_records_once_it_is_let_in(app, aws, tmp_path):
+    certificate, key = issue_certificate(tmp_path, "msk", address="127.0.0.1")
+    app.create_topics(1, "events", "counts")
+    app.produce("events", [("k", 1), ("k", 2)])
+    with MskBroker(server_tls(certificate, key), app.bootstrap) as broker:
+        broker.refuses_built_in = True
+        app.bootstrap = broker.bootstrap
+        sasl = {"mechanism": "AWS_MSK_IAM", "aws": {"region": REGION, "roleArn": ROLE}}
+        app.define(
+            "[{name: counts, stream: {topic: $events}, steps: [{count: {}}, {to: {topic: $counts}}]}]",
+            kafka={"bootstrapServers": app.bootstrap, "dataClient": "builtIn", "sasl": sasl},
+        )
+        flags = ["--kafka-ca-dir", mount_secret(tmp_path / "ca", {"ca.crt": certificate.read_text()})]
+        flags += ["--kafka-sasl-dir", mount_secret(tmp_path / "sasl", IN_SECRET)]
+        worker = app.start("a", *flags, env={**aws.env, "MILLRACE_LOG": "debug"})
+        app.wait_for("the reason", lambda: worker.problem().startswith("AuthenticationFailed: MSK refused"))
+
+        broker.refuses_built_in = False
+        app.wait_until_consumed("events")
+        assert worker.stop() == 0
+    assert final_table(app.read("counts")) == {"k": 2}
+    assert {Api.FETCH, Api.PRODUCE, Api.END_TXN} <= broker.built_in_apis
+    assert_signed_with(app, SESSION, broker.built_in_tokens[-1])

@@ -5,11 +5,14 @@ import socket
 
 import pytest
 
+from tests.harness.app import App
+from tests.harness.kafka import Kafka, final_table
 from tests.harness.paths import MILLRACE
 from tests.harness.process import Process
 from tests.harness.prometheus import http_get
 from tests.harness.request_proxy import RequestProxy
 from tests.harness.scripted_api import running_operator
+from tests.harness.stack import Broker
 from tests.harness.wait import wait_for
 from tests.harness.wire import Api
 from tests.harness.worker import free_port
@@ -71,6 +74,20 @@ def test_workers_with_the_flags_of_an_ipv6_pod_reach_each_other(app, tmp_path):
     finally:
         for worker in workers:
             worker.kill()
+
+
+@pytest.mark.soak
+@needs_ipv6
+def test_both_data_clients_reach_a_broker_that_has_only_an_ipv6_address(tmp_path):
+    with Broker(tmp_path / "kafka", host="[::1]") as broker, App(Kafka(broker.bootstrap), tmp_path, "shop") as app:
+        app.create_topics(1, "events", "counts")
+        for count, client in enumerate(["librdkafka", "builtIn"], 1):
+            app.define(COUNT, kafka={"bootstrapServers": app.bootstrap, "dataClient": client})
+            app.produce("events", [("k", 1)])
+            worker = app.start(client.lower())  # With an empty disk, so the second restores what the first wrote.
+            app.wait_until_consumed("events")
+            assert worker.stop() == 0
+            assert final_table(app.read("counts")) == {"k": count}
 
 
 @needs_ipv6

@@ -102,7 +102,7 @@ def test_every_way_to_connect(secured, tenants, tmp_path):
 
     for app in (tls, cert_manager, strimzi, scram, plain, environment):
         await_counts(app, {"a": 2, "b": 1})
-        assert app.workers[0].stop() == 0
+        assert app.workers[0].stop() == 0 and app.workers[0].kept_its_data_client()
         assert "horse" not in app.workers[0].log() and key.splitlines()[1] not in app.workers[0].log()
 
 
