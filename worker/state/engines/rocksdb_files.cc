@@ -16,6 +16,7 @@
 #include "worker/state/engines/rocksdb_monitor.h"
 #include "worker/state/engines/rocksdb_options.h"
 #include "worker/state/engines/rocksdb_resources.h"
+#include "worker/state/engines/small_files.h"
 #include "worker/state/engines/store_unavailable.h"
 
 namespace millrace::state {
@@ -222,6 +223,7 @@ void RocksDbFiles::ingest() {
       const rocksdb::Slice to = range.to;
       check(db_->SuggestCompactRange(handle(file.family), &from, &to));
     }
+    if (!deferred_[file.family]) check(merge_small_files(*db_, *handle(file.family)));
   }
 }
 
