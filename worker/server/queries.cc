@@ -172,7 +172,10 @@ QueryPage Queries::read_version(const Query& query, const runtime::StoreInfo& st
       first_row(processors::version_key(key, time), processors::version_key(key, 0));
   const std::string clock_key(processors::kHistoryClockKey);
   const std::optional<state::Row> clock = first_row(clock_key, clock_key);
-  if (const Millis start = clock ? clock->timestamp - *store.definition.history_ms : 0; time < start) {
+  const Millis start = clock ? processors::history_start(serde::exact_format()->decode(clock->value), clock->timestamp,
+                                                         *store.definition.history_ms)
+                             : 0;
+  if (time < start) {
     if (!latest && !version && !store.placed_as_app) return page;  // The key may be in another partition.
     throw BadQuery(
         fmt::format("the history of store '{}' starts at {} for this key; ask for a later time", query.store, start));

@@ -1,4 +1,5 @@
 // What only the engine's own interface shows of `ttl` and `history`: slices, promises, changed stores and changelogs.
+// And what a step has forgotten when an edit makes one of its durations longer.
 #include "worker/plan/lifetime.h"
 
 #include <gmock/gmock.h>
@@ -6,6 +7,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -48,6 +50,35 @@ std::shared_ptr<const Graph> distinct_app() {
   builder.stream({"rows", "stream"}, {{"rows"}})
       .group_by_key({"rows", "groupByKey"})
       .aggregate({"rows", "aggregate"}, Fields{distinct}, {.name = "rows", .lifetime = {.ttl = 1000}});
+  return builder.build({"app"});
+}
+
+std::shared_ptr<const Graph> left_join_app(Millis grace) {
+  Builder builder;
+  const Stream partners = builder.stream({"rows", "stream"}, {{"rows"}});
+  const auto partner = [](const Record&, const Value&, const Value& right) { return right; };
+  builder.stream({"in", "stream"}, {{"in"}})
+      .join({"in", "join"}, partners, JoinType::kLeft, {.before = 10, .after = 10, .grace = grace}, partner, {"join"})
+      .to({"in", "to"}, {"out"});
+  return builder.build({"app"});
+}
+
+std::shared_ptr<const Graph> sort_app(Millis grace) {
+  Builder builder;
+  builder.stream({"in", "stream"}, {{"in"}}).sort({"in", "sort"}, grace, std::nullopt, {}).to({"in", "to"}, {"out"});
+  return builder.build({"app"});
+}
+
+std::shared_ptr<const Graph> sessions_app(Millis retention) {
+  Builder builder;
+  const Field distinct{
+      .name = "d", .kind = FieldKind::kCountDistinct, .value = [](const Record& of) { return of.value; }};
+  builder.stream({"in", "stream"}, {{"in"}})
+      .group_by_key({"in", "groupByKey"})
+      .window({"in", "window"}, {.kind = WindowKind::kSession, .size = 10, .retention = retention})
+      .aggregate({"in", "aggregate"}, Fields{distinct}, {})
+      .to_stream({"in", "toStream"})
+      .to({"in", "to"}, {"out"});
   return builder.build({"app"});
 }
 
@@ -119,6 +150,13 @@ class LifetimeTask : public testing::Test, public Output, public state::Changelo
   std::string look_up(const std::string& key, Millis timestamp) {
     pipe("in", key, "0", timestamp);
     return joined.back();
+  }
+
+  // Since the engine was made.
+  [[nodiscard]] std::uint64_t late_records() const {
+    std::uint64_t records = 0;
+    engine->for_each_drop_count([&](const DropCount& count) { records += count.reason == "late" ? count.records : 0; });
+    return records;
   }
 
   void expect_tombstones(int keys, Millis ttl) const {
@@ -306,6 +344,95 @@ TEST_F(LifetimeTask, AHistoryStartsWithTheRowsThatItsStoreHas) {
   EXPECT_EQ(look_up("a", 15), "1");
   start(table_app({}));
   EXPECT_EQ(look_up("a", 15), "2");
+}
+
+TEST_F(LifetimeTask, ALongerHistoryBringsNoDeletedRowBack) {
+  start(table_app({.history = 100}));
+  pipe("rows", "a", "1", 10);
+  pipe("rows", "a", std::nullopt, 20);
+  pipe("rows", "b", "1", 500);
+  start(table_app({.history = 10'000}));
+  pipe("rows", "b", "2", 2000);
+  restart();
+  pipe("rows", "a", "2", 15);
+  EXPECT_EQ(look_up("a", 2000), "none");
+  EXPECT_EQ(late_records(), 1U);
+  pipe("rows", "b", "3", 400);
+  EXPECT_EQ(look_up("b", 400), "3") << "the history grows from where it started";
+}
+
+TEST_F(LifetimeTask, AHistoryThatWasShorterForAWhileStaysCut) {
+  start(table_app({.history = 10'000}));
+  pipe("rows", "a", std::nullopt, 20);
+  pipe("rows", "b", "1", 500);
+  start(table_app({.history = 100}));
+  settle();
+  start(table_app({.history = 10'000}));
+  pipe("rows", "a", "2", 15);
+  EXPECT_EQ(look_up("a", 500), "none");
+}
+
+TEST_F(LifetimeTask, AHistoryThatDoesNotSayWhereItStartsOpensUnchanged) {
+  start(table_app({.history = 100}));
+  pipe("rows", "a", "1", 450);
+  pipe("rows", "a", "2", 500);
+  commit();
+  std::string& clock = changelogs[history_store_of("rows")].at("t").first;
+  clock.clear();
+  serde::exact_format()->encode(Value::list({Value::integer(1)}), clock);
+  restart();
+  EXPECT_EQ(look_up("a", 460), "1");
+  pipe("rows", "b", "1", 399);
+  EXPECT_EQ(late_records(), 1U);
+  start(table_app({.history = 10'000}));
+  pipe("rows", "b", "1", 399);
+  EXPECT_EQ(late_records(), 1U);
+}
+
+TEST_F(LifetimeTask, ALongerGraceReopensNoWindowOfAJoin) {
+  start(left_join_app(0));
+  pipe("rows", "a", "1", 100);
+  pipe("rows", "b", "2", 500);
+  commit();
+  changelogs["join-right"].erase(changelogs["join-right"].begin());  // The record of "a" has been purged.
+  start(left_join_app(1000));
+  pipe("rows", "c", "3", 900);
+  restart();
+  pipe("in", "a", "0", 105);
+  EXPECT_THAT(joined, ElementsAre("none"));
+  EXPECT_EQ(late_records(), 1U);
+
+  pipe("in", "b", "0", 495);
+  pipe("in", "d", "0", 600);
+  pipe("rows", "d", "4", 600);
+  EXPECT_THAT(joined, ElementsAre("none", "2", "4")) << "later windows have the longer grace";
+  EXPECT_EQ(late_records(), 1U);
+}
+
+TEST_F(LifetimeTask, ALongerGraceKeepsASortInOrder) {
+  start(sort_app(10));
+  for (const Millis time : {100, 200}) pipe("in", "a", std::to_string(time), time);
+  start(sort_app(1000));
+  pipe("in", "a", "900", 900);
+  restart();
+  for (const Millis time : {50, 195, 5000}) pipe("in", "a", std::to_string(time), time);
+  EXPECT_THAT(joined, ElementsAre("100", "195", "200", "900"));
+  EXPECT_EQ(late_records(), 1U);
+}
+
+TEST_F(LifetimeTask, ALongerRetentionMergesNoSessionWhoseValuesHaveGone) {
+  start(sessions_app(10));
+  pipe("in", "a", "1", 0);
+  pipe("in", "a", "2", 0);
+  pipe("in", "b", "1", 15);
+  start(sessions_app(1000));
+  restart();
+  pipe("in", "a", "1", 8);
+  EXPECT_EQ(joined.back(), R"({"d":1})");
+
+  pipe("in", "c", "1", 30);
+  pipe("in", "b", "2", 22);
+  EXPECT_EQ(joined.back(), R"({"d":2})") << "later sessions have the longer retention";
 }
 
 }  // namespace

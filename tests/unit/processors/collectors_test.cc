@@ -414,7 +414,7 @@ TEST(Collectors, RowsExpireWithTheirWindows) {
     EXPECT_GE(rig.rows("values"), 30U);
     rig.send("other", text_of({}), 1'000'000);
     const int slices = rig.finish_with_restarts();
-    EXPECT_LE(rig.rows("values"), 4U);
+    EXPECT_LE(rig.rows("values"), windows.kind == WindowKind::kSession ? 5U : 4U);  // Sessions note their retention.
     if (windows.kind != WindowKind::kSession) continue;
     EXPECT_GE(slices, 6);
     EXPECT_EQ(rig.live_changelog_keys("values"), rig.rows("values"));

@@ -315,7 +315,7 @@ TEST(Slices, ChangeNoOutputWithARestartBetweenAnyTwo) {
       slices += sliced.finish_with_restarts();
       EXPECT_GT(slices, 0);
       EXPECT_EQ(sliced.take_output(), whole.take_output());
-      EXPECT_EQ(sliced.live_changelog_keys("buffer"), 0U);
+      EXPECT_EQ(sliced.live_changelog_keys("buffer"), two_inputs ? 1U : 0U);  // A join notes its grace.
     }
   }
 }

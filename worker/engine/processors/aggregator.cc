@@ -139,9 +139,15 @@ void Aggregator::add_to_only(const Record& record, std::string_view key) {
 }
 
 void Aggregator::hold_staged(const Record& record) {
-  Headers* const headers = keeps_headers() ? record.headers : nullptr;
+  const CacheEntry* first = nullptr;
   for (Update& update : staged()) {
-    held_.replace(*update.slot, record.key, update.window, update.entry, update.timestamp, held_.now(), headers);
+    held_.replace(*update.slot, record.key, update.window, update.entry, update.timestamp);
+    if (first == nullptr) {
+      first = &update.slot->value();
+      held_.note(*first, held_.now(), keeps_headers() ? record.headers : nullptr);
+    } else {
+      held_.note(update.slot->value(), held_.now(), held_.headers_of(*first));
+    }
   }
   staged_count_ = 0;
 }

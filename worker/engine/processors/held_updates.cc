@@ -6,10 +6,17 @@
 
 namespace millrace::processors {
 
-void LastHeaders::copy(Headers* headers) {
+void LastHeaders::copy(Context& context, Headers* headers) {
   const std::span<const HeaderView> list = headers == nullptr ? std::span<const HeaderView>() : headers->list();
-  if (!list.empty() && !kept_) kept_ = std::make_unique<OwnedHeaders>();
-  if (kept_) kept_->assign(list);
+  if (kept_.use_count() > 1) kept_.reset();
+  if (!kept_) {
+    if (list.empty()) return;
+    kept_ = std::make_shared<OwnedHeaders>();
+    context.hold_bytes(sizeof(OwnedHeaders));
+  }
+  const std::size_t before = kept_->memory_bytes();
+  kept_->assign(list);
+  if (const std::size_t now = kept_->memory_bytes(); now > before) context.hold_bytes(now - before);
 }
 
 void save_entry(const EntrySlot& slot, CacheEntry& entry, Millis timestamp) {
@@ -32,13 +39,12 @@ void HeldUpdates::open(const EntrySlot& slot, const Value& key, const std::optio
 }
 
 void HeldUpdates::replace(const EntrySlot& slot, const Value& key, const std::optional<Window>& window,
-                          CacheEntry& entry, Millis timestamp, Moment moment, Headers* headers) {
+                          CacheEntry& entry, Millis timestamp) {
   CacheEntry& stored = slot.value();
   if (stored.held_update == 0) open(slot, key, window, old_value_of(stored));
   const std::uint32_t number = stored.held_update;
   save_entry(slot, entry, timestamp);
   stored.held_update = number;  // Erasing forgets it.
-  note(stored, moment, headers);
 }
 
 // Updates are kept by their first changes. So those that have had only one are in order, and only the rest need a sort.

@@ -11,19 +11,20 @@
 
 namespace millrace::processors {
 
-// The headers of the last of several records. They take no memory unless one of those had any.
+// The headers of the last of several records. They take no memory unless one of those had any. Copies of this
+// object share that memory, since one record may leave its headers with thousands of windows.
 class LastHeaders {
  public:
-  // `headers` may be null.
-  void assign(Headers* headers) {
-    if (headers != nullptr || kept_) copy(headers);
+  // `headers` may be null. The memory that this adds is counted as held in `context`.
+  void assign(Context& context, Headers* headers) {
+    if (headers != nullptr || kept_) copy(context, headers);
   }
   [[nodiscard]] Headers* get() const { return kept_.get(); }
 
  private:
-  void copy(Headers* headers);
+  void copy(Context& context, Headers* headers);
 
-  std::unique_ptr<OwnedHeaders> kept_;
+  std::shared_ptr<OwnedHeaders> kept_;
 };
 
 // The updates that an aggregator holds back until `flush`: one for each entry that has changed. CacheEntry::held_update
@@ -56,11 +57,19 @@ class HeldUpdates {
   void note(const CacheEntry& entry, Moment moment, Headers* headers) {
     LastChange& last = last_changes_[entry.held_update - 1];
     last.moment = moment;
-    last.headers.assign(headers);
+    last.headers.assign(context_, headers);
   }
-  // All of these, for `entry` in place of the stored one. An empty one erases. `entry` is left with anything.
+  void note(const CacheEntry& entry, Moment moment, const LastHeaders& headers) {
+    last_changes_[entry.held_update - 1] = {moment, headers};
+  }
+  // Of an entry that has an update. Valid until the next `open` or `replace`.
+  [[nodiscard]] const LastHeaders& headers_of(const CacheEntry& entry) const {
+    return last_changes_[entry.held_update - 1].headers;
+  }
+  // Stores `entry`, which is left with anything, and sees that the slot has an update. An empty one erases. Call `note`
+  // next.
   void replace(const EntrySlot& slot, const Value& key, const std::optional<Window>& window, CacheEntry& entry,
-               Millis timestamp, Moment moment, Headers* headers);
+               Millis timestamp);
 
   // In the order of their last changes: a window's last update then comes before any update that closes it downstream.
   void send_all();

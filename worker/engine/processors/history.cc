@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "worker/engine/processors/history_layout.h"
-#include "worker/engine/processors/packing.h"
 #include "worker/engine/processors/support.h"
 
 namespace millrace::processors {
@@ -17,9 +16,19 @@ namespace {
 // More than a version adds to the key and the value of its row.
 constexpr std::size_t kVersionOverhead = 32;
 
-Millis clock_of(EntryStore& versions) {
+Millis start_of(EntryStore& versions, Millis length) {
   const EntryItem* clock = versions.get(kHistoryClockKey);
-  return clock == nullptr ? kNoTime : clock->timestamp;
+  return clock == nullptr ? kNoTime : history_start(clock->value.value, clock->timestamp, length);
+}
+
+// As after the history has been made shorter.
+bool has_unsaved_start(EntryStore& versions, Millis length) {
+  const EntryItem* clock = versions.get(kHistoryClockKey);
+  return clock != nullptr && clock->timestamp - length > saved_history_start(clock->value.value);
+}
+
+void save_clock(EntryStore& versions, Millis time, Millis length) {
+  versions.put(kHistoryClockKey, {}, pack_history_start(std::max(start_of(versions, length), time - length)), time);
 }
 
 }  // namespace
@@ -31,10 +40,15 @@ RowHistory::RowHistory(Context& context, const StoreSpec& rows, const History& h
       rows_(context, rows),
       versions_(context, history.versions),
       removals_(versions_, kVersionQueue) {
-  if (removals_.first_time() <= clock() - history_) context.request_resume();
+  if (has_unsaved_start(versions_, history_) || removals_.first_time() <= start_of(versions_, history_)) {
+    context.request_resume();
+  }
 }
 
-Millis RowHistory::clock() { return clock_of(versions_); }
+Millis RowHistory::clock() {
+  const EntryItem* clock = versions_.get(kHistoryClockKey);
+  return clock == nullptr ? kNoTime : clock->timestamp;
+}
 
 bool RowHistory::place(std::string_view key, Record& change) {
   const Millis latest = latest_time(key);
@@ -63,7 +77,7 @@ Millis RowHistory::latest_time(std::string_view key) {
 }
 
 bool RowHistory::drops(Millis time) {
-  if (time >= clock() - history_) return false;
+  if (time >= start_of(versions_, history_)) return false;
   context_.count_late(clock() - time);
   return true;
 }
@@ -138,12 +152,13 @@ void RowHistory::remove_at(Millis end, std::string_view key, Millis time) {
 }
 
 void RowHistory::advance(Millis time) {
-  if (time > clock()) versions_.put(kHistoryClockKey, {}, pack({}), time);
+  if (time > clock()) save_clock(versions_, time, history_);
   resume();
 }
 
 void RowHistory::resume() {
-  const Millis start = clock() - history_;
+  if (has_unsaved_start(versions_, history_)) save_clock(versions_, clock(), history_);
+  const Millis start = start_of(versions_, history_);
   for (std::size_t turns = std::max<std::size_t>(1, context_.slice_size()); removals_.first_time() <= start; --turns) {
     if (turns == 0) return context_.request_resume();
     const TimeQueue::Item removal = removals_.pop();
@@ -224,7 +239,7 @@ class AsOfReader final : public TableReader {
   Row get(const Record& probe) override {
     const std::string_view key = rows_.encode_key(probe.key);
     if (Row row = rows_.row(key, std::nullopt); !row.value.is_null() && row.timestamp <= probe.timestamp) return row;
-    if (probe.timestamp < std::max<Millis>(0, clock_of(versions_) - history_)) return {};
+    if (probe.timestamp < std::max<Millis>(0, start_of(versions_, history_))) return {};
     EntryScan versions = versions_.scan(versions_prefix(key), version_key(key, probe.timestamp));
     const EntryItem* version = versions.next();
     const std::optional<std::string_view> row =

@@ -1,5 +1,6 @@
 #include "worker/engine/processors/history_layout.h"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "common/base/bytes.h"
@@ -25,6 +26,17 @@ Value pack_version(std::optional<std::string_view> row) { return pack({row ? Val
 std::optional<std::string_view> row_of_version(const Value& packed) {
   const Value& row = unpack(packed, 1)[0];
   return row.is_null() ? std::nullopt : std::optional(row.text());
+}
+
+Value pack_history_start(Millis start) { return pack({Value::integer(start)}); }
+
+Millis saved_history_start(const Value& packed) {
+  const bool has_only_version = packed.is(expr::Kind::kList) && packed.items().size() == 1;
+  return has_only_version ? kNoTime : unpack(packed, 1)[0].as_int();
+}
+
+Millis history_start(const Value& packed, Millis clock, Millis length) {
+  return std::max(saved_history_start(packed), clock - length);
 }
 
 }  // namespace millrace::processors

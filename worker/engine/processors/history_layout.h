@@ -11,7 +11,7 @@
 //
 //   'v', length, key, time   A version that a later one has replaced, or a deletion. The time counts down.
 //   'q', time, key, time     That version can go once the history no longer reaches before the first time.
-//   't'                      Its timestamp is the table's time.
+//   't'                      Its timestamp is the table's time. Its value says how far back the history reached then.
 //
 // Each version has a key of its own and ends with a tombstone, so compaction loses none and brings none back.
 namespace millrace::processors {
@@ -28,5 +28,13 @@ std::string version_key(std::string_view key, Millis time);
 expr::Value pack_version(std::optional<std::string_view> row);
 // The result points into `packed`.
 std::optional<std::string_view> row_of_version(const expr::Value& packed);
+
+// The value under kHistoryClockKey.
+expr::Value pack_history_start(Millis start);
+// -1 if an earlier Millrace wrote it, which left that out.
+Millis saved_history_start(const expr::Value& packed);
+// The earliest time that a history of `length` reaches at the table's time `clock`, or -1. One that has been made
+// longer grows from where it started, since the versions and deletions before that have gone.
+Millis history_start(const expr::Value& packed, Millis clock, Millis length);
 
 }  // namespace millrace::processors

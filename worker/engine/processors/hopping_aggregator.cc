@@ -139,7 +139,7 @@ class PaneAggregator : public Aggregator {
     pane.stage = Pane::Stage::kPending;
     pane.timestamp = std::max(pane.timestamp, record.timestamp);
     pane.moment = held().now(pane.windows.size());
-    pane.headers.assign(record.headers);
+    pane.headers.assign(context(), record.headers);
     return true;
   }
 
@@ -148,7 +148,7 @@ class PaneAggregator : public Aggregator {
       for (const EntrySlot& slot : pane.windows) {
         adder()->merge(slot.value(), pane.sum);
         slot.save(std::max(slot.timestamp(), pane.timestamp));
-        held().note(slot.value(), pane.moment, pane.headers.get());
+        held().note(slot.value(), pane.moment, pane.headers);
         ++pane.moment.number;
       }
     }

@@ -6,21 +6,29 @@
 
 #include "worker/engine/processors/aggregator.h"
 #include "worker/engine/processors/collected_fields.h"
+#include "worker/engine/processors/edit_horizon.h"
 #include "worker/engine/processors/key_table.h"
 #include "worker/engine/processors/sliced.h"
 
 namespace millrace::processors {
 namespace {
 
+// How far behind stream time a session may end and still be merged.
+Millis oldest_merged(const Aggregate& aggregate, const Windows& windows) {
+  return std::max(windows.size + windows.grace, aggregate.store.definition.retention_ms - 1);
+}
+
 // A session's end is a part of its key in the store, so nearly every record moves it. Where changes may be deferred, a
 // key's latest session therefore stays out of the store while it grows, until the flush or a record that is not its
 // own.
 class SessionAggregator final : public Aggregator {
  public:
-  SessionAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
+  // No session that ends before `least_end` is merged.
+  SessionAggregator(Context& context, const Aggregate& aggregate, const Windows& windows, Millis least_end = kNoTime)
       : Aggregator(context, aggregate, WindowKind::kSession),
         gap_(windows.size),
-        oldest_(std::max(gap_ + grace(), aggregate.store.definition.retention_ms - 1)),
+        oldest_(oldest_merged(aggregate, windows)),
+        least_end_(least_end),
         latest_(context) {}
 
   void flush() override {
@@ -43,7 +51,7 @@ class SessionAggregator final : public Aggregator {
 
   bool aggregate(const Record& record, std::string_view key) override {
     // The store may keep sessions for longer, which must not change what is merged.
-    const Millis earliest_end = std::max(record.timestamp - gap_, closing_time() - oldest_);
+    const Millis earliest_end = std::max({record.timestamp - gap_, closing_time() - oldest_, least_end_});
     Latest* const latest = latest_.find(key);
     if (latest != nullptr && !latest->growing.empty()) {
       if (record.timestamp >= latest->window.start && earliest_end <= latest->window.end) {
@@ -118,8 +126,9 @@ class SessionAggregator final : public Aggregator {
 
   void put_in_store(std::string_view key, Latest& latest) {
     if (latest.growing.empty()) return;
-    held().replace(store().slot(key, latest.window), latest.key, latest.window, latest.growing, latest.window.end,
-                   latest.moment, nullptr);
+    const EntrySlot slot = store().slot(key, latest.window);
+    held().replace(slot, latest.key, latest.window, latest.growing, latest.window.end);
+    held().note(slot.value(), latest.moment, nullptr);
     latest.growing.reset();
   }
 
@@ -140,19 +149,26 @@ class SessionAggregator final : public Aggregator {
   }
 
   Millis gap_;
-  Millis oldest_;  // How far behind stream time a session may end and still be merged.
+  Millis oldest_;
+  Millis least_end_;
   std::vector<Window> neighbours_;
   CacheEntry total_;
   KeyTable<Latest> latest_;
 };
 
 // For sessions whose fields have rows. One record can merge, or let expire, any number of those.
+// A longer retention may bring an expired session back from the changelog, but not its rows, so it is not merged.
 class SlicedSessions final : public SlicedProcessor {
  public:
   SlicedSessions(Context& context, const Aggregate& aggregate, const Windows& windows)
-      : SlicedProcessor(context, *aggregate.values, Origins::kKept), sessions_(context, aggregate, windows) {}
+      : SlicedProcessor(context, *aggregate.values, Origins::kKept),
+        expired_at_edit_(store(), context.times(), oldest_merged(aggregate, windows)),
+        sessions_(context, aggregate, windows, expired_at_edit_.time()) {}
 
-  void flush() override { sessions_.flush(); }
+  void flush() override {
+    expired_at_edit_.save();
+    sessions_.flush();
+  }
 
  private:
   // The checkpoint is true once the record has been taken.
@@ -173,6 +189,7 @@ class SlicedSessions final : public SlicedProcessor {
     return fields.erase_expired(record.timestamp);
   }
 
+  EditHorizon expired_at_edit_;
   SessionAggregator sessions_;
 };
 

@@ -24,6 +24,8 @@ constexpr char kQueue = 'q';
 constexpr std::string_view kNextSerial = "n";
 
 // It needs no backlog for its slices: a record that comes between two of them sorts behind all that are due.
+//
+// `times_.waiting` keeps how far records had left at the last flush, so that a longer grace lets in none from before.
 class Sorter final : public Processor, public DueWork {
  public:
   Sorter(Context& context, Millis grace, const StoreSpec& buffer)
@@ -33,7 +35,7 @@ class Sorter final : public Processor, public DueWork {
   }
 
   void process(const Record& record) override {
-    if (!record.only_deletes && record.timestamp < times_.observed - grace_) {
+    if (!record.only_deletes && record.timestamp < std::max(times_.observed - grace_, times_.waiting)) {
       context_.count_late(times_.observed - record.timestamp);
       return context_.forward_late(record);
     }
@@ -48,7 +50,10 @@ class Sorter final : public Processor, public DueWork {
     context_.forward(record);
   }
 
-  void flush() override { queue_.rest(); }
+  void flush() override {
+    times_.waiting = std::max(times_.waiting, times_.observed - grace_);
+    queue_.rest();
+  }
 
   void advance_time(Millis stream_time) override {
     times_.observed = std::max(times_.observed, stream_time);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "worker/engine/processors/aggregation.h"
+#include "worker/engine/processors/edit_horizon.h"
 #include "worker/engine/processors/joins.h"
 #include "worker/engine/processors/packing.h"
 #include "worker/engine/processors/sliced.h"
@@ -14,6 +15,8 @@
 //
 //   'l' or 'r', time, key        A queue per side. The value is the first such record, with how many there are.
 //   'd', n, then the same key    The nth further one.
+//
+// That store also has the keys of sliced.h and edit_horizon.h.
 namespace millrace::processors {
 namespace {
 
@@ -32,11 +35,14 @@ class StreamStreamJoin final : public SlicedProcessor {
         times_(context.times()),
         joiner_(join.joiner),
         grace_(join.window.grace),
+        lead_(join.left.definition.lead_ms),
+        closed_at_edit_(store(), times_, grace_),
         left_{EntryStore(context, join.left), 'l', join.window.before, join.window.after,
               join.type != JoinType::kInner},
         right_{EntryStore(context, join.right), 'r', join.window.after, join.window.before,
                join.type == JoinType::kOuter} {}
 
+  void flush() override { closed_at_edit_.save(); }
   [[nodiscard]] bool awaits_time() const override { return times_.waiting != kNoTime; }
 
  private:
@@ -76,6 +82,7 @@ class StreamStreamJoin final : public SlicedProcessor {
     Value value = own.records.storable(key_, record.value);
     if (checkpoint.is_null()) {
       observe(record);
+      if (may_miss_partners(own, record.timestamp)) context().count_late(times_.observed - record.timestamp);
       if (is_time_to_expire(own, record)) {
         times_.waiting = kNoTime;
         checkpoint = Value::boolean(true);
@@ -90,6 +97,11 @@ class StreamStreamJoin final : public SlicedProcessor {
   void observe(const Record& record) {
     times_.observed = std::max(times_.observed, record.timestamp);
     times_.latest = std::max(times_.latest, record.timestamp);
+  }
+
+  // Whether the grace covers it, but what it looks back to may have expired under a shorter one.
+  [[nodiscard]] bool may_miss_partners(const Side& own, Millis time) const {
+    return time + own.looks_ahead + lead_ <= closed_at_edit_.time() && time >= times_.observed - grace_;
   }
 
   void take_incomplete(const Side& own, const Record& record) {
@@ -185,7 +197,7 @@ class StreamStreamJoin final : public SlicedProcessor {
     return times_.waiting != kNoTime && record.timestamp == times_.observed && has_closed(own, times_.waiting);
   }
   [[nodiscard]] bool has_closed(const Side& side, Millis time) const {
-    return time + side.looks_ahead + grace_ < times_.observed;
+    return time + side.looks_ahead < std::max(times_.observed - grace_, closed_at_edit_.time());
   }
 
   // One side's waiting records, in order.
@@ -216,7 +228,9 @@ class StreamStreamJoin final : public SlicedProcessor {
       if (!take_turn()) return false;
       Queue& queue = is_due(right) && (!is_due(left) || right.time <= left.time) ? right : left;
       times_.waiting = queue.time.value_or(kNoTime);
-      const OrderTime when_due(context(), times_.waiting + queue.side->looks_ahead + grace_ + 1);
+      // It may have closed under a shorter grace.
+      const Millis due = std::min(times_.waiting + queue.side->looks_ahead + grace_ + 1, times_.observed);
+      const OrderTime when_due(context(), due);
       context().send_held([&] { send_alone(*queue.side, *queue.first, cause.headers); });
       queue.advance();
     }
@@ -262,6 +276,8 @@ class StreamStreamJoin final : public SlicedProcessor {
   SavedTimes& times_;
   Joiner joiner_;
   Millis grace_;
+  Millis lead_;  // How much longer than their retention the sides' stores keep a record.
+  EditHorizon closed_at_edit_;
   Side left_;
   Side right_;
   std::string key_;  // Of the record in hand.
