@@ -73,6 +73,22 @@ std::set<std::string> topics_read(const TopologyDescription& stored) {
   return topics;
 }
 
+// The retention is empty where it does not matter, or was not recorded.
+std::pair<std::string_view, std::string_view> step_and_retention(std::string_view words) {
+  const std::size_t end = words.find(kBeforeRetention);
+  if (end == std::string_view::npos) return {words, ""};
+  return {words.substr(0, end), words.substr(end + kBeforeRetention.size())};
+}
+
+Reason change_of_step(const Meaning& stored, const Meaning& next) {
+  const auto [step, retention] = step_and_retention(stored.step);
+  const auto [next_step, next_retention] = step_and_retention(next.step);
+  if (step != next_step) return from_to("step", step, next_step);
+  if (retention.empty() || next_retention.empty() || retention == next_retention) return std::nullopt;
+  return from_to("retention, which includes the grace,", retention, next_retention) +
+         ", and it has no changelog to be restored from";
+}
+
 Reason change_of_bytes(const Store& stored, const Store& next) {
   if (stored.kind != next.kind) return from_to("kind", stored.kind, next.kind);
   if (stored.windows != next.windows) return from_to("windows", stored.windows, next.windows);
@@ -83,10 +99,7 @@ Reason change_of_bytes(const Store& stored, const Store& next) {
   if (stored.partitions != 0 && next.partitions != 0 && stored.partitions != next.partitions) {
     return from_to("number of partitions", stored.partitions, next.partitions);
   }
-  if (stored.meaning && next.meaning && stored.meaning->step != next.meaning->step) {
-    return from_to("step", stored.meaning->step, next.meaning->step);
-  }
-  return std::nullopt;
+  return stored.meaning && next.meaning ? change_of_step(*stored.meaning, *next.meaning) : std::nullopt;
 }
 
 // With no input in common, no committed offset says which records the state reflects. Another input may also have
@@ -305,6 +318,7 @@ class StoreComparison {
     const std::optional<Meaning>& before = stored_.stores.at(change.from).meaning;
     std::vector<std::string> remarks;
     if (before && store.meaning) remarks = remarks_on(*before, *store.meaning);
+    if (!store.logged) remarks.emplace_back("it has no changelog, so it goes on only from what a worker's disk has");
     if (change.from != name) remarks.insert(remarks.begin(), "it was " + change.from);
     change.why = fmt::to_string(fmt::join(remarks, "; "));
     return change;

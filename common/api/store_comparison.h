@@ -3,11 +3,16 @@
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "common/api/compatibility.h"
 
 // The part of `compare` that is about stores.
 namespace millrace::api {
+
+// In Meaning::step, a store's retention follows this if the store has it in its keys on the disk, and has no changelog
+// from which to write them anew.
+inline constexpr std::string_view kBeforeRetention = ", with a retention of ";
 
 // Those of the version that was last let in. An app's record also describes the stores of earlier ones.
 std::set<std::string> live_stores(const TopologyDescription& description);

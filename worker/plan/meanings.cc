@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/api/store_comparison.h"
 #include "worker/plan/fills.h"
 #include "worker/plan/names.h"
 #include "worker/plan/step_meaning.h"
@@ -41,6 +42,13 @@ struct Stretch {
   std::vector<std::string> stores;
   Names sinks;
 };
+
+// A timed store's segments follow its retention, so a copy on the disk is dropped when that changes.
+std::string retention_in_words(const state::StoreDefinition& store) {
+  const bool is_on_disk = store.engine == state::StoreEngine::kRocksDb || store.open_engine;
+  if (!store.schema().timed() || store.logged || !is_on_disk) return "";
+  return fmt::format("{}{}ms", api::kBeforeRetention, store.retention_ms);
+}
 
 class Meanings {
  public:
@@ -271,6 +279,7 @@ class Meanings {
       return meaning;
     }
     if (node.is<steps::TableSource>()) refine_table(owner, meaning);
+    meaning.step += retention_in_words(plan_.stores.at(name).definition);
     meaning.fields = facts.step.fields;
     meaning.recipe = facts.made_by.recipe;
     meaning.above = facts.made_by.stores;

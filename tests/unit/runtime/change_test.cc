@@ -115,6 +115,31 @@ TEST(Change, WhatAStreamHasAddedUpIsKeptUnlessItWouldBeMisread) {
   });
 }
 
+TEST(Change, AStoreWithoutAChangelogIsKeptOnlyOnItsDiskAndUnderItsRetention) {
+  const auto windowed = [](const std::string& window, const std::string& store = "changelog: false") {
+    return stream("{window: {tumbling: 1h, " + window + "}}, {count: {store: {name: s, " + store + "}}}");
+  };
+  const auto joined = [](const std::string& grace) {
+    return stream(join("store: {name: j, changelog: false}, within: 1m, grace: " + grace)) + ", " +
+           stream("", "u", "topic: others");
+  };
+  const std::string in_memory = "changelog: false, engine: memory";
+  check({
+      {windowed("grace: 1m"), windowed("grace: 1h"), "s refused", "from 3660000ms to 7200000ms"},
+      {windowed("retention: 3h"), windowed("retention: 2h"), "s refused", "no changelog"},
+      {joined("1s"), joined("2s"), "j-left refused, j-pending kept, j-right refused", "retention"},
+      {windowed("grace: 1m, retention: 2h"), windowed("grace: 1h, retention: 2h"), "s kept; roll"},
+      {windowed("grace: 1m", "changelog: true"), windowed("grace: 1h", "changelog: true"), "s kept; roll"},
+      {windowed("grace: 1m", in_memory), windowed("grace: 1h", in_memory), "s kept; roll"},
+  });
+  const TopologyDescription app = app_of(windowed("grace: 1m"));
+  TopologyDescription without_retention = app;
+  without_retention.stores.at("s").meaning.value().step = "count";
+  const api::Change upgrade = api::compare(without_retention, app);
+  EXPECT_EQ(summary_of(upgrade), "s kept; roll");
+  EXPECT_THAT(upgrade.stores.at("s").why, HasSubstr("no changelog"));
+}
+
 TEST(Change, WhatIsMadeFromTablesIsFilledOrAgreesWithThem) {
   const std::string sum = fields("x: {sum: value.a}");
   const std::string counted = "{groupBy: value.g}, " + kCount;
