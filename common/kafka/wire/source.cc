@@ -99,19 +99,17 @@ class BatchQueue final : public FetchQueue {
     last_weight_ = bytes + (open_ ? open_->weight() : 0);
     source_.taken_ = true;
     taken_in_turn_ = source_.turn_;
-    has_turn_ = false;
+    turn_ = Turn::kNone;
   }
 
   [[nodiscard]] std::size_t length() const override {
     if (fetchers_.empty()) return 0;
     const std::size_t waiting = inbox_->length() + (open_ ? open_->length() : 0) + (failure_ ? 1 : 0);
-    if (waiting > 0 && (open_ || has_turn_ || taken_in_turn_ == source_.turn_ ||
-                        (source_.line_.empty() && source_.has_room_to_unpack()))) {
-      return waiting;
-    }
+    if (waiting > 0 && may_unpack()) return waiting;
     source_.looked_ = true;
     if (waiting > 0 && !std::exchange(in_line_, true)) {
-      source_.line_.push_back(this);
+      const bool lost_turn = std::exchange(turn_, Turn::kNone) != Turn::kNone;
+      source_.line_.insert(lost_turn ? source_.line_.begin() : source_.line_.end(), this);
       wakeup_.signal();
     }
     return 0;
@@ -122,14 +120,17 @@ class BatchQueue final : public FetchQueue {
   [[nodiscard]] bool weighs_exactly() const override { return true; }
 
   // Returns the memory that it is likely to take.
-  std::size_t give_turn() const {
+  std::size_t give_turn(bool even_without_room) const {
     in_line_ = false;
-    has_turn_ = true;
+    turn_ = even_without_room ? Turn::kAtAnyRate : Turn::kWhileThereIsRoom;
     return last_weight_;
   }
   void wake_reader() const { wakeup_.signal(); }
 
  private:
+  // Turns are given by what each queue took last, and a burst may unpack to far more than that.
+  enum class Turn : std::uint8_t { kNone, kWhileThereIsRoom, kAtAnyRate };
+
   class BatchFetcher final : public Fetcher {
    public:
     BatchFetcher(BatchQueue& queue, const Partition& partition, std::int64_t offset)
@@ -152,6 +153,11 @@ class BatchQueue final : public FetchQueue {
     std::shared_ptr<Feed> feed_;
     std::int64_t position_ = -1;
   };
+
+  [[nodiscard]] bool may_unpack() const {
+    if (open_ || turn_ == Turn::kAtAnyRate || taken_in_turn_ == source_.turn_) return true;
+    return (turn_ == Turn::kWhileThereIsRoom || source_.line_.empty()) && source_.has_room_to_unpack();
+  }
 
   void start(const std::shared_ptr<Feed>& feed, std::int64_t offset) {
     source_.client_.post([&loop = source_.loop_, feed, offset] { loop.add(feed, offset); });
@@ -208,7 +214,7 @@ class BatchQueue final : public FetchQueue {
   std::uint64_t taken_in_turn_ = 0;
   // Asking is how a queue joins the line.
   mutable bool in_line_ = false;
-  mutable bool has_turn_ = false;
+  mutable Turn turn_ = Turn::kNone;
 };
 
 std::unique_ptr<FetchQueue> BatchSource::make_queue(Wakeup& wakeup) {
@@ -224,9 +230,9 @@ FetchUsage BatchSource::usage() {
   if (levels_.starved.exchange(starved) != starved && starved) offer_room();
   // The line moves as the reader's turns end. One that asks for nothing must be left to sleep.
   if (!line_.empty() && (looked_ || taken_ || has_room_to_unpack())) line_.front()->wake_reader();
-  for (std::size_t bytes = unpacker_.bytes;
-       !line_.empty() && (std::exchange(stalled, false) || bytes < settings_.sizes.unpacked); line_.pop_front()) {
-    bytes += line_.front()->give_turn();
+  for (std::size_t bytes = unpacker_.bytes; !line_.empty() && (stalled || bytes < settings_.sizes.unpacked);
+       line_.pop_front()) {
+    bytes += line_.front()->give_turn(std::exchange(stalled, false));
   }
   looked_ = taken_ = false;
   ++turn_;

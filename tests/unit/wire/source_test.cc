@@ -149,6 +149,22 @@ TEST_F(BuiltInSource, MemoryDoesNotDependOnHowWellBatchesCompress) {
   EXPECT_LE(peak_bytes, kBudget);
 }
 
+TEST_F(BuiltInSource, ABurstAfterATrickleIsUnpackedInTurns) {
+  for (std::size_t partition = 0; partition < kPartitions; ++partition) {
+    cluster.append(partition, {"small"});
+    read(open(partition), 1);
+  }
+  for (std::size_t partition = 0; partition < kPartitions; ++partition) {
+    cluster.append(partition, numbered(0, 1000, 1000), Codec::kZstd);
+  }
+  for (Input& input : inputs) input.waits = true;
+  const auto is_fetched = [](const Input& input) { return input.queue->weigh().waiting_bytes > 0; };
+  read_until([&] { return std::ranges::all_of(inputs, is_fetched); });
+  for (Input& input : inputs) input.waits = false;
+  read_until([&] { return std::ranges::all_of(inputs, [](const Input& each) { return each.values.size() == 1001; }); });
+  EXPECT_LE(peak_bytes, 2 * kBudget);  // zstd's windows grow once they are open.
+}
+
 TEST_F(BuiltInSource, AReaderThatWaitsForOnePartitionGetsItThoughOthersFillTheBudget) {
   for (std::size_t partition = 0; partition < 8; ++partition) {
     cluster.append(partition, numbered(0, 1, kMiB));
