@@ -19,6 +19,8 @@ constexpr std::uint32_t kChoreGap = 16;
 constexpr std::uint64_t kCallsPerGap = 32;  // The gaps grow by one with this many calls.
 // Of the sampled records, every other one is watched for its fields at first, and then one in eight.
 constexpr std::uint64_t kFirstSamples = 64;
+// A flush may send a whole commit's updates, and a lap costs as much as one of those does.
+constexpr std::uint32_t kMostLaps = 256;
 
 // What a lap takes with nothing in it, which is as much as a cheap step does.
 nanoseconds empty_lap() {
@@ -94,6 +96,7 @@ StepProbe::Sample::Sample(StepProbe& probe, std::uint32_t weight, bool of_record
   }
   probe.timing_ = true;
   probe.laps_ = {};
+  probe.lap_count_ = 0;
   cpu_at_start_ = probe.probes_->clock().thread_times().cpu;
   probe.start_lap();
 }
@@ -101,6 +104,7 @@ StepProbe::Sample::Sample(StepProbe& probe, std::uint32_t weight, bool of_record
 StepProbe::Sample::~Sample() {
   if (!watcher_) {
     probe_.end_lap();
+    probe_.laps_ += probe_.untimed_laps();
     // The laps also have any time for which the thread did not run. Its own clock is too slow to read for each.
     probe_.cpu_ += weight_ * std::min(probe_.laps_, probe_.probes_->clock().thread_times().cpu - cpu_at_start_);
   }
@@ -120,6 +124,17 @@ void StepProbe::end_lap() {
   if (!timing_) return;
   const nanoseconds lap = Clock::now() - lap_start_;
   laps_ += std::max(lap - empty_lap(), nanoseconds(0));
+  if (++lap_count_ == 1) first_lap_ = laps_;
+  if (lap_count_ < kMostLaps) return;
+  out_at_last_lap_ = records_out();
+  sampling_ = timing_ = false;
+  watch();
+}
+
+// Each is taken to be like those that were timed. The first is not, since it has the work of getting started.
+nanoseconds StepProbe::untimed_laps() const {
+  if (lap_count_ < kMostLaps) return {};
+  return (laps_ - first_lap_) * static_cast<std::int64_t>(records_out() - out_at_last_lap_) / (kMostLaps - 1);
 }
 
 void StepProbe::set_tapped(bool tapped, bool feeds_tap) {
@@ -135,7 +150,7 @@ void StepProbe::offer(const Record& record) {
 void StepProbe::report(const DropCounter& drops, bool is_sink) {
   for (Stride* stride : {&sent, &records, &peeks}) stride->pace();
   const std::uint64_t all_in = records_in();
-  const std::uint64_t all_out = sent.calls() + out;
+  const std::uint64_t all_out = records_out();
   StepCounts more{.in = all_in - reported_in_, .out = all_out - reported_out_, .cpu = cpu_};
   std::uint64_t dropped = 0;
   drops.for_each([&](const DropCount& count) {

@@ -132,6 +132,8 @@ class StepProbe {
   void watch();
   void start_lap();
   void end_lap();
+  [[nodiscard]] std::uint64_t records_out() const { return sent.calls() + out; }
+  [[nodiscard]] std::chrono::nanoseconds untimed_laps() const;
 
   Probes* probes_;
   std::size_t step_;
@@ -144,6 +146,9 @@ class StepProbe {
   std::uint32_t untimed_ = 0;  // Records that the next timed one also stands for.
   std::chrono::steady_clock::time_point lap_start_;
   std::chrono::nanoseconds laps_{0};
+  std::chrono::nanoseconds first_lap_{0};
+  std::uint32_t lap_count_ = 0;
+  std::uint64_t out_at_last_lap_ = 0;
 
   // Since the last report.
   std::chrono::nanoseconds cpu_{0};

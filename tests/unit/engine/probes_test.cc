@@ -180,6 +180,32 @@ TEST(Probes, ChargeAStepWithItsOwnWorkAndNotWithThatOfTheStepsAfterIt) {
   EXPECT_LT(found[0].counts.cpu + found[1].counts.cpu, found[2].counts.cpu / 4);
 }
 
+TEST(Probes, EstimateTheWorkOfAFlushFromItsFirstRecords) {
+  constexpr int kRecords = 2000;
+  const auto topology = executable([] {
+    Builder builder;
+    builder.stream({"f", "stream"}, {.topics = {"in"}});
+    return builder.build({"app"});
+  }());
+  Probes probes(topology->graph(), system_time());
+  StepProbe probe(&probes, 0);
+  int watched = 0;
+  probe.measure(probe.chores, [&] {
+    for (int record = 0; record < kRecords; ++record) {
+      for (const auto end = thread_cpu_time() + std::chrono::microseconds(20); thread_cpu_time() < end;) {
+      }
+      ++probe.out;
+      if (!probe.watched) continue;
+      ++watched;
+      const StepProbe::Pause pause(probe);
+    }
+  });
+  probe.report(DropCounter({}, false, false), false);
+
+  EXPECT_LT(watched, kRecords / 4);
+  EXPECT_GT(probes.report().at(0).counts.cpu, kRecords * std::chrono::microseconds(15));
+}
+
 TEST(Probes, CountEachRecordIntoEveryChildAndFromEveryParent) {
   Builder builder;
   const auto every = [](Millis step) {
