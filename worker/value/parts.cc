@@ -106,6 +106,7 @@ Element* payload(Node* node) {
   return reinterpret_cast<Element*>(node + 1);
 }
 
+// A finished node counts no `parts` if none of them holds a reference.
 template <typename Part>
 [[gnu::noinline]] void free_with_parts(Node* node) {
   std::destroy_n(payload<Part>(node), node->parts);
@@ -210,14 +211,22 @@ void Value::count_stored_part(const Value& part) {
 }
 
 [[gnu::flatten]] void Parts::count_items(Value& list) {
-  for (const Value& item : list.items()) list.count_part(item);
+  bool holds_references = false;
+  for (const Value& item : list.items()) {
+    list.count_part(item);
+    holds_references |= item.is_counted();
+  }
+  if (!holds_references) list.body_.node->parts = 0;
 }
 
 [[gnu::flatten]] void Parts::count_entries(Value& map) {
+  bool holds_references = false;
   for (const MapEntry& entry : map.entries()) {
     map.count_part(entry.key);
     map.count_part(entry.value);
+    holds_references |= entry.key.is_counted() || entry.value.is_counted();
   }
+  if (!holds_references) map.body_.node->parts = 0;
 }
 
 void Parts::check_keys(Value& map) {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-#include <absl/hash/hash.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -11,6 +8,8 @@
 #include <vector>
 
 #include "worker/engine/processors/processor.h"
+#include "worker/state/engines/hash_index.h"
+#include "worker/value/words.h"
 
 namespace millrace::processors {
 
@@ -25,15 +24,13 @@ class KeyTable {
   };
 
   // `context` must outlive it.
-  explicit KeyTable(Context& context) : context_(context), index_(empty_index()) {}
-  KeyTable(const KeyTable&) = delete;
-  KeyTable& operator=(const KeyTable&) = delete;
-  ~KeyTable() = default;
+  explicit KeyTable(Context& context) : context_(context) {}
 
   // Null when there is none.
   [[nodiscard]] T* find(std::string_view key) {
-    const auto found = index_.find(key);
-    return found == index_.end() ? nullptr : &rows_[*found].value;
+    const std::uint32_t* const found =
+        index_.find(state::hash_key(key), [&](std::uint32_t row) { return expr::same_bytes(rows_[row].key, key); });
+    return found == nullptr ? nullptr : &rows_[*found].value;
   }
 
   // The key must be new.
@@ -42,9 +39,9 @@ class KeyTable {
       rows_.reserve(last_size_);
       index_.reserve(last_size_);
     }
-    context_.hold_bytes(sizeof(Row) + key.size() + (2 * sizeof(std::uint32_t)));
+    context_.hold_bytes(sizeof(Row) + key.size() + (2 * sizeof(std::uint64_t)));
     rows_.emplace_back().key = key;
-    index_.insert(static_cast<std::uint32_t>(rows_.size() - 1));
+    index_.add(state::hash_key(key), static_cast<std::uint32_t>(rows_.size() - 1));
     return rows_.back().value;
   }
 
@@ -54,31 +51,14 @@ class KeyTable {
   void clear() {
     last_size_ = rows_.size();
     if (rows_.empty()) return;
-    index_ = empty_index();
+    index_ = {};
     rows_ = std::vector<Row>();
   }
 
  private:
-  // The index holds only the numbers of rows, so that it stays in the processor's cache.
-  struct Hash {
-    using is_transparent = void;
-    const std::vector<Row>* rows;
-    std::size_t operator()(std::string_view key) const { return absl::HashOf(key); }
-    std::size_t operator()(std::uint32_t row) const { return (*this)((*rows)[row].key); }
-  };
-  struct Equal {
-    using is_transparent = void;
-    const std::vector<Row>* rows;
-    bool operator()(std::uint32_t row, std::string_view key) const { return (*rows)[row].key == key; }
-    bool operator()(std::uint32_t row, std::uint32_t other) const { return row == other; }
-  };
-  using Index = absl::flat_hash_set<std::uint32_t, Hash, Equal>;
-
-  [[nodiscard]] Index empty_index() const { return Index(0, Hash{&rows_}, Equal{&rows_}); }
-
   Context& context_;
   std::vector<Row> rows_;
-  Index index_;
+  state::HashIndex index_;
   std::size_t last_size_ = 0;  // One commit is much like the last, so this spares growing.
 };
 

@@ -13,9 +13,19 @@ class RecordViewer final : public topology::HeaderSource {
  public:
   // Valid until the next call, and while the batch lives.
   topology::InputRecord view(const kafka::RecordBatch& batch, const kafka::Record& record) {
+    topology::InputRecord input;
+    view(batch, record, input);
+    return input;
+  }
+  // The same in place, since copying what has just been written stalls the processor.
+  void view(const kafka::RecordBatch& batch, const kafka::Record& record, topology::InputRecord& input) {
     batch_ = &batch;
     unparsed_ = &record;
-    return {record.key, record.value, record.timestamp, record.offset, this};
+    input.key = record.key;
+    input.value = record.value;
+    input.timestamp = record.timestamp;
+    input.offset = record.offset;
+    input.headers = record.origin != nullptr ? this : nullptr;
   }
 
   std::span<const HeaderView> headers() override {

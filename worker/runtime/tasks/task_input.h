@@ -56,7 +56,7 @@ class TaskInput final : public ordering::Feed {
     if (!front_ && spilled_) front_ = spilled_->front();
     if (front_) return &*front_;
     if (unread_.empty() && !open_next_batch()) return nullptr;
-    front_ = viewer_.view(*batches_[head_], unread_.front());
+    viewer_.view(*batches_[head_], unread_.front(), front_.emplace());
     return &*front_;
   }
 
