@@ -5,6 +5,7 @@ option(MILLRACE_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(MILLRACE_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 option(MILLRACE_STEP_COUNTERS "Count each step's records; turn it off only to measure what that costs" ON)
 set(MILLRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+set(MILLRACE_PROFILE "" CACHE STRING "A stage of `make tuned`: generate or use")
 
 include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
@@ -108,9 +109,10 @@ millrace_part(operator FOLDERS operator
 
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Records pass through these too.
+  list(PREPEND MILLRACE_HOT_OPTIONS -O2)
   set_source_files_properties(common/kafka/consumer.cc common/kafka/librdkafka_clients.cc
     common/base/murmur2.cc common/kafka/producer.cc
-    worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS -O2)
+    worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS "${MILLRACE_HOT_OPTIONS}")
   # Only schemas pass through these, which have libprotobuf's large headers.
   set_source_files_properties(worker/serde/protobuf/files.cc worker/serde/protobuf/schema.cc
     PROPERTIES COMPILE_OPTIONS -O0)

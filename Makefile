@@ -19,7 +19,7 @@ configure = test -f $(1)/build.ninja || { \
     LDFLAGS="-L$(COMPILER)/lib -Wl,-rpath,$(MILLRACE_TOOLCHAIN)/env/lib:$(COMPILER)/lib"; \
   cmake -S . -B $(1) -G Ninja -DCMAKE_PREFIX_PATH=$(MILLRACE_TOOLCHAIN)/env $(2); }
 
-.PHONY: build configure programs package servers test unit integration e2e demo bench parity chaos fuzz sanitize soak lint format generate clean
+.PHONY: build configure programs tuned package release servers test unit integration e2e demo bench parity chaos fuzz sanitize soak lint format generate clean
 .NOTPARALLEL:
 
 build: configure
@@ -35,6 +35,23 @@ programs: configure
 package: programs
 	@tools/setup package
 	tools/package
+
+# The same `millrace`, compiled twice: first to count where records go, and then for those paths, as one whole.
+TUNED := build-tuned/millrace
+tuned: build servers $(TUNED)
+
+$(TUNED): build/bin/millrace
+	@$(call configure,build-tuned,-DMILLRACE_TESTS=OFF)
+	cmake build-tuned -DMILLRACE_PROFILE=generate
+	cmake --build build-tuned -j $(JOBS) --target millrace
+	find build-tuned -name '*.gcda' -delete
+	MILLRACE_PROGRAM=build-tuned/bin/millrace $(PYTHON) -m tests.bench.training
+	cmake build-tuned -DMILLRACE_PROFILE=use
+	cmake --build build-tuned -j $(JOBS) --target millrace
+	cp build-tuned/bin/millrace $@
+
+release: tuned
+	tools/package $(TUNED)
 
 servers:
 	@tools/setup python java minio clouds prometheus kubernetes package
@@ -59,8 +76,9 @@ soak: build servers
 demo: programs servers
 	$(PYTHON) -m tests.e2e.demo
 
-bench: build servers
-	$(PYTHON) -m tests.bench $(B)
+PROGRAM ?= $(TUNED)
+bench: build servers $(PROGRAM)
+	MILLRACE_PROGRAM=$(PROGRAM) $(PYTHON) -m tests.bench $(B)
 
 parity: build servers
 	$(PYTHON) -m tests.parity $(if $(SEED),--seed $(SEED))

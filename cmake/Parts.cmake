@@ -33,6 +33,22 @@ if(MILLRACE_TESTS)
   add_library(empty_main OBJECT ${PROJECT_SOURCE_DIR}/tests/layout/empty_main.cc)
 endif()
 
+# How the code that records pass through is compiled, beyond -O2.
+set(MILLRACE_HOT_OPTIONS)
+if(MILLRACE_PROFILE STREQUAL "generate")
+  set(MILLRACE_HOT_OPTIONS -fprofile-generate)
+  add_link_options(-fprofile-generate)
+elseif(MILLRACE_PROFILE STREQUAL "use")
+  # Code that the training did not reach is still compiled for speed. Threads share the counters, which so may disagree.
+  # The plain build has given its warnings, and those of this one would depend on the training.
+  set(MILLRACE_HOT_OPTIONS -fprofile-use -fprofile-partial-training -fprofile-correction -flto -w)
+  add_link_options(-flto=auto -w)
+endif()
+if(MILLRACE_PROFILE AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # Otherwise g++ clears a record with `rep stos`, which takes longer to start than plain stores take to finish.
+  list(APPEND MILLRACE_HOT_OPTIONS -mstringop-strategy=libcall)
+endif()
+
 # millrace_part(NAME [HOT] [FLAT] FOLDERS ... USES ... HIDES ...) makes the library millrace_NAME of every source under
 # FOLDERS. Its headers may show what it USES, not what it HIDES. Only HOT parts, which records pass through, are
 # worth the compile time of full optimisation. FLAT leaves out the sub-folders, for parts that build on this one.
@@ -57,6 +73,9 @@ function(millrace_part name)
     target_compile_options(millrace_${name} PRIVATE $<IF:$<BOOL:${part_HOT}>,-O2,-O1>)
     # Copying two words as one vector stalls the processor when they have just been written one by one.
     target_compile_options(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:-fno-tree-slp-vectorize>)
+    if(part_HOT)
+      target_compile_options(millrace_${name} PRIVATE ${MILLRACE_HOT_OPTIONS})
+    endif()
     # Abseil's assertions hash a key again at each lookup.
     target_compile_definitions(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:NDEBUG>)
   endif()

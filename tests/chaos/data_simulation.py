@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tests.harness.paths import MILLRACE
+from tests.harness.paths import BUILD
 
-DATA_SIMULATOR = MILLRACE.with_name("millrace-simulate-data")
+DATA_SIMULATOR = BUILD / "bin/millrace-simulate-data"
 # Each of these switches one cure off, and the simulator must then find violations.
 SWITCHES = "no-fencing", "no-watermarks", "no-new-epoch", "no-commit-check", "no-commit-wait"
 

@@ -8,10 +8,10 @@ from typing import Self
 from tests.chaos.disk import Disk
 from tests.chaos.network import Network
 from tests.harness.app import App
-from tests.harness.paths import MILLRACE
+from tests.harness.paths import BUILD
 from tests.harness.worker import Worker
 
-FAULTY_WORKER = MILLRACE.with_name("millrace-faulty")
+FAULTY_WORKER = BUILD / "bin/millrace-faulty"
 COMMIT_STEPS = ("flushed", "changelogs_written", "offsets_sent", "committed", "applied")
 
 

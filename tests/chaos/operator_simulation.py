@@ -6,9 +6,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from tests.harness.paths import MILLRACE
+from tests.harness.paths import BUILD
 
-OPERATOR_SIMULATOR = MILLRACE.with_name("millrace-simulate-operator")
+OPERATOR_SIMULATOR = BUILD / "bin/millrace-simulate-operator"
 # Each switch takes a guard out, and the violation that must follow says this.
 GUARDS = {
     "no-nodes": "while what is wrong would be",

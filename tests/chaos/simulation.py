@@ -4,9 +4,9 @@ import json
 import subprocess
 from dataclasses import dataclass
 
-from tests.harness.paths import MILLRACE
+from tests.harness.paths import BUILD
 
-SIMULATOR = MILLRACE.with_name("millrace-simulate")
+SIMULATOR = BUILD / "bin/millrace-simulate"
 
 
 @dataclass(frozen=True)

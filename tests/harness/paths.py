@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("MILLRACE_BUILD", "build")
-MILLRACE = BUILD / "bin/millrace"
+MILLRACE = ROOT / os.environ.get("MILLRACE_PROGRAM", BUILD / "bin/millrace")
 TOOLS = ROOT / "tools"
 TOOLCHAIN = Path(os.environ.get("MILLRACE_TOOLCHAIN", Path.home() / ".cache/millrace/toolchain"))
 SHARED = ROOT.parent / "shared"

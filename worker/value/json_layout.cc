@@ -12,7 +12,7 @@ constexpr std::size_t kShortestObject = std::string_view(R"({"a":1})").size();
 // Objects that are all different must not pay for learning each.
 constexpr std::uint8_t kMissesForEachLesson = 32;
 
-const char* past_digits(const char* at) {
+[[gnu::always_inline]] inline const char* past_digits(const char* at) {
   for (;; at += 8) {
     const std::uint64_t others = non_digits(digits_in(load_word(at)));
     if (others != 0) return at + (static_cast<unsigned>(__builtin_ctzll(others)) / 8);
@@ -21,7 +21,7 @@ const char* past_digits(const char* at) {
 
 // Null unless it is a word, a number without a sign or exponent, or an ASCII string without escapes. The padding ends
 // each of them.
-const char* past_plain_value(const char* const value) {
+[[gnu::always_inline]] inline const char* past_plain_value(const char* const value) {
   if (*value == '"') {
     const char* at = value + 1;
     std::size_t length = 0;
@@ -88,7 +88,7 @@ void JsonLayout::learn(std::string_view text, std::span<const JsonMember> member
          (gap.size <= end - at && std::memcmp(at, text_.data() + gap.text_offset, gap.size) == 0);
 }
 
-[[gnu::flatten]] bool JsonLayout::match(std::string_view text, std::vector<JsonMember>& members, JsonSeen& seen) const {
+bool JsonLayout::match(std::string_view text, std::vector<JsonMember>& members, JsonSeen& seen) const {
   if (gaps_.empty()) return false;
   if (members.size() + 1 != gaps_.size()) members.resize(gaps_.size() - 1);
   const char* const start = text.data();

@@ -183,7 +183,7 @@ Value Parts::blank_map(std::size_t size) {
   return Value::adopt(Kind::kMap, allocate_node(size * sizeof(MapEntry)), size);
 }
 
-[[gnu::flatten]] Value Parts::blank_map_like(const Value& keys) {
+Value Parts::blank_map_like(const Value& keys) {
   const std::size_t size = keys.size();
   if (size <= kLargestUnindexedMap) return blank_map(size);
   const std::size_t slot_bytes = slot_count(size) * sizeof(std::uint32_t);
@@ -210,7 +210,7 @@ void Value::count_stored_part(const Value& part) {
   if (node.depth >= kMaxValueDepth) refuse_depth();
 }
 
-[[gnu::flatten]] void Parts::count_items(Value& list) {
+void Parts::count_items(Value& list) {
   bool holds_references = false;
   for (const Value& item : list.items()) {
     list.count_part(item);
@@ -219,7 +219,7 @@ void Value::count_stored_part(const Value& part) {
   if (!holds_references) list.body_.node->parts = 0;
 }
 
-[[gnu::flatten]] void Parts::count_entries(Value& map) {
+void Parts::count_entries(Value& map) {
   bool holds_references = false;
   for (const MapEntry& entry : map.entries()) {
     map.count_part(entry.key);

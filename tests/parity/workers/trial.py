@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from tests.harness.paths import MILLRACE
+from tests.harness.paths import BUILD, MILLRACE
 from tests.harness.wait import wait_for
 from tests.harness.worker import Worker
 from tests.parity.case import Json, to_lines
@@ -36,7 +36,7 @@ class Build:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-WITHOUT_WATERMARKS = Build("no-watermarks", MILLRACE.with_name("millrace-faulty"), {"FAULT_SKIP_WATERMARKS": "1"})
+WITHOUT_WATERMARKS = Build("no-watermarks", BUILD / "bin/millrace-faulty", {"FAULT_SKIP_WATERMARKS": "1"})
 
 
 @dataclass(frozen=True)

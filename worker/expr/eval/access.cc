@@ -218,7 +218,7 @@ class Object final : public Operation {
 
 }  // namespace
 
-[[gnu::flatten]] Value FieldReader::read(const Value& object) const {
+Value FieldReader::read(const Value& object) const {
   if (plain_ && field_notes == nullptr) {
     if (object.is(Kind::kJson)) {
       detail::JsonDocument& document = detail::JsonDocument::of(object);
