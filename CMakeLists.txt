@@ -109,10 +109,9 @@ millrace_part(operator FOLDERS operator
 
 if(NOT MILLRACE_SANITIZE AND NOT CMAKE_BUILD_TYPE)
   # Records pass through these too.
-  list(PREPEND MILLRACE_HOT_OPTIONS -O2)
   set_source_files_properties(common/kafka/consumer.cc common/kafka/librdkafka_clients.cc
     common/base/murmur2.cc common/kafka/producer.cc
-    worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS "${MILLRACE_HOT_OPTIONS}")
+    worker/frontend/dsl/datum.cc worker/frontend/dsl/flow.cc PROPERTIES COMPILE_OPTIONS -O2)
   # Only schemas pass through these, which have libprotobuf's large headers.
   set_source_files_properties(worker/serde/protobuf/files.cc worker/serde/protobuf/schema.cc
     PROPERTIES COMPILE_OPTIONS -O0)

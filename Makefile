@@ -99,7 +99,7 @@ fuzz: configure
 
 sanitize: sanitize-thread sanitize-address
 
-SANITIZED_TESTS := runtime_test assignment_test state_test backup_test
+SANITIZED_TESTS := wire_test runtime_test assignment_test state_test backup_test
 sanitize-thread: SANITIZERS := thread
 sanitize-address: SANITIZERS := address,undefined
 sanitize-thread sanitize-address: sanitize-%: servers

@@ -33,20 +33,20 @@ if(MILLRACE_TESTS)
   add_library(empty_main OBJECT ${PROJECT_SOURCE_DIR}/tests/layout/empty_main.cc)
 endif()
 
-# How the code that records pass through is compiled, beyond -O2.
-set(MILLRACE_HOT_OPTIONS)
+# What `make tuned` adds for the parts that records pass through.
 if(MILLRACE_PROFILE STREQUAL "generate")
-  set(MILLRACE_HOT_OPTIONS -fprofile-generate)
+  set(MILLRACE_TUNING -fprofile-generate)
   add_link_options(-fprofile-generate)
 elseif(MILLRACE_PROFILE STREQUAL "use")
   # Code that the training did not reach is still compiled for speed. Threads share the counters, which so may disagree.
   # The plain build has given its warnings, and those of this one would depend on the training.
-  set(MILLRACE_HOT_OPTIONS -fprofile-use -fprofile-partial-training -fprofile-correction -flto -w)
-  add_link_options(-flto=auto -w)
+  set(MILLRACE_TUNING -fprofile-use -fprofile-partial-training -fprofile-correction -flto -w)
+  # By default too few of the small functions on a record's path count as hot, and they stay calls.
+  add_link_options(-flto=auto -w --param=hot-bb-count-ws-permille=999 --param=inline-unit-growth=100)
 endif()
 if(MILLRACE_PROFILE AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # Otherwise g++ clears a record with `rep stos`, which takes longer to start than plain stores take to finish.
-  list(APPEND MILLRACE_HOT_OPTIONS -mstringop-strategy=libcall)
+  list(APPEND MILLRACE_TUNING -mstringop-strategy=libcall)
 endif()
 
 # millrace_part(NAME [HOT] [FLAT] FOLDERS ... USES ... HIDES ...) makes the library millrace_NAME of every source under
@@ -73,8 +73,11 @@ function(millrace_part name)
     target_compile_options(millrace_${name} PRIVATE $<IF:$<BOOL:${part_HOT}>,-O2,-O1>)
     # Copying two words as one vector stalls the processor when they have just been written one by one.
     target_compile_options(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:-fno-tree-slp-vectorize>)
-    if(part_HOT)
-      target_compile_options(millrace_${name} PRIVATE ${MILLRACE_HOT_OPTIONS})
+    if(part_HOT AND MILLRACE_PROFILE)
+      target_compile_options(millrace_${name} PRIVATE ${MILLRACE_TUNING})
+      # A profile names a local function by the path of its file, which ccache would make relative in one stage only.
+      list(FILTER CMAKE_CXX_COMPILER_LAUNCHER EXCLUDE REGEX "^CCACHE_BASEDIR=")
+      set_target_properties(millrace_${name} PROPERTIES CXX_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
     endif()
     # Abseil's assertions hash a key again at each lookup.
     target_compile_definitions(millrace_${name} PRIVATE $<$<BOOL:${part_HOT}>:NDEBUG>)
