@@ -20,7 +20,7 @@ struct Record {
   NullableBytes value;
   Millis timestamp = 0;
   std::int64_t offset = 0;
-  void* origin = nullptr;  // Where the batch finds the record's headers.
+  void* origin = nullptr;  // Where the batch finds the record's headers. It is null only if there are none.
 
   // Another thread wrote these bytes, so reading them unannounced would stall.
   void prefetch() const {

@@ -222,6 +222,7 @@ void Parts::count_items(Value& list) {
 void Parts::count_entries(Value& map) {
   bool holds_references = false;
   for (const MapEntry& entry : map.entries()) {
+    if (entry.key.is_inline() && entry.value.is_inline()) continue;
     map.count_part(entry.key);
     map.count_part(entry.value);
     holds_references |= entry.key.is_counted() || entry.value.is_counted();
