@@ -10,7 +10,6 @@
 #include "worker/engine/failures.h"
 #include "worker/engine/payload.h"
 #include "worker/engine/processor_node.h"
-#include "worker/plan/traits.h"
 
 namespace millrace::topology {
 namespace {
@@ -60,9 +59,6 @@ Engine::Engine(const LoweredPlan& plan, const TaskWiring& task, const TaskSetup&
   start_key_checks(setup.input_partitions, progress);
   if (watermarks_) start_lanes(progress);
   make_processors(plan, setup);
-  for (std::vector<Reader>& readers : readers_) {
-    for (Reader& reader : readers) list_key_takers(*reader.node, reader.expecting);
-  }
   find_followers();
   follow_probes();
   starting_ = false;
@@ -121,14 +117,6 @@ void Engine::make_processors(const LoweredPlan& plan, const TaskSetup& setup) {
   }
 }
 
-void Engine::list_key_takers(const ProcessorNode& parent, std::vector<processors::Processor*>& out) {
-  for (const auto& [child, port] : parent.links) {
-    if (port != 0 || std::ranges::count(out, child->processor.get()) > 0) continue;
-    out.push_back(child->processor.get());
-    if (!traits_of(child->planned.step).changes_key) list_key_takers(*child, out);
-  }
-}
-
 Millis Engine::event_time(std::size_t input, const InputRecord& record) {
   Reader& reader = readers_[input].front();
   StepProbe& probe = reader.node->probe;
@@ -144,9 +132,6 @@ void Engine::process(std::size_t input, const InputRecord& record) {
   const InputTopic& topic = task_.subtopology.inputs[input];
   const RecordOrigin here{topic_ids_[input], partition_, record.offset, topic.topic};
   for (Reader& reader : readers_[input]) {
-    if (!record.later_key.empty() && !reader.expecting.empty()) {
-      std::erase_if(reader.expecting, [&](processors::Processor* each) { return !each->expect(record.later_key); });
-    }
     Record decoded;  // An initializer would clear it with a slow `rep stos`.
     decoded.headers = headers.if_any();
     decoded.origin = topic.repartition ? nullptr : &here;

@@ -66,7 +66,6 @@ class Engine final : public TaskEngine {
     ProcessorNode* node;
     KeyChecker* keys = nullptr;
     std::vector<DueTarget> followers;
-    std::vector<processors::Processor*> expecting;  // They get its records under the same keys, and may want hints.
   };
   struct InHand {
     std::size_t input = 0;
@@ -95,7 +94,6 @@ class Engine final : public TaskEngine {
   void start_lanes(const EventTimeProgress& progress);
   void start_key_checks(std::span<const int> input_partitions, EventTimeProgress& progress);
   void make_processors(const LoweredPlan& plan, const TaskSetup& setup);
-  static void list_key_takers(const ProcessorNode& parent, std::vector<processors::Processor*>& out);
   void make_caller(ProcessorNode& node, const TaskSetup& setup);
   [[nodiscard]] Value keep_input() const;
   void with_input(const Value& kept, const std::function<void()>& send);

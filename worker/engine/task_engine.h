@@ -37,7 +37,6 @@ struct InputRecord {
   Millis timestamp = 0;
   std::int64_t offset = 0;
   HeaderSource* headers = nullptr;  // Null when there are none.
-  std::string_view later_key;       // For Processor::expect. It may be empty.
 };
 
 struct OutputRecord {

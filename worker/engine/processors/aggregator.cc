@@ -104,13 +104,6 @@ void Aggregator::advance_time(Millis stream_time) {
   if (is_timed_) times_.observed = std::max(times_.observed, stream_time);
 }
 
-void Aggregator::prefetch(std::string_view key, const std::optional<Window>& window) {
-  const EntryItem* const arrived = store_.expect(key, window);
-  if (arrived == nullptr) return;
-  held_.prefetch(arrived->value);
-  for (const CacheEntry::Field& field : arrived->value.fields) __builtin_prefetch(&field);
-}
-
 Aggregator::Update& Aggregator::stage(const EntrySlot& slot, const std::optional<Window>& window, Millis timestamp) {
   if (staged_count_ == staged_.size()) staged_.emplace_back();
   Update& update = staged_[staged_count_++];
@@ -198,11 +191,6 @@ class KeyedAggregator final : public Aggregator {
  public:
   KeyedAggregator(Context& context, const Aggregate& aggregate)
       : Aggregator(context, aggregate), windows_(aggregate.windows) {}
-
-  bool expect(std::string_view key) override {
-    if (!windows_) prefetch(key, {});
-    return !windows_;
-  }
 
  private:
   [[nodiscard]] bool takes_tombstones() const override { return false; }

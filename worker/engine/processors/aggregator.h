@@ -47,9 +47,6 @@ class Aggregator : public Processor {
   [[nodiscard]] virtual bool takes_changes() const { return false; }
   [[nodiscard]] virtual bool keeps_headers() const { return true; }
 
-  // For `expect`.
-  void prefetch(std::string_view key, const std::optional<Window>& window);
-
   // An update that would erase the entry. The reference is valid until the next call.
   Update& stage(const EntrySlot& slot, const std::optional<Window>& window, Millis timestamp);
   Update& stage(std::string_view key, const std::optional<Window>& window, Millis timestamp) {

@@ -94,15 +94,6 @@ class EntryStore : public state::StoreView<CacheEntry> {
   [[nodiscard]] const EntryItem* get(std::string_view key, const std::optional<Window>& window = {}) {
     return item_at(id_of(key, window));
   }
-  // See state::Store::expect.
-  const EntryItem* expect(std::string_view key, const std::optional<Window>& window) {
-    return static_cast<const EntryItem*>(store().expect(id_of(key, window)));
-  }
-  // As Processor::expect, for a store of any kind.
-  bool expect_row(std::string_view key) {
-    if (!timed()) store().expect({key});
-    return !timed();
-  }
   [[nodiscard]] Row row(std::string_view key, const std::optional<Window>& window);
   // See TableReader::get_before.
   [[nodiscard]] Row row_before(std::string_view key, const std::optional<Window>& window);

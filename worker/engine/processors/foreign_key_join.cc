@@ -146,7 +146,6 @@ class Responder final : public SlicedProcessor {
     if (!right.superseded) SlicedProcessor::process_on(port, right);
   }
   void advance_time(Millis /*stream_time*/) override {}
-  bool expect(std::string_view key) override { return right_->expect(key); }
 
  private:
   bool work(Input input, const Record& record, Value& checkpoint) override {
@@ -236,8 +235,6 @@ class Resolver final : public Processor {
         left_(join_.left(context)),
         // Only a task that is never handed over, as in `millrace run`, works without slices.
         may_restart_(context.slice_size() != std::numeric_limits<std::size_t>::max()) {}
-
-  bool expect(std::string_view key) override { return left_->expect(key); }
 
   void process(const Record& answer) override {
     const std::span<const Value> parts = unpack(answer.value, kAnswerParts);

@@ -62,9 +62,6 @@ class HeldUpdates {
   void note(const CacheEntry& entry, Moment moment, const LastHeaders& headers) {
     last_changes_[entry.held_update - 1] = {moment, headers};
   }
-  void prefetch(const CacheEntry& entry) const {
-    if (entry.held_update - 1 < last_changes_.size()) __builtin_prefetch(&last_changes_[entry.held_update - 1]);
-  }
   // Of an entry that has an update. Valid until the next `open` or `replace`.
   [[nodiscard]] const LastHeaders& headers_of(const CacheEntry& entry) const {
     return last_changes_[entry.held_update - 1].headers;

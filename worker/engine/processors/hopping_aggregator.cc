@@ -23,11 +23,6 @@ class TumblingAggregator final : public Aggregator {
   TumblingAggregator(Context& context, const Aggregate& aggregate, const Windows& windows)
       : Aggregator(context, aggregate), size_(windows.size) {}
 
-  bool expect(std::string_view key) override {
-    prefetch(key, last_);
-    return true;
-  }
-
  private:
   bool aggregate(const Record& record, std::string_view key) override {
     if (record.timestamp < 0) return false;

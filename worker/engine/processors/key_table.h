@@ -23,39 +23,25 @@ class KeyTable {
     T value{};
   };
 
-  struct Key {
-    Key(std::string_view text) : bytes(text), hash(state::hash_key(text)) {}  // NOLINT(*-explicit-*)
-    std::string_view bytes;
-    std::uint64_t hash;
-  };
-
   // `context` must outlive it.
   explicit KeyTable(Context& context) : context_(context) {}
 
   // Null when there is none.
-  [[nodiscard]] T* find(const Key& key) {
+  [[nodiscard]] T* find(std::string_view key) {
     const std::uint32_t* const found =
-        index_.find(key.hash, [&](std::uint32_t row) { return expr::same_bytes(rows_[row].key, key.bytes); });
+        index_.find(state::hash_key(key), [&](std::uint32_t row) { return expr::same_bytes(rows_[row].key, key); });
     return found == nullptr ? nullptr : &rows_[*found].value;
   }
 
-  // Hints that `find` will follow. The second should come a while after the first.
-  void prefetch_index(const Key& key) const { index_.prefetch(key.hash); }
-  void prefetch_row(const Key& key) const {
-    if (const std::uint32_t* row = index_.find(key.hash, [](std::uint32_t /*row*/) { return true; })) {
-      __builtin_prefetch(&rows_[*row]);
-    }
-  }
-
   // The key must be new.
-  T& add(const Key& key) {
+  T& add(std::string_view key) {
     if (rows_.empty()) {
       rows_.reserve(last_size_);
       index_.reserve(last_size_);
     }
-    context_.hold_bytes(sizeof(Row) + key.bytes.size() + (2 * sizeof(std::uint64_t)));
-    rows_.emplace_back().key = key.bytes;
-    index_.add(key.hash, static_cast<std::uint32_t>(rows_.size() - 1));
+    context_.hold_bytes(sizeof(Row) + key.size() + (2 * sizeof(std::uint64_t)));
+    rows_.emplace_back().key = key;
+    index_.add(state::hash_key(key), static_cast<std::uint32_t>(rows_.size() - 1));
     return rows_.back().value;
   }
 

@@ -122,9 +122,6 @@ class Processor {
   virtual void process(const Record& record) = 0;
   // Takes one on any later port. There may be any number of them.
   virtual void process_on(Port /*port*/, const Record& record) { process(record); }
-  // A hint that a record for port 0 is a few places away, whose key has these bytes in its topic. Most of a lookup's
-  // time is a wait for memory, which can so begin early. Returns false if it has no use for such hints.
-  virtual bool expect(std::string_view /*key*/) { return false; }
 
   // Sends on the updates that were held back. Called before each commit, on parents before their children.
   virtual void flush() {}

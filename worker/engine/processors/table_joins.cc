@@ -27,8 +27,6 @@ class StreamTableJoin final : public Processor {
         joiner_(std::move(joiner)),
         passes_deletes_(passes_deletes) {}
 
-  bool expect(std::string_view key) override { return !key_ && table_->expect(key); }
-
   void process(const Record& record) override {
     if (record.value.is_null() && passes_deletes_) return context_.forward(record.as_bare_delete());
     if (dropped_for_null_value(context_, record)) return;

@@ -25,7 +25,6 @@ class StoredReader final : public TableReader {
     return lacks_window(probe) ? Row{} : store_.row_before(store_.encode_key(probe.key), probe.window);
   }
   void keep_rows_before() override { store_.keep_rows_before(); }
-  bool expect(std::string_view key) override { return store_.expect_row(key); }
 
  private:
   [[nodiscard]] bool lacks_window(const Record& probe) const { return store_.timed() && !probe.window; }
@@ -80,7 +79,6 @@ class DerivedReader final : public TableReader {
   Row get(const Record& probe) override { return derived_from(parent_->get(probe), probe); }
   Row get_before(const Record& probe) override { return derived_from(parent_->get_before(probe), probe); }
   void keep_rows_before() override { parent_->keep_rows_before(); }
-  bool expect(std::string_view key) override { return parent_->expect(key); }
   void report_failures(const OnFailure& report) override { parent_->report_failures(report_ = report); }
 
  private:
@@ -154,8 +152,6 @@ class DerivedTable final : public Processor {
     if (history_) history_->forget(key, time);
     return true;
   }
-
-  bool expect(std::string_view key) override { return store_ && store_->expect_row(key); }
 
   void process(const Record& record) override {
     if (dropped_for_null_key(context_, record)) return;

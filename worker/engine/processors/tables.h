@@ -27,8 +27,6 @@ class TableReader {
   virtual ~TableReader() = default;
   // By the key and the window of `probe`.
   virtual Row get(const Record& probe) = 0;
-  // As Processor::expect.
-  virtual bool expect(std::string_view /*key*/) { return false; }
 
   // A step stores a change before it sends it on, so `get` can show one that has not reached the reader yet. This gives
   // the row without any change that is still on its way. It needs one call of `keep_rows_before` at the start.

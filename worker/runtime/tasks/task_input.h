@@ -57,7 +57,6 @@ class TaskInput final : public ordering::Feed {
     if (front_) return &*front_;
     if (unread_.empty() && !open_next_batch()) return nullptr;
     viewer_.view(*batches_[head_], unread_.front(), front_.emplace());
-    if (unread_.size() > kKeysAhead) front_->later_key = unread_[kKeysAhead].key.value_or("");
     return &*front_;
   }
 
@@ -96,7 +95,6 @@ class TaskInput final : public ordering::Feed {
 
  private:
   static constexpr std::size_t kPrefetchAhead = 3;
-  static constexpr std::size_t kKeysAhead = 8;
 
   [[nodiscard]] std::int64_t end() const { return std::max(known_end_, fetcher_ ? fetcher_->high_watermark() : 0); }
 

@@ -69,14 +69,8 @@ Entry& BufferedStore::find(const EntryId& id, bool load) {
   const std::size_t hash = EntryCache::hash_of(id);
   Entry* const cached = id.time < expired_before_ ? nullptr : cache_.find(id, hash);
   if (cached == nullptr) return create(id, hash, load);
-  has_just_read_ = false;
   cache_.touch(*cached);
   return *cached;
-}
-
-const Entry* BufferedStore::expect(const EntryId& id) {
-  if (has_just_read_) committed_->engine().prefetch(engine_key(Order::kByKey, id));
-  return cache_.expect(id);
 }
 
 Entry& BufferedStore::create(const EntryId& id, std::size_t hash, bool load) {
@@ -92,7 +86,6 @@ Entry& BufferedStore::create(const EntryId& id, std::size_t hash, bool load) {
   if (encoding_.timed() && id.time > all_cached_after_) {
     entry->in_engine = Entry::InEngine::kNo;
   } else if (load) {
-    has_just_read_ = true;
     entry->in_engine = read_committed(id, *entry) ? Entry::InEngine::kYes : Entry::InEngine::kNo;
   }
   Entry& added = cache_.add(std::move(entry), hash);

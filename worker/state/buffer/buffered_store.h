@@ -45,7 +45,6 @@ class BufferedStore final : public Store {
   [[nodiscard]] const StoreDefinition& definition() const override { return committed_->definition(); }
   void bind(std::unique_ptr<EntryCodec> codec) override;
   Entry& find(const EntryId& id, bool load) override;
-  const Entry* expect(const EntryId& id) override;
   void wrote(Entry& entry) override;
   std::int32_t next_sequence() override;
   [[nodiscard]] Millis expired_before() const override { return expired_before_; }
@@ -97,7 +96,6 @@ class BufferedStore final : public Store {
   Millis expired_before_ = 0;
   std::int32_t sequence_ = 0;
   Millis all_cached_after_ = 0;  // Every entry with a later time is in the cache, so a miss needs no read.
-  bool has_just_read_ = false;   // The last lookup went to the engine, so the next is likely to.
 
   std::vector<Entry*> written_;  // In the order of their first writes: the sealed ones, then the open ones.
   std::size_t sealed_ = 0;       // How many are sealed. One that has been written again is there twice.

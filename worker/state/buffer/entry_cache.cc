@@ -4,29 +4,6 @@
 #include <utility>
 
 namespace millrace::state {
-namespace {
-
-// With the value that a subclass adds.
-void prefetch(const Entry* entry) {
-  constexpr std::size_t kCacheLine = 64;
-  for (std::size_t at = 0; at < sizeof(Entry) + kCacheLine; at += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const char*>(entry) + at);
-  }
-}
-
-}  // namespace
-
-const Entry* EntryCache::expect(const EntryId& id) {
-  constexpr std::size_t kFewestWorthIt = 512;
-  if (entries_.size() < kFewestWorthIt) return nullptr;
-  const std::size_t hash = hash_of(id);
-  entries_.prefetch(hash);
-  oldest_hint_ = oldest_hint_ + 1 == kHintsPerStage ? 0 : oldest_hint_ + 1;
-  const auto found = entries_.find(std::exchange(expected_hashes_[oldest_hint_], hash));
-  const Entry* const entry = found == entries_.end() ? nullptr : found->entry.get();
-  if (entry != nullptr) prefetch(entry);
-  return std::exchange(expected_entries_[oldest_hint_], entry);
-}
 
 Entry& EntryCache::add(std::unique_ptr<Entry> entry, std::size_t hash) {
   Entry& added = *entry;
@@ -38,7 +15,6 @@ Entry& EntryCache::add(std::unique_ptr<Entry> entry, std::size_t hash) {
 }
 
 void EntryCache::erase(Entry& entry) {
-  expected_entries_ = {};
   unlink(entry);
   bytes_ -= entry.bytes;
   entries_.erase(entries_.find(&std::as_const(entry)));
@@ -66,6 +42,7 @@ std::size_t EntryCache::worth_keeping(std::size_t max_bytes) {
 
 Millis EntryCache::trim(std::size_t max_bytes, Millis expired_before) {
   constexpr std::size_t kAhead = 8;
+  constexpr std::size_t kCacheLine = 64;
   max_bytes = worth_keeping(max_bytes);
   Millis latest_dropped = kEarliest;
   const Entry* coming = oldest_;
@@ -74,7 +51,8 @@ Millis EntryCache::trim(std::size_t max_bytes, Millis expired_before) {
     // These have long left the processor's cache, and so have their places in the table.
     for (; lead < kAhead && coming != nullptr; ++lead, coming = coming->newer) {
       entries_.prefetch(coming);
-      prefetch(coming);
+      __builtin_prefetch(coming);
+      __builtin_prefetch(reinterpret_cast<const char*>(coming) + (2 * kCacheLine));
     }
     latest_dropped = std::max(latest_dropped, oldest_->time);
     erase(*oldest_);

@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,9 +23,6 @@ class EntryCache {
     reused_ += is_in_use(*found->entry) ? 0 : 1;
     return found->entry.get();
   }
-
-  // As Store::expect.
-  const Entry* expect(const EntryId& id);
 
   // Only the first use in a commit reorders anything.
   void touch(Entry& entry) {
@@ -64,16 +60,20 @@ class EntryCache {
   struct Hash {
     using is_transparent = void;
     std::size_t operator()(const Wanted& wanted) const { return wanted.hash; }
-    std::size_t operator()(std::size_t hash) const { return hash; }
     std::size_t operator()(const Owned& owned) const { return owned.hash; }
     std::size_t operator()(const Entry* entry) const { return entry->hash; }
   };
   struct Equal {
     using is_transparent = void;
     bool operator()(const Owned& owned, const Wanted& wanted) const {
-      return owned.hash == wanted.hash && owned.entry->id() == wanted.id;
+      if (owned.hash != wanted.hash) return false;
+      // Whoever looks for an entry reads all of it, and its parts come sooner if they are fetched side by side.
+      constexpr std::size_t kCacheLine = 64;
+      const char* const bytes = reinterpret_cast<const char*>(owned.entry.get());
+      __builtin_prefetch(bytes + kCacheLine);
+      __builtin_prefetch(bytes + (2 * kCacheLine));
+      return owned.entry->id() == wanted.id;
     }
-    bool operator()(const Owned& owned, std::size_t hash) const { return owned.hash == hash; }
     bool operator()(const Owned& owned, const Owned& other) const { return owned.entry == other.entry; }
     bool operator()(const Owned& owned, const Entry* other) const { return owned.entry.get() == other; }
   };
@@ -92,12 +92,6 @@ class EntryCache {
   std::size_t added_ = 0;
   std::size_t reused_ = 0;
   unsigned halvings_ = 0;  // Of the limit.
-
-  // The last few hints: those whose place in the table is being fetched, and those whose entry is.
-  static constexpr std::size_t kHintsPerStage = 3;
-  std::array<std::size_t, kHintsPerStage> expected_hashes_{};
-  std::array<const Entry*, kHintsPerStage> expected_entries_{};
-  std::size_t oldest_hint_ = 0;
 };
 
 }  // namespace millrace::state

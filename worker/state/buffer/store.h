@@ -65,9 +65,6 @@ class Store {
 
   // The entry, present or not. Without `load` it may be blank, and must be written at once.
   virtual Entry& find(const EntryId& id, bool load) = 0;
-  // A hint that `find` will soon be asked for this, a few calls from now. It may return the entry of an earlier hint,
-  // which has reached the processor's cache by now, so that the caller can prefetch what that points to.
-  virtual const Entry* expect(const EntryId& id) = 0;
   // Call after each change to an entry.
   virtual void wrote(Entry& entry) = 0;
   virtual std::int32_t next_sequence() = 0;

@@ -25,8 +25,6 @@ class ByteStore {
   // Returns false, and leaves `value` unspecified, when there is no such key.
   virtual bool get(std::string_view key, std::string& value) const = 0;
   virtual void scan(std::string_view from, std::string_view to, Direction direction, const Visitor& visit) const = 0;
-  // A hint that `get` will soon be asked for this key.
-  virtual void prefetch(std::string_view /*key*/) const {}
 
   // As `scan`, but only for the thread that writes, and not from within a visitor. What it sets up may be kept for the
   // next such scan, until a `commit` or `end_own_scans`.

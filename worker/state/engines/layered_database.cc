@@ -81,15 +81,6 @@ bool LayeredDatabase::get(std::size_t family, std::string_view key, std::string&
   return found;
 }
 
-void LayeredDatabase::prefetch(std::size_t family, std::string_view key) const {
-  const Store& store = stores_[family];
-  const std::uint64_t hash = hash_key(key);
-  const std::scoped_lock lock(layers_);
-  if (store.open) store.open->prefetch(hash);
-  if (store.spilling) store.spilling->prefetch(hash);
-  if (store.filter) store.filter->prefetch(hash);
-}
-
 // The files may have taken in either table by the time that they are read. That changes nothing, since the tables hide
 // them.
 void LayeredDatabase::scan(std::size_t family, const ScanRange& range, KeptScanner* kept,

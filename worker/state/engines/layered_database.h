@@ -42,8 +42,6 @@ class LayeredDatabase final : public Spiller::Source {
   [[nodiscard]] const RocksDbFiles& files() const { return files_; }
 
   bool get(std::size_t family, std::string_view key, std::string& value);
-  // Of what `get` will look at in memory.
-  void prefetch(std::size_t family, std::string_view key) const;
   // `kept` may be null.
   void scan(std::size_t family, const ScanRange& range, KeptScanner* kept, const ByteStore::Visitor& visit);
 

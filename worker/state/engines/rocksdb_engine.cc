@@ -55,8 +55,6 @@ class RocksDbEngine final : public ByteStore {
                               : database_->get(family_, key, value);
   }
 
-  void prefetch(std::string_view key) const override { database_->prefetch(family_, key); }
-
   void scan(std::string_view from, std::string_view to, Direction direction, const Visitor& visit) const override {
     database_->scan(family_, {from, to, direction}, nullptr, visit);
   }
