@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "worker/runtime/commit/clock_checks.h"
 #include "worker/runtime/commit/record_rules.h"
 #include "worker/runtime/commit/transaction_size.h"
 #include "worker/runtime/config/settings.h"
@@ -50,6 +51,15 @@ TEST(TransactionSize, StartsSmallAgainAfterALull) {
   EXPECT_GT(size.limit(false), 100 * kMiB);
   size.committed(0, 200'000);
   EXPECT_LT(size.limit(false), 2 * kMiB);
+}
+
+TEST(ClockChecks, ComeAfterEverySlowRecordAndSeldomBetweenQuickOnes) {
+  using std::chrono::microseconds;
+  EXPECT_EQ(records_per_clock_check(256, microseconds(128)), 32U);
+  EXPECT_EQ(records_per_clock_check(256, microseconds(1024)), 8U);
+  EXPECT_EQ(records_per_clock_check(3, microseconds(30'000)), 1U);
+  EXPECT_EQ(records_per_clock_check(0, microseconds(5)), 1U);
+  EXPECT_EQ(records_per_clock_check(1, microseconds(0)), 32U);
 }
 
 TEST(RecordRules, RefusesTimestampsThatTheBrokerMight) {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "worker/engine/call_service.h"
+#include "worker/runtime/commit/clock_checks.h"
 
 namespace millrace::runtime {
 namespace {
 
 // The broker forgets an offset that has not been committed for days, even in a live group.
 constexpr Millis kIdleCommitIntervalMs = 1'800'000;
-constexpr std::size_t kRecordsPerClockCheck = 32;
 // The load is smoothed over about half a minute, so that a burst moves no task.
 constexpr Millis kLoadPeriodMs = 10'000;
 constexpr double kLoadSmoothing = 0.3;
@@ -129,21 +129,33 @@ bool ActiveTask::work(Millis deadline, std::size_t room) {
     unload_inputs();
     return false;
   }
+  const std::chrono::nanoseconds busy_before = busy_;
+  const std::size_t done = work_batch(deadline, room);
+  records_per_clock_check_ = records_per_clock_check(done, busy_ - busy_before);
+  unload_inputs();
+  return true;
+}
+
+// Returns how many records and slices it has done.
+std::size_t ActiveTask::work_batch(Millis deadline, std::size_t room) {
   const BusyTime timer(*this);
   const log::Scope scope(log_context_);
   const std::size_t full = uncommitted_bytes() + room;
   engine_->tick(context_.clock.wall_ms(), std::nullopt);
-  for (std::size_t done = 1; done <= TaskInput::kBatchRecords && uncommitted_bytes() <= full; ++done) {
+  std::size_t done = 0;
+  std::size_t check_at = records_per_clock_check_;
+  while (done < TaskInput::kBatchRecords && uncommitted_bytes() <= full) {
     const bool resuming = engine_->busy();
     if (resuming) {
       engine_->resume();
     } else if (!find_work() || !do_work()) {
       break;
     }
-    if ((resuming || done % kRecordsPerClockCheck == 0) && context_.clock.steady_ms() >= deadline) break;
+    if (++done < check_at && !resuming) continue;
+    if (context_.clock.steady_ms() >= deadline) break;
+    check_at = done + records_per_clock_check_;
   }
-  unload_inputs();
-  return true;
+  return done;
 }
 
 void ActiveTask::unload_inputs() {

@@ -134,6 +134,7 @@ class ActiveTask {
     return !seat_.paused && (seat_.fetching || !seat_.own_queue) && !(has_calls_ && engine_->full()) &&
            order_->find_work();
   }
+  std::size_t work_batch(Millis deadline, std::size_t room);
   bool do_work();
   void unload_inputs();
   [[nodiscard]] bool has_news_for_readers(const topology::EventTimeProgress& progress) const;
@@ -168,6 +169,7 @@ class ActiveTask {
   std::uint64_t processed_ = 0;
   std::uint64_t processed_when_sealed_ = 0;
   std::size_t bytes_reported_ = 0;
+  std::size_t records_per_clock_check_ = 1;
   std::optional<Millis> first_timestamp_;
   std::chrono::nanoseconds busy_{0};
   std::chrono::nanoseconds cpu_{0};
