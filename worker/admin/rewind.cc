@@ -27,6 +27,7 @@
 #include "worker/runtime/topics/topic_setup.h"
 #include "worker/runtime/topics/topic_upkeep.h"
 #include "worker/state/engines/damage.h"
+#include "worker/state/engines/rocksdb_resources.h"
 
 namespace millrace::runtime {
 namespace {
@@ -293,9 +294,10 @@ class Rewind {
       records += written;
       say_if_due(describe);
     };
-    const TaskLoader::Tools tools{
-        options_,  topics_, generation_, *repository, state::make_resources(memory.stores / 4), memory.produce_queue,
-        on_written};
+    const std::shared_ptr<state::Resources> resources = state::make_resources(memory.stores / 4);
+    resources->rocksdb->compacts = false;
+    const TaskLoader::Tools tools{options_,  topics_, generation_, *repository, resources, memory.produce_queue,
+                                  on_written};
     std::deque<TaskLoader> loaders;
     for (int number = 0; number < count; ++number) loaders.emplace_back(tools, number);
     // It fails if a later run has begun, whose fence these loaders may have undone.

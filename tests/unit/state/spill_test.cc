@@ -308,5 +308,34 @@ TEST(Spills, AReaderOnAnotherThreadSeesWholeCommitsMeanwhile) {
   }
 }
 
+TEST(BulkLoad, ItsFilesAreMergedOnlyOnceTheOtherLoadsHaveEnded) {
+  constexpr int kSpills = 6;
+  const Rig rig(Kept::kInMemory);
+  std::filesystem::create_directories(rig.folder / "first");
+  std::filesystem::create_directories(rig.folder / "second");
+  const auto first = std::move(open_rocksdb(*rig.resources, rig.folder / "first", {"a"}).engines.front());
+  auto second = std::move(open_rocksdb(*rig.resources, rig.folder / "second", {"a"}).engines.front());
+  const auto spill = [&] {
+    for (int count = 0; count < kSpills; ++count) {
+      first->put("dkey", std::to_string(count));
+      first->commit();
+      first->persist(true);
+    }
+  };
+  const auto files = [&] {
+    const auto is_table = [](const auto& file) { return file.path().extension() == ".sst"; };
+    return std::ranges::count_if(std::filesystem::directory_iterator(rig.folder / "first"), is_table);
+  };
+  first->set_bulk_loading(true);
+  second->set_bulk_loading(true);
+  spill();
+  first->set_bulk_loading(false);
+  spill();
+  EXPECT_EQ(files(), 2 * kSpills);
+
+  second.reset();
+  EXPECT_TRUE(comes_true([&] { return files() < kSpills; }));
+}
+
 }  // namespace
 }  // namespace millrace::state

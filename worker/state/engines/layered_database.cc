@@ -54,7 +54,10 @@ LayeredDatabase::LayeredDatabase(const Resources& resources, std::string folder,
   resources_.spiller->add(*this);
 }
 
-LayeredDatabase::~LayeredDatabase() { resources_.spiller->remove(*this); }
+LayeredDatabase::~LayeredDatabase() {
+  resources_.spiller->remove(*this);
+  for (Store& store : stores_) end_bulk_load(store);
+}
 
 bool LayeredDatabase::get(std::size_t family, std::string_view key, std::string& value) {
   Store& store = stores_[family];
@@ -155,7 +158,7 @@ void LayeredDatabase::commit() {
   }
   Spiller& spiller = *resources_.spiller;
   if (open_bytes_ > kMostOpenBytes) spill_in_background();
-  const bool loading = std::ranges::any_of(stores_, [](const Store& store) { return store.bulk_loading.load(); });
+  const bool loading = is_bulk_loading();
   if (spiller.must_wait(open_bytes_ + spilling_bytes_, loading)) {
     const std::scoped_lock lock(spilling_);
     if (spiller.must_wait(open_bytes_, loading)) spill_now();
@@ -211,7 +214,34 @@ void LayeredDatabase::keep_failure() {
 }
 
 void LayeredDatabase::set_bulk_loading(std::size_t family, bool loading) {
-  if (stores_[family].bulk_loading.exchange(loading) && !loading) spill_in_background();
+  if (loading) {
+    stores_[family].bulk_loading = true;
+  } else if (end_bulk_load(stores_[family])) {
+    spill_in_background();
+  }
+}
+
+// Returns whether there was one.
+bool LayeredDatabase::end_bulk_load(Store& store) {
+  if (!store.bulk_loading.exchange(false)) return false;
+  resources_.spiller->notice_end_of_bulk_load();
+  return true;
+}
+
+bool LayeredDatabase::is_bulk_loading() const {
+  return std::ranges::any_of(stores_, [](const Store& store) { return store.bulk_loading.load(); });
+}
+
+void LayeredDatabase::resume_compactions() {
+  for (std::size_t family = 0; family < stores_.size(); ++family) {
+    if (!files_.defers_compactions(family)) continue;
+    if (files_.uncompacted_files(family) >= kMaxBulkLoadFiles) {
+      end_bulk_load(stores_[family]);
+    } else if (resources_.spiller->has_bulk_load()) {
+      continue;
+    }
+    files_.defer_compactions(family, false);
+  }
 }
 
 void LayeredDatabase::spill_in_background() {
@@ -237,7 +267,7 @@ void LayeredDatabase::work_in_background(bool short_of_memory) noexcept {
   const log::Scope scope(log_context_);
   const std::scoped_lock lock(spilling_);
   try {
-    if (wants_spill_ || short_of_memory) spill_now();
+    wants_spill_ || short_of_memory ? spill_now() : resume_compactions();
     for (std::size_t family = 0; family < stores_.size(); ++family) build_filter(family);
   } catch (...) {
     const std::scoped_lock layers(layers_);
@@ -257,14 +287,12 @@ void LayeredDatabase::spill_now() {
   }
   try {
     for (std::size_t family = 0; family < stores_.size(); ++family) {
-      Store& store = stores_[family];
-      if (store.bulk_loading && files_.uncompacted_files(family) >= kMaxBulkLoadFiles) store.bulk_loading = false;
-      if (store.bulk_loading) files_.defer_compactions(family, true);
+      if (stores_[family].bulk_loading) files_.defer_compactions(family, true);
       if (tables[family]) write_out(family, *tables[family]);
     }
     files_.ingest();
+    resume_compactions();
     for (std::size_t family = 0; family < stores_.size(); ++family) {
-      if (!stores_[family].bulk_loading) files_.defer_compactions(family, false);
       if (tables[family]) review_filter(family);
     }
   } catch (...) {

@@ -53,7 +53,7 @@ class LayeredDatabase final : public Spiller::Source {
   void commit();
 
   // While a store is loading, its files are not compacted: one pass afterwards writes each entry once, where many on
-  // the way would write it several times.
+  // the way would write it several times. That pass also waits for the process's other loads, which it would slow down.
   void set_bulk_loading(std::size_t family, bool loading);
 
   void spill_in_background();
@@ -63,6 +63,7 @@ class LayeredDatabase final : public Spiller::Source {
   void link_copy(const std::string& folder, bool as_base);
 
   [[nodiscard]] std::size_t spillable_bytes() const override { return open_bytes_; }
+  [[nodiscard]] bool is_bulk_loading() const override;
   void work_in_background(bool short_of_memory) noexcept override;
 
  private:
@@ -94,12 +95,14 @@ class LayeredDatabase final : public Spiller::Source {
   void gather(const Write& write, std::string_view key, std::string_view value);
   void apply(std::span<const Write> writes, std::string_view bytes);
   void erase(Store& store, std::string_view key, std::uint64_t hash);
+  bool end_bulk_load(Store& store);
   void count_miss(Store& store);
   void throw_if_failed() const;
   void keep_failure();
 
   // With `spilling_` held.
   void spill_now();
+  void resume_compactions();
   void write_out(std::size_t family, const PackedTable& table);
   void review_filter(std::size_t family);
   void build_filter(std::size_t family);

@@ -64,6 +64,7 @@ class RocksDbFiles {
   void ingest();
   // It costs a write to the disk, if it changes anything.
   void defer_compactions(std::size_t family, bool defer);
+  [[nodiscard]] bool defers_compactions(std::size_t family) const { return deferred_[family]; }
 
   // Compacts the families that are mostly files that no copy has. Throws StoreUnavailable once `closing` is set.
   // Returns whether there was any. It may run beside any method but `link_copy`.

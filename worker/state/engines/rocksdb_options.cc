@@ -120,6 +120,8 @@ rocksdb::DBOptions database_options(const Resources& resources) {
   options.max_manifest_file_size = kMiB;
   options.writable_file_max_buffer_size = 16 * kKiB;
   options.compaction_readahead_size = 64 * kKiB;  // Per input file.
+  // A whole file written back at once would hold up every read of that disk, and so the results.
+  options.bytes_per_sync = 512 * kKiB;
   options.info_log = std::make_shared<ErrorLog>();
   options.listeners.push_back(resources.rocksdb->monitor);
   return options;
@@ -137,6 +139,7 @@ rocksdb::ColumnFamilyOptions family_options(const Resources& resources) {
   options.table_factory = table_factory(resources.rocksdb->block_cache);
   options.prefix_extractor = std::make_shared<SharedPrefix>();
   options.table_properties_collector_factories.push_back(std::make_shared<DeadDataDetectors>());
+  options.disable_auto_compactions = !resources.rocksdb->compacts;
   options.arena_block_size = 32 * kKiB;
   // Small, so that in all but small stores updates gather in a level of their own, and the large files below stay as
   // they are from one snapshot to the next.

@@ -19,6 +19,7 @@ struct RocksDbResources {
   std::shared_ptr<MemoryAccount> key_filters;
   std::shared_ptr<Spiller> spiller;
   std::shared_ptr<RocksDbMonitor> monitor;
+  bool compacts = true;  // A process that only reads its databases through once is quicker without.
 };
 
 }  // namespace millrace::state

@@ -37,6 +37,18 @@ void Spiller::request(Source& source) {
   changed_.notify_all();
 }
 
+bool Spiller::has_bulk_load() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(sources_, &Source::is_bulk_loading);
+}
+
+void Spiller::notice_end_of_bulk_load() {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::any_of(sources_, &Source::is_bulk_loading)) return;
+  requests_.assign(sources_.begin(), sources_.end());
+  changed_.notify_all();
+}
+
 void Spiller::notice_growth() {
   if (account_->used() <= threshold()) return;
   const std::scoped_lock lock(mutex_);

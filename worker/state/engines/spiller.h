@@ -21,6 +21,7 @@ class Spiller {
     virtual ~Source() = default;
     // What a spill that began now would free.
     [[nodiscard]] virtual std::size_t spillable_bytes() const = 0;
+    [[nodiscard]] virtual bool is_bulk_loading() const = 0;
     // Does what it has made a request for, and spills if memory is short. It keeps a failure for its owner.
     virtual void work_in_background(bool short_of_memory) noexcept = 0;
   };
@@ -36,6 +37,9 @@ class Spiller {
 
   // Has the thread call the source soon, unless it has been removed.
   void request(Source& source);
+  // Whether any source `is_bulk_loading`. When a source has ceased to, it says so, and after the last all are called.
+  [[nodiscard]] bool has_bulk_load() const;
+  void notice_end_of_bulk_load();
   // Call when a source has grown.
   void notice_growth();
   // Whether a writer whose database holds `held_bytes` must spill it before it goes on, as the thread has fallen
