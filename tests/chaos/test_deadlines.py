@@ -1,13 +1,17 @@
 """What workers do by the clock: the watchdog, the release deadline, and the removal of unused state and windows."""
 
 import json
+import os
+import signal
 
 import pytest
 
 from tests.chaos.host import Host
 from tests.chaos.network import Cut
+from tests.harness.app import App
 from tests.harness.feeder import Feeder
-from tests.harness.kafka import Row, final_table
+from tests.harness.kafka import Kafka, Row, final_table
+from tests.harness.stack import Broker
 
 
 def define(app):
@@ -61,6 +65,22 @@ def test_a_worker_whose_threads_do_not_end_exits_and_its_next_process_carries_on
             host.clear_trap()
             app.wait_until_running(host.start())
         assert_counted_once(app, feeder.count)
+
+
+@pytest.mark.soak
+def test_many_standbys_whose_broker_is_silent_do_not_make_a_worker_stuck(tmp_path):
+    with Broker(tmp_path / "kafka") as broker, App(Kafka(broker.bootstrap), tmp_path, "silent") as app:
+        app.create_topics(80, "events")
+        app.define("[{name: counts, stream: {topic: $events}, steps: [{count: {}}]}]", standby={"minReplicas": 1})
+        a, b = app.start("a"), app.start("b", env={"MILLRACE_LOG": "debug"})
+        app.wait_until_running(a, b)
+        app.wait_for("the standbys", lambda: len(b.tasks("standby")) == 40)
+        failures = b.log().count("restore: ")
+        with broker.paused():
+            app.wait_for("two standbys to ask in vain", lambda: b.log().count("restore: ") >= failures + 2)
+            os.kill(b.pid, signal.SIGTERM)
+            b.wait(240)
+        assert "Stuck" not in b.log()
 
 
 def test_an_owner_that_does_not_release_a_task_is_fenced(app):

@@ -39,6 +39,7 @@ Restorer::Restorer(const Context& context, const Links& links)
 
 // The global tables stay open for the next worker instance, but nothing keeps them current until then.
 Restorer::~Restorer() {
+  stopping_ = true;
   thread_.reset();
   links_.report.update([](RestorerReport& report) { report.global_readers.clear(); });
 }
@@ -188,6 +189,7 @@ void Restorer::remove_unused(Millis now) {
 
 void Restorer::follow_globals(Millis now) {
   for (const auto& table : globals_) {
+    if (stopping_) return;
     pace(table->refresh_ends_if_due(0, now) ? table->replay(/*urgent=*/true) : Turn::kRetry, !globals_loaded_);
     if (const auto refusal = table->take_refusal()) log::warn("{}", *refusal);
   }
@@ -216,6 +218,7 @@ void Restorer::follow_tasks(Millis now) {
   bool handing_over = false;  // A warm task is waiting for its last few records, so long replays stand back.
   int cold_replays = 0;
   for (const TaskId& task : order) {
+    if (stopping_) return;
     TaskCopy& copy = *held_[task].copy;
     const auto claim = desired_->claims.find(task);
     const assignment::AssignmentEpoch epoch = claim == desired_->claims.end() ? 0 : claim->second.epoch;

@@ -90,6 +90,7 @@ class Restorer {
   std::vector<state::TaskState*> global_states_;
   std::vector<std::unique_ptr<Follower>> globals_;
   std::atomic<bool> globals_loaded_ = false;
+  std::atomic<bool> stopping_ = false;  // With the brokers out of reach, each copy's turn takes a whole time-out.
   std::optional<DesiredTasks> desired_;
   std::map<assignment::TaskId, Held> held_;
   std::set<assignment::TaskId> lent_;

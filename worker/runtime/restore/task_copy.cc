@@ -220,9 +220,15 @@ void TaskCopy::retire() {
   follower_->forget_ends();
 }
 
-void TaskCopy::persist() {
+// Its periodic spill still comes, or its unfinished bulk load would hold up the compactions of other tasks.
+void TaskCopy::pause() {
+  follower_->pause();
+  persist(/*now=*/false);
+}
+
+void TaskCopy::persist(bool now) {
   try {
-    follower_->replica().persist(true);
+    follower_->replica().persist(now);
   } catch (const state::StateDamaged& damage) {
     start_over(damage);
   }

@@ -35,13 +35,13 @@ class TaskCopy {
   Follower::Turn advance(assignment::AssignmentEpoch epoch, bool may_download, Millis now);
 
   // Stops fetching until the next `advance`.
-  void pause() { follower_->pause(); }
+  void pause();
 
   // The same, for a copy that has lost its role.
   void retire();
 
-  // Starts writing the state to disk.
-  void persist();
+  // Starts writing the state to disk. Without `now`, only if that is due.
+  void persist(bool now = true);
 
   [[nodiscard]] const Warmth& warmth() const { return warmth_; }
   [[nodiscard]] bool far_behind() const { return !warmth_.near_end() && source_chosen_ && !fetch_; }
