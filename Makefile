@@ -46,6 +46,7 @@ $(TUNED): build/bin/millrace
 	cmake --build build-tuned -j $(JOBS) --target millrace
 	find build-tuned -name '*.gcda' -delete
 	MILLRACE_PROGRAM=build-tuned/bin/millrace $(PYTHON) -m tests.bench.training
+	test -n "$$(find build-tuned -name '*.gcda')"
 	cmake build-tuned -DMILLRACE_PROFILE=use
 	cmake --build build-tuned -j $(JOBS) --target millrace
 	cp build-tuned/bin/millrace $@
