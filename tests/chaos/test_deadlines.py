@@ -11,7 +11,9 @@ from tests.chaos.network import Cut
 from tests.harness.app import App
 from tests.harness.feeder import Feeder
 from tests.harness.kafka import Kafka, Row, final_table
+from tests.harness.request_proxy import RequestProxy
 from tests.harness.stack import Broker
+from tests.harness.wire import Api
 
 
 def define(app):
@@ -68,19 +70,33 @@ def test_a_worker_whose_threads_do_not_end_exits_and_its_next_process_carries_on
 
 
 @pytest.mark.soak
-def test_many_standbys_whose_broker_is_silent_do_not_make_a_worker_stuck(tmp_path):
-    with Broker(tmp_path / "kafka") as broker, App(Kafka(broker.bootstrap), tmp_path, "silent") as app:
-        app.create_topics(80, "events")
-        app.define("[{name: counts, stream: {topic: $events}, steps: [{count: {}}]}]", standby={"minReplicas": 1})
-        a, b = app.start("a"), app.start("b", env={"MILLRACE_LOG": "debug"})
-        app.wait_until_running(a, b)
-        app.wait_for("the standbys", lambda: len(b.tasks("standby")) == 40)
-        failures = b.log().count("restore: ")
-        with broker.paused():
-            app.wait_for("two standbys to ask in vain", lambda: b.log().count("restore: ") >= failures + 2)
-            os.kill(b.pid, signal.SIGTERM)
-            b.wait(240)
-        assert "Stuck" not in b.log()
+def test_many_tables_whose_broker_is_silent_do_not_make_a_worker_stuck(tmp_path):
+    def is_for_a_table(exchange):
+        return b".table" in exchange.request
+
+    with (
+        Broker(tmp_path / "kafka") as broker,
+        RequestProxy(broker.bootstrap) as proxy,
+        App(Kafka(broker.bootstrap), tmp_path, "silent") as app,
+    ):
+        tables = [f"table{number}" for number in range(40)]
+        app.create_topics(1, "events", *tables)
+        flows = [f"{{name: {table}, globalTable: {{topic: ${table}}}}}" for table in tables]
+        joins = [f"{{join: {{with: {table}, type: left, value: left}}}}" for table in tables]
+        flows.append(f"{{name: events, stream: {{topic: $events}}, steps: [{', '.join(joins)}, {{count: {{}}}}]}}")
+        app.define(f"[{', '.join(flows)}]")
+        app.bootstrap = proxy.bootstrap
+        worker = app.start()
+        app.wait_until_running(worker)
+        pid = broker.pid()
+        asked = proxy.on_request(Api.LIST_OFFSETS, lambda _: os.kill(pid, signal.SIGSTOP), where=is_for_a_table)
+        try:
+            app.wait_for("the first table to ask for its end again", lambda: asked.sprung)
+            os.kill(worker.pid, signal.SIGTERM)
+            worker.wait(240)
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        assert "Stuck" not in worker.log()
 
 
 def test_an_owner_that_does_not_release_a_task_is_fenced(app):
