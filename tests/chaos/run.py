@@ -145,6 +145,11 @@ def run(
         for host in hosts[:4]:
             host.start()
         scene.wait_for("a task to run", lambda: any(host.owns_tasks() for host in scene.serving()))
+        if "offsets_marker_lost" in script.faults:  # Losing a task's first offsets stops the app, as documented.
+            scene.wait_for(
+                "every task's first commit",
+                lambda: all(len(app.committed(topic)) == model.PARTITIONS for topic in script.flows.inputs),
+            )
         with scene.feed, Savepoints(scene, script.savepoints) as savepoints:
             tally = Schedule(scene, script.faults, script.seed).play()
         verdict = _judge(scene, script)
