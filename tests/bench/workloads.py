@@ -139,7 +139,7 @@ WORKLOADS = {
         Workload(
             Job("filter", FILTER, ("orders",), peer_heap_mib=96, peer_rocksdb_mib=32),
             Input("orders", 2_400_000),
-            memory_limit_mib=80,
+            memory_limit_mib=64,
             has_state=False,
             gives_table=False,
             more_engines=("wire_loop",),
@@ -147,14 +147,14 @@ WORKLOADS = {
         Workload(
             Job("avro", AVRO, ("orders",), peer_heap_mib=96, peer_rocksdb_mib=32, uses_registry=True),
             Input("avro-orders", 2_400_000),
-            memory_limit_mib=80,
+            memory_limit_mib=64,
             has_state=False,
             gives_table=False,
         ),
         Workload(
             Job("word-count", WORD_COUNT, ("lines",), peer_heap_mib=224, peer_rocksdb_mib=32),
             Input("lines", 160_000, keys=50_000),
-            memory_limit_mib=96,
+            memory_limit_mib=80,
             more_engines=("millrace_dsl",),
         ),
         Workload(
@@ -167,28 +167,28 @@ WORKLOADS = {
                 peer_settings={"statestore.cache.max.bytes": 1 << 20},
             ),
             Input("visits", 5_500_000, keys=5_000_000),
-            memory_limit_mib=160,
+            memory_limit_mib=112,
         ),
         Workload(
             Job("tumbling", TUMBLING, ("orders",), peer_heap_mib=128, peer_rocksdb_mib=32),
             Input("orders", 1_500_000),
-            memory_limit_mib=96,
+            memory_limit_mib=80,
             more_engines=("millrace_dsl",),
         ),
         Workload(
             Job("q5", HOT_ITEMS, ("bids",), peer_heap_mib=192, peer_rocksdb_mib=32),
             Input("bids-by-auction", 600_000),
-            memory_limit_mib=80,
+            memory_limit_mib=88,
         ),
         Workload(
             Job("q11", SESSIONS, ("bids",), peer_heap_mib=128, peer_rocksdb_mib=32),
             Input("bids-by-bidder", 1_200_000),
-            memory_limit_mib=80,
+            memory_limit_mib=72,
         ),
         Workload(
             Job("stream-join", STREAM_JOIN, ("orders", "payments"), peer_heap_mib=128, peer_rocksdb_mib=32),
             Input("orders-and-payments", 500_000),
-            memory_limit_mib=96,
+            memory_limit_mib=80,
             gives_table=False,
         ),
         Workload(
