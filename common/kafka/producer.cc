@@ -263,7 +263,8 @@ void Producer::on_failure(rd_kafka_t* /*handle*/, const rd_kafka_message_t* mess
   if (failure && (failure->code() != RD_KAFKA_RESP_ERR__INVALID_DIFFERENT_RECORD || message->err == failure->code())) {
     return;
   }
-  const char* said = rd_kafka_message_errstr(message);
+  // rd_kafka_message_errstr is for consumers: here it would give the record's value.
+  const char* said = rd_kafka_message_produce_errstr(message);
   failure.emplace(message->err,
                   fmt::format("write to topic {} partition {}", rd_kafka_topic_name(message->rkt), message->partition),
                   said != nullptr ? said : "");

@@ -6,6 +6,7 @@
 #include <librdkafka/rdkafka_mock.h>
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -20,6 +21,23 @@ namespace {
 using testing::ElementsAre;
 
 constexpr Millis kPatienceMs = 30'000;
+
+TEST(LibrdkafkaSink, ARefusalDoesNotQuoteTheRecord) {
+  constexpr std::int16_t kProduce = 0;
+  const Client host(RD_KAFKA_PRODUCER, {{"test.mock.num.brokers", "1"}});
+  rd_kafka_mock_cluster_t* cluster = rd_kafka_handle_mock_cluster(host.handle());
+  rd_kafka_mock_topic_create(cluster, "topic", 1, 1);
+  rd_kafka_mock_push_request_errors(cluster, kProduce, 1, RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
+  const Config connection{{"bootstrap.servers", rd_kafka_mock_cluster_bootstraps(cluster)}};
+  const auto sink = librdkafka_clients().make_sink(connection, kPatienceMs);
+  sink->look_up("topic", kPatienceMs);
+  const auto write = [&] {
+    sink->send({sink->topic("topic"), 0, "key", "confidential", 10});
+    sink->flush();
+  };
+  EXPECT_THAT(write, testing::ThrowsMessage<Error>(testing::AllOf(testing::HasSubstr("authorization failed"),
+                                                                  testing::Not(testing::HasSubstr("confidential")))));
+}
 
 TEST(LibrdkafkaSource, GivesEachPartitionsRecordsInBatchesOfItsOwnUpToItsEnd) {
   const Client host(RD_KAFKA_PRODUCER, {{"test.mock.num.brokers", "1"}});
