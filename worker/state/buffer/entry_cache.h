@@ -66,13 +66,7 @@ class EntryCache {
   struct Equal {
     using is_transparent = void;
     bool operator()(const Owned& owned, const Wanted& wanted) const {
-      if (owned.hash != wanted.hash) return false;
-      // Whoever looks for an entry reads all of it, and its parts come sooner if they are fetched side by side.
-      constexpr std::size_t kCacheLine = 64;
-      const char* const bytes = reinterpret_cast<const char*>(owned.entry.get());
-      __builtin_prefetch(bytes + kCacheLine);
-      __builtin_prefetch(bytes + (2 * kCacheLine));
-      return owned.entry->id() == wanted.id;
+      return owned.hash == wanted.hash && owned.entry->id() == wanted.id;
     }
     bool operator()(const Owned& owned, const Owned& other) const { return owned.entry == other.entry; }
     bool operator()(const Owned& owned, const Entry* other) const { return owned.entry.get() == other; }
